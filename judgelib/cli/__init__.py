@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from judgelib.engine.tuning import collect_garbage_rarely
+from judgelib.engine.tuning import tune_process
 from judgelib.errors import Interrupted, JudgelibError
 from judgelib.version import VERSION
 
@@ -45,6 +45,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        tune_process()
         previous = signal.signal(signal.SIGTERM, _stop)
         try:
             try:
@@ -86,5 +87,4 @@ def main(ctx: click.Context, log_format: str) -> None:
     """
     from judgelib.cli.logs import logging_to_stderr
 
-    collect_garbage_rarely()
     ctx.with_resource(logging_to_stderr(log_format))

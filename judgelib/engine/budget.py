@@ -1,8 +1,11 @@
 """Calls, tokens and dollars: what was spent, and what may still be."""
 
 import math
+import threading
 from dataclasses import astuple, dataclass
 from typing import Self
+
+_lock = threading.Lock()  # the driver may split an allowance that its own worker is using
 
 
 @dataclass
@@ -26,17 +29,26 @@ class Allowance:
 
     def reserve(self, usd: float) -> bool:
         """Set aside one call and the most that it may cost, if they are left."""
-        if self.calls < 1 or self.usd < usd:
-            return False
-        self.calls -= 1
-        self.usd -= usd
-        return True
+        with _lock:
+            if self.calls < 1 or self.usd < usd:
+                return False
+            self.calls -= 1
+            self.usd -= usd
+            return True
 
     def settle(self, reserved: float, cost: float) -> None:
-        self.usd += reserved - cost
+        with _lock:
+            self.usd += reserved - cost
 
     def part(self, share: float) -> "Allowance":
         return Allowance(self.calls * share, self.usd * share)
+
+    def split(self, share: float) -> "Allowance":
+        """Give a part away."""
+        with _lock:
+            part = self.part(share) if share else Allowance(0, 0)
+            self.deduct(part.calls, part.usd)
+            return part
 
     def deduct(self, calls: float, usd: float) -> None:
         if math.isfinite(self.calls):

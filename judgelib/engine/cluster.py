@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice
@@ -15,11 +15,10 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from judgelib.engine.embedded import ray_kept_off_stdout
-from judgelib.engine.limiter import Limiter, Terms
-from judgelib.engine.local import Shard
+from judgelib.engine.limiter import Feedback, Grant, Limiter, Terms
 from judgelib.engine.signals import keep_sigterm_handler
-from judgelib.engine.tuning import collect_garbage_rarely
-from judgelib.engine.work import Job, Progress
+from judgelib.engine.tuning import tune_process
+from judgelib.engine.work import Job, Progress, Shard
 from judgelib.engine.worker import work
 from judgelib.errors import InputError, JudgelibError, Stopped
 
@@ -33,7 +32,7 @@ B = TypeVar("B")
 def judge_shard(
     job_id: str, number: int, job: Job, shard: Shard, limiter: Any
 ) -> Iterator[Progress]:
-    collect_garbage_rarely()
+    tune_process()
     yield from work(job, *shard, partial(limiter.lease.remote, job_id, number))
 
 
@@ -79,7 +78,8 @@ def _borrowed_seats() -> list[dict[str, Any]]:
 
 
 class OnRay:
-    def __init__(self, limiter_name: str) -> None:
+    def __init__(self, limiter_name: str, workers: int | None) -> None:
+        self._workers = workers
         # It outlives this job, so that jobs on one cluster and one key share a schedule.
         self._limiter: Any = (
             ray.remote(Limiter)
@@ -95,6 +95,18 @@ class OnRay:
             )
             .remote()
         )
+
+    def wait_for_limiter(self) -> None:
+        ray.get(self._limiter.__ray_ready__.remote())
+
+    def adopt(self, limiter: Limiter) -> None:
+        self._limiter.adopt.remote(limiter)
+
+    def lease(
+        self, job_id: str, worker: int, tokens: Sequence[float], seen: Feedback
+    ) -> Awaitable[Grant]:
+        grant: Awaitable[Grant] = self._limiter.lease.remote(job_id, worker, tokens, seen)
+        return grant
 
     def cpus(self) -> int:
         return max(1, int(ray.cluster_resources().get("CPU", 0)))
@@ -118,28 +130,30 @@ class OnRay:
     def attend(self, job_id: str, terms: Terms, stop: bool) -> None:
         self._limiter.attend.remote(job_id, terms, stop)
 
-    def run(
-        self, job_id: str, job: Job, shards: Sequence[Shard]
-    ) -> Iterator[tuple[int, Progress | None]]:
-        """Each shard's reports as they come; None when its worker has died."""
+    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Iterator[Progress]:
+        """Deal a shard among up to so many tasks, and give their reports as they come."""
+        shards = shard.deal(min(workers, self._workers or self.cpus()))
+        unspent = [part.allowance.part(1) for part in shards]
         seats = _borrowed_seats() or [{}] * len(shards)
         waiting = zip(enumerate(shards), cycle(seats))
         streams: dict[Any, int] = {}
         while True:
-            for (number, shard), seat in islice(waiting, len(seats) - len(streams)):
+            for (number, part), seat in islice(waiting, len(seats) - len(streams)):
                 task = judge_shard.options(**seat)
-                streams[task.remote(job_id, number, job, shard, self._limiter)] = number
+                streams[task.remote(job_id, number, job, part, self._limiter)] = number
             if not streams:
                 return
             ready: list[Any] = ray.wait(list(streams), timeout=1)[0]
             for stream in ready:
                 try:
                     progress: Any = ray.get(next(stream))
-                    yield streams[stream], progress
+                    unspent[streams[stream]].deduct(progress.spend.calls, progress.spend.usd)
+                    yield progress
                 except StopIteration:
                     del streams[stream]
                 except RayError as error:
                     if isinstance(error, RayTaskError) and not isinstance(error.cause, RayError):
                         raise
                     log.warning("A worker died (%s). Its rows will go on.", type(error).__name__)
-                    yield streams.pop(stream), None
+                    # What it spent last is unknown, so assume all that it held.
+                    yield Progress(forfeit=unspent[streams.pop(stream)])

@@ -50,6 +50,9 @@ class EmbeddedRay:
         self._thread.join()
         self._environment.stop()
 
+    def is_ready(self) -> bool:
+        return self._started.done() and not self._started.exception()
+
     def wait_until_ready(self) -> None:
         self._started.result()
 

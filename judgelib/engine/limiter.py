@@ -37,6 +37,8 @@ class Feedback:
     retry_after: float = 0.0
     rpm: float = math.inf  # from the latest reply's headers
     tpm: float = math.inf
+    in_flight: int = 0
+    is_finishing: bool = False  # it has nothing more to send
 
 
 class Grant(NamedTuple):
@@ -49,13 +51,19 @@ class Grant(NamedTuple):
     stop: bool = False
 
 
+class _Share(NamedTuple):
+    held: int  # calls that the worker has in flight, or may have
+    is_finishing: bool
+    heard_at: float
+
+
 @dataclass
 class _Job:
     attended_at: float
     terms: Terms = field(default_factory=Terms)
     stop: bool = False
     asked_at: float = -math.inf
-    shares: dict[int, tuple[int, float]] = field(default_factory=dict)  # and when last heard
+    shares: dict[int, _Share] = field(default_factory=dict)
 
 
 class Limiter:
@@ -65,6 +73,10 @@ class Limiter:
         self._throttle = Throttle()
         self._free_at = 0.0
         self._rpm = self._tpm = math.inf
+
+    def adopt(self, other: "Limiter") -> None:
+        """Carry on the schedule of a limiter on this machine, with all that it has learned."""
+        vars(self).update(vars(other))
 
     def attend(self, job_id: str, terms: Terms, stop: bool) -> None:
         """A driver's heartbeat. Without it the job's workers get no slots, so no orphan calls."""
@@ -87,7 +99,8 @@ class Limiter:
         live = [j for j in self._jobs.values() if not j.stop and now - j.attended_at < _DRIVER_GONE]
         rpm = min(self._rpm, *(j.terms.rpm for j in live))
         tpm = min(self._tpm, *(j.terms.tpm for j in live))
-        nothing = Grant(0, 0.0, 0.0, self._share(now, job, worker), self._throttle.round, tpm)
+        share = self._share(now, job, worker, seen)
+        nothing = Grant(0, 0.0, 0.0, share, self._throttle.round, tpm)
         if not tokens:
             return nothing
         job.asked_at = now
@@ -115,13 +128,14 @@ class Limiter:
             self._rpm, self._tpm = seen.rpm, seen.tpm
 
     @staticmethod
-    def _share(now: float, job: _Job, worker: int) -> int:
+    def _share(now: float, job: _Job, worker: int, seen: Feedback) -> int:
         """An even part of the job's ceiling, out of what the other workers do not hold."""
-        job.shares = {w: s for w, s in job.shares.items() if now - s[1] < _WORKER_GONE}
-        others = [share for other, (share, _) in job.shares.items() if other != worker]
-        ceiling = job.terms.max_concurrency
-        share = min(max(1, ceiling // (len(others) + 1)), max(0, ceiling - sum(others)))
-        job.shares[worker] = share, now
+        job.shares = {w: s for w, s in job.shares.items() if now - s.heard_at < _WORKER_GONE}
+        others = [share for other, share in job.shares.items() if other != worker]
+        ceiling, busy = job.terms.max_concurrency, 1 + sum(not s.is_finishing for s in others)
+        share = min(max(1, ceiling // busy), max(0, ceiling - sum(s.held for s in others)))
+        held = seen.in_flight if seen.is_finishing else max(share, seen.in_flight)
+        job.shares[worker] = _Share(held, seen.is_finishing, now)
         return share
 
 

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from judgelib.engine.embedded import EmbeddedRay
+from judgelib.engine.head_start import HeadStart
 from judgelib.engine.local import InProcess
 
 if TYPE_CHECKING:
     from judgelib.engine.cluster import OnRay
+
+RAY_FROM_CALLS = 5_000  # one process has room for so few, however slow the endpoint
+RAY_FROM_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -28,33 +32,48 @@ class Backends(ExitStack):
     def __init__(self, placement: Placement, limiter_name: str) -> None:
         super().__init__()
         self._engine, self._limiter_name = placement.engine, limiter_name
+        self._workers = placement.workers
         self._address = placement.ray_address or os.environ.get("RAY_ADDRESS")
         self._is_callers = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         self._has_cluster = self._is_callers or self._address not in (None, "", "local")
         self._embedded: EmbeddedRay | None = None
         self.ray: OnRay | None = None
 
-    def warm_up(self) -> None:
-        """Begin to start the private Ray, if one would be used, without waiting for it."""
-        if self._engine != "local" and not self._has_cluster and self._embedded is None:
-            self._embedded = self.enter_context(EmbeddedRay())
+    def for_reading(self, rows: int) -> "InProcess | OnRay":
+        wants_ray = rows >= RAY_FROM_ROWS or self._engine == "ray" or self._has_cluster
+        if self._engine == "local" or not (wants_ray or self.ray):
+            return InProcess(self._limiter_name)
+        return self._wait_for_ray()
+
+    def for_calling(self, calls: int) -> "InProcess | HeadStart | OnRay":
+        backend = self.for_reading(0)
+        if isinstance(backend, InProcess) and self._engine == "auto" and calls >= RAY_FROM_CALLS:
+            return HeadStart(backend, self._ray_if_up)
+        return backend
 
     def wind_down(self) -> None:
-        """Begin to stop it. No work may follow."""
+        """Begin to stop the private Ray. No work may follow."""
         if self._embedded:
             self._embedded.stop()
 
-    def choose(self, *, is_large: bool) -> "InProcess | OnRay":
-        wants_ray = is_large or self._engine == "ray" or self._has_cluster
-        if self._engine == "local" or not (wants_ray or self.ray):
-            return InProcess(self._limiter_name)
+    def _private_ray(self) -> EmbeddedRay:
+        self._embedded = self._embedded or self.enter_context(EmbeddedRay())
+        return self._embedded
+
+    def _ray_if_up(self) -> "OnRay | None":
+        if not self._private_ray().is_ready():
+            return None
+        ray = self._wait_for_ray()
+        ray.wait_for_limiter()
+        return ray
+
+    def _wait_for_ray(self) -> "OnRay":
         if self.ray is None:
-            self.warm_up()
-            if self._embedded:
-                self._embedded.wait_until_ready()
+            if not self._has_cluster:
+                self._private_ray().wait_until_ready()
             from judgelib.engine.cluster import OnRay, joined_ray
 
-            if self._address and not self._embedded and not self._is_callers:
+            if self._address and self._has_cluster and not self._is_callers:
                 self.enter_context(joined_ray(self._address))
-            self.ray = OnRay(self._limiter_name)
+            self.ray = OnRay(self._limiter_name, self._workers)
         return self.ray

@@ -11,10 +11,10 @@ import numpy as np
 from judgelib.config import Config
 from judgelib.engine.budget import Allowance, Spend
 from judgelib.engine.limiter import POLL_SECONDS, Terms
-from judgelib.engine.local import InProcess, Shard
+from judgelib.engine.local import InProcess
 from judgelib.engine.placement import Backends, Placement
 from judgelib.engine.signals import stopping_on_signals
-from judgelib.engine.work import Feed, Job, Progress, Target, Tickets
+from judgelib.engine.work import Feed, Job, Progress, Shard, Target
 from judgelib.errors import InputError, JudgelibError, Stopped
 from judgelib.judge.price import TokenPrice, find_price
 from judgelib.judge.request import Connection
@@ -25,13 +25,11 @@ from judgelib.store.threads import repeating
 
 if TYPE_CHECKING:
     from judgelib.engine.cluster import OnRay
+    from judgelib.engine.head_start import HeadStart
 
 A = TypeVar("A")
 B = TypeVar("B")
 
-RAY_FROM_CALLS = 5_000  # below these, the work is done before Ray would have started
-RAY_FROM_ROWS = 2_000_000
-SHARD_CALLS = 1_000_000
 _SEGMENTS_TO_COMPACT = 256
 _FRUITLESS_ROUNDS = 3
 
@@ -47,12 +45,11 @@ class Session:
             math.inf if budget.max_calls is None else budget.max_calls,
             math.inf if budget.max_usd is None else budget.max_usd,
         )
-        self._placement = placement or Placement()
         self._terms = Terms(
             endpoint.rpm or math.inf, endpoint.tpm or math.inf, endpoint.max_concurrency, is_urgent
         )
         limiter_name = digest([endpoint.base_url, endpoint.model, endpoint.api_key_env])
-        self.backends = Backends(self._placement, limiter_name)
+        self.backends = Backends(placement or Placement(), limiter_name)
 
     def __enter__(self) -> Self:
         return self
@@ -75,11 +72,10 @@ class Session:
 
     def scan(self, function: Callable[[A], B], items: Iterable[A], *, rows: int) -> Iterator[B]:
         """Map a function over parts of the logs that hold this many rows in all."""
-        return self.backends.choose(is_large=rows >= RAY_FROM_ROWS).map(function, items)
+        return self.backends.for_reading(rows).map(function, items)
 
     def buy(self, job: Job, feed: Feed, on_progress: Callable[[Progress], None]) -> None:
         """Judge every task of a feed, in rounds: what a dead worker leaves goes in the next."""
-        backend = self.backends.choose(is_large=len(feed) >= RAY_FROM_CALLS)
         done = np.zeros(len(feed), bool)
         segments: Counter[int] = Counter()
 
@@ -92,14 +88,14 @@ class Session:
                 del segments[target]
             on_progress(progress)
 
-        is_short, fruitless = False, 0
+        is_short, fruitless, most_workers = False, 0, self._terms.max_concurrency
         while len(left := np.flatnonzero(~done)):
+            backend = self.backends.for_calling(len(left))
             # The last of a budget goes furthest in one worker's hands.
-            parts = _deal(left, 1 if is_short else self._worker_count(backend))
-            dealt = sum(map(len, parts))
-            shards = [Shard(feed.take(p), self.allowance.part(len(p) / dealt)) for p in parts]
-            is_short = self._round(backend, job, shards, note)
-            if is_short and len(shards) == 1:
+            workers = 1 if is_short or isinstance(backend, InProcess) else most_workers
+            shard = Shard(feed.take(left) if done.any() else feed, self.allowance.part(1))
+            is_short = self._round(backend, job, shard, workers, note)
+            if is_short and workers == 1:
                 raise self.out_of_budget(int((~done).sum()))
             fruitless = 0 if done[left].any() else fruitless + 1
             if fruitless >= _FRUITLESS_ROUNDS:
@@ -119,15 +115,15 @@ class Session:
 
     def _round(
         self,
-        backend: "InProcess | OnRay",
+        backend: "InProcess | HeadStart | OnRay",
         job: Job,
-        shards: list[Shard],
+        shard: Shard,
+        workers: int,
         note: Callable[[Progress], None],
     ) -> bool:
-        """Run shards to their end, even after an error. Returns whether any ran out of budget."""
+        """Run a shard to its end, even after an error. Returns whether the budget ran short."""
         job_id = unique_name()
         errors: list[Exception] = []
-        unspent = [shard.allowance.part(1) for shard in shards]
         is_short = False
 
         def attend() -> None:
@@ -135,12 +131,10 @@ class Session:
 
         with stopping_on_signals(errors), repeating(attend, POLL_SECONDS):
             attend()
-            for number, progress in backend.run(job_id, job, shards):
-                if progress is None:  # what it spent last is unknown, so assume all that it held
-                    self.allowance.deduct(unspent[number].calls, unspent[number].usd)
-                    continue
+            for progress in backend.run(job_id, job, shard, workers):
                 self.charge(progress.spend)
-                unspent[number].deduct(progress.spend.calls, progress.spend.usd)
+                if progress.forfeit:
+                    self.allowance.deduct(progress.forfeit.calls, progress.forfeit.usd)
                 is_short |= progress.out_of_budget
                 try:
                     note(progress)
@@ -152,15 +146,3 @@ class Session:
         if errors:
             raise errors[0]
         return is_short
-
-    def _worker_count(self, backend: "InProcess | OnRay") -> int:
-        if isinstance(backend, InProcess):
-            return 1
-        return min(self._placement.workers or backend.cpus(), self._terms.max_concurrency)
-
-
-def _deal(tickets: Tickets, workers: int) -> list[Tickets]:
-    """Deal runs of tickets in turn, so that all workers start on the newest rows."""
-    tickets = tickets[: workers * SHARD_CALLS]
-    runs = np.array_split(tickets, workers * math.ceil(len(tickets) / workers / 25_000))
-    return [part for w in range(workers) if len(part := np.concatenate(runs[w::workers]))]

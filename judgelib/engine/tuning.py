@@ -1,8 +1,12 @@
 import atexit
 import gc
+import os
+from functools import cache
 
 
-def collect_garbage_rarely() -> None:
-    """For a process of our own. By default, a fifth of a busy worker's time goes to collection."""
-    gc.set_threshold(100_000, 20, 100)
+@cache
+def tune_process() -> None:
+    """For a process of our own, before it imports numpy."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and we need none
+    gc.set_threshold(100_000, 20, 100)  # else a fifth of a busy worker's time goes to collection
     atexit.register(gc.freeze)  # the last collection alone takes 0.2 s

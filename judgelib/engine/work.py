@@ -1,5 +1,6 @@
 """What a worker is given, and what it reports."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self
@@ -7,8 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from judgelib.engine.budget import Spend
-from judgelib.errors import JudgelibError
+from judgelib.engine.budget import Allowance, Spend
 from judgelib.judge.price import TokenPrice
 from judgelib.judge.prompt import Judge
 from judgelib.judge.request import Connection
@@ -18,6 +18,7 @@ from judgelib.store.logs.reading import Piece, Positions, pieces_holding, read_r
 Tickets = NDArray[np.int64]
 _SORTING_CHARS = 16 << 20
 _BATCH_TASKS = 1024
+_SHARD_TASKS, _RUN_TASKS = 1_000_000, 25_000
 
 
 class Target(NamedTuple):
@@ -44,6 +45,8 @@ class Job:
 class Feed(Protocol):
     """A small recipe for some tasks. The text is made by whoever iterates."""
 
+    @property
+    def tickets(self) -> Tickets: ...  # in rising order
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[list[Task]]: ...
     def take(self, indices: Tickets) -> Self: ...
@@ -52,6 +55,10 @@ class Feed(Protocol):
 @dataclass(frozen=True)
 class TextFeed:
     tasks: list[Task]
+
+    @property
+    def tickets(self) -> Tickets:
+        return np.array([task.ticket for task in self.tasks], np.int64)
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -119,6 +126,23 @@ def _batches(tasks: list[Task]) -> Iterator[list[Task]]:
     return (tasks[start : start + _BATCH_TASKS] for start in range(0, len(tasks), _BATCH_TASKS))
 
 
+class Shard(NamedTuple):
+    feed: Feed
+    allowance: Allowance
+
+    def deal(self, workers: int) -> list["Shard"]:
+        """Deal runs of tasks in turn, so that all workers start on the newest rows.
+
+        What does not fit is left for another round.
+        """
+        dealt = min(len(self.feed), workers * _SHARD_TASKS)
+        if not dealt:
+            return []
+        runs = np.array_split(np.arange(dealt), workers * math.ceil(dealt / workers / _RUN_TASKS))
+        parts = [part for w in range(workers) if len(part := np.concatenate(runs[w::workers]))]
+        return [Shard(self.feed.take(p), self.allowance.part(len(p) / dealt)) for p in parts]
+
+
 @dataclass
 class Progress:
     """What happened since the last report. A ticket is reported only once its reply is stored."""
@@ -127,5 +151,7 @@ class Progress:
     failed: dict[int, str] = field(default_factory=dict)  # the transient outcome, by ticket
     spend: Spend = field(default_factory=Spend)
     segments: list[int] = field(default_factory=list)  # the target of each segment written
+    forfeit: Allowance | None = None  # what a worker still held when it died
+    is_last: bool = False
     out_of_budget: bool = False
-    error: JudgelibError | None = None
+    error: Exception | None = None

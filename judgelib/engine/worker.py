@@ -9,7 +9,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import uvloop
@@ -20,7 +20,7 @@ from judgelib.engine.limiter import POLL_SECONDS, Feedback, Grant
 from judgelib.engine.retries import Retries
 from judgelib.engine.transport import Answer, Transport
 from judgelib.engine.window import Window
-from judgelib.engine.work import Feed, Job, Progress
+from judgelib.engine.work import Job, Progress, Task
 from judgelib.errors import JudgelibError
 from judgelib.judge.failures import Failure, Remedy
 from judgelib.judge.reply import TRANSIENT, Outcome, Verdict
@@ -34,7 +34,9 @@ _LEASE_CALLS, _READY_TOKENS, _MAX_BACKING_OFF = 1024, 4_000_000, 1000
 _FAILURES_TO_CLOSE, _REFUSALS_TO_STEP_ASIDE = 20, 3
 
 
-def work(job: Job, feed: Feed, allowance: Allowance, lease: Lease) -> Iterator[Progress]:
+def work(
+    job: Job, feed: Iterable[list[Task]], allowance: Allowance, lease: Lease
+) -> Iterator[Progress]:
     """Judge and store a feed, reporting as it goes. The last report holds any error."""
     reports: queue.SimpleQueue[Progress | BaseException | None] = queue.SimpleQueue()
 
@@ -57,7 +59,7 @@ class _Worker:
     def __init__(
         self,
         job: Job,
-        feed: Feed,
+        feed: Iterable[list[Task]],
         allowance: Allowance,
         lease: Lease,
         report: Callable[[Progress], None],
@@ -68,7 +70,7 @@ class _Worker:
         self._retries = Retries(job.connection)
         self._window = Window(job.connection.timeout)
         self._feed = map(self._clerk.prepare, feed)
-        self._unsent = len(feed)
+        self._unsent = 0  # of those read
         self._ready: deque[Call] = deque()
         self._in_flight = self._backing_off = self._ceiling = 0
         self._exhausted: list[tuple[Call, Outcome, int]] = []  # and the replies seen by then
@@ -92,11 +94,13 @@ class _Worker:
         await flusher
         await self._guard(self._flush())
         await self._transport.close()
+        if not self._halted:  # the other workers need not wait to find its share unused
+            await self._guard(self._lease([], Feedback(is_finishing=True)))
         if not isinstance(self._error, JudgelibError | None):
             raise self._error
-        self._report(Progress(out_of_budget=self._out_of_budget, error=self._error))
+        self._report(Progress(is_last=True, out_of_budget=self._out_of_budget, error=self._error))
 
-    async def _guard(self, step: Awaitable[None]) -> None:
+    async def _guard(self, step: Awaitable[object]) -> None:
         """Any error halts the worker, but only after what was paid for is stored."""
         try:
             await step
@@ -110,6 +114,7 @@ class _Worker:
     async def _read(self) -> None:
         while (calls := await asyncio.to_thread(next, self._feed, None)) is not None:
             self._ready += calls
+            self._unsent += len(calls)
             self._changed.set()
             while self._has_enough():
                 self._wants_more.clear()
@@ -146,6 +151,7 @@ class _Worker:
             tokens = [self._charge(call) for call in islice(self._ready, wanted * can_send)]
             seen, self._seen = self._seen, Feedback()
             seen.rpm, seen.tpm = self._transport.rpm, self._transport.tpm
+            seen.in_flight, seen.is_finishing = self._in_flight, self._is_fed and not self._ready
             grant = await self._lease(tokens, seen)
             asked_at = time.monotonic()
             if grant.stop:
@@ -269,7 +275,8 @@ class _Worker:
         self._clerk.progress.spend.refused += 1
 
     def _fail(self, call: Call, failure: Failure) -> None:
-        delay = self._retries.delay(call, failure, time.monotonic(), is_tail=self._unsent <= 0)
+        is_tail = self._is_fed and self._unsent <= 0
+        delay = self._retries.delay(call, failure, time.monotonic(), is_tail=is_tail)
         if self._retries.failures_in_a_row >= _FAILURES_TO_CLOSE:
             self._window.close()
         if delay is not None:

@@ -34,7 +34,7 @@ def content_key(text: str | bytes) -> bytes:
 
 def enclose(text: str) -> str:
     """Mark a trace off. One that holds a closing tag gets tags that it cannot have guessed."""
-    is_forging = "</" in text and "</trace" in text.lower()
+    is_forging = "<" in text and "</trace" in text.lower()
     tag = f"trace-{content_key(text).hex()}" if is_forging else "trace"
     return f"<{tag}>\n{text}\n</{tag}>"
 

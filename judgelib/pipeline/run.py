@@ -117,8 +117,6 @@ class _Job:
                 if confirm:
                     confirm(predict(agenda, batch=options.batch))
                 self._tallies = {(t.day, p.name): (p, t) for p, t in agenda.standing}
-                if not options.batch and agenda.is_large_and_new():
-                    self._session.backends.warm_up()  # Ray starts while the logs are read
                 self._judge_and_publish()
         except JudgelibError as error:
             if self._session.spend.calls or self._results or error.exit_code != 2:

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from judgelib.config import Config
-from judgelib.engine.session import RAY_FROM_CALLS, Session
+from judgelib.engine.session import Session
 from judgelib.errors import InputError
 from judgelib.gold.book import LabelBook
 from judgelib.pipeline.days.ledger import Ledger, Scan, sources_of
@@ -14,7 +14,6 @@ from judgelib.pipeline.days.order import Order
 from judgelib.pipeline.days.panel import Panel, seat_panels
 from judgelib.pipeline.days.publish import Publisher
 from judgelib.pipeline.days.tally import rows_to_retry
-from judgelib.store.cache import Cache, day_partition
 from judgelib.store.logs.listing import list_logs
 from judgelib.store.logs.survey import survey
 from judgelib.store.tallies import Tally
@@ -76,15 +75,6 @@ class Agenda:
                 else:
                     self._due.setdefault(day, []).append(panel)
         self._only_wave: Wave | None = None
-
-    def is_large_and_new(self) -> bool:
-        """Whether the footers and the cache's folders alone promise enough calls for Ray."""
-        if self.session.config.sample != "all":
-            return False
-        store, rows = self.session.store, self._estimate_rows()
-        bought = {panel: Cache(store, panel.judge.version).partitions() for panel in self.panels}
-        new = [d for d, due in self._due.items() for p in due if day_partition(d) not in bought[p]]
-        return sum(rows[day] for day in new) >= RAY_FROM_CALLS
 
     def waves(self) -> Iterator[Wave]:
         """The days that are due, newest first. A single wave is read once, however often asked."""

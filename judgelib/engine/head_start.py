@@ -1,0 +1,91 @@
+"""Judging in this process until a job proves long and the private Ray is up to take the rest."""
+
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from judgelib.engine.limiter import Feedback, Grant, Terms
+from judgelib.engine.local import DRIVER, InProcess
+from judgelib.engine.work import Feed, Job, Progress, Shard, Task, Tickets
+from judgelib.engine.worker import work
+from judgelib.store.threads import interleave
+
+if TYPE_CHECKING:
+    from judgelib.engine.cluster import OnRay
+
+RAY_FROM_SECONDS = 10.0  # with less than this to go, Ray cannot win back what its start costs
+_TRIAL_SECONDS = 1.0  # before which the pace says little
+
+
+class HeadStart:
+    """Calls never pause: the driver finishes what it has read, while the tasks open their windows.
+
+    `find_ray` sets Ray starting, and gives None until it is up.
+    """
+
+    def __init__(self, here: InProcess, find_ray: Callable[[], "OnRay | None"]) -> None:
+        self._here, self._find_ray = here, find_ray
+        self._limiting: InProcess | OnRay = here
+        self._lock = threading.Lock()
+        self._is_stopping = False
+
+    def attend(self, job_id: str, terms: Terms, stop: bool) -> None:
+        self._is_stopping = stop
+        with self._lock:
+            self._limiting.attend(job_id, terms, stop)
+
+    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Iterator[Progress]:
+        def lease(tokens: Sequence[float], seen: Feedback) -> Awaitable[Grant]:
+            with self._lock:
+                return self._limiting.lease(job_id, DRIVER, tokens, seen)
+
+        feed, started = _Cuttable(shard.feed), time.monotonic()
+        reports = work(job, feed, shard.allowance, lease)
+        done, left, is_long = 0, len(shard.feed), False
+        for progress in reports:
+            yield progress
+            finished = len(progress.stored) + len(progress.failed)
+            done, left, seconds = done + finished, left - finished, time.monotonic() - started
+            is_long |= seconds >= _TRIAL_SECONDS and left * seconds > done * RAY_FROM_SECONDS
+            goes_on = not (progress.is_last or self._is_stopping)
+            if is_long and goes_on and feed.has_unread() and (ray := self._find_ray()):
+                break
+        else:
+            return
+        with self._lock:
+            ray.adopt(self._here.snapshot())
+            self._limiting = ray
+        unread = feed.cut()
+        rest = Shard(shard.feed.take(unread), shard.allowance.split(len(unread) / left))
+        for report in interleave(reports, ray.run(job_id, job, rest, workers)):
+            yield Progress(error=report) if isinstance(report, Exception) else report
+
+
+class _Cuttable:
+    """A feed that another thread can end early."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._tickets = feed, feed.tickets
+        self._is_read = np.zeros(len(feed), bool)
+        self._lock = threading.Lock()
+        self._is_cut = False
+
+    def __iter__(self) -> Iterator[list[Task]]:
+        for tasks in self._feed:
+            with self._lock:
+                if self._is_cut:
+                    return
+                self._is_read[np.searchsorted(self._tickets, [t.ticket for t in tasks])] = True
+            yield tasks
+
+    def has_unread(self) -> bool:
+        return not self._is_read.all()
+
+    def cut(self) -> Tickets:
+        """The places in the feed that will now never be read."""
+        with self._lock:
+            self._is_cut = True
+            return np.flatnonzero(~self._is_read)
