@@ -1,8 +1,9 @@
 """Calls as they are prepared, and replies as they are read and stored, for any transport."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from judgelib.engine.work import Job, Progress, Task
 from judgelib.judge.prompt import content_key
@@ -13,13 +14,15 @@ from judgelib.store.cache import Cache, as_table
 Records = dict[int, list[tuple[Any, ...]]]
 
 
-@dataclass(slots=True)
-class Call:
+class Call(msgspec.Struct, gc=False):
     target: int
     ticket: int
     key: bytes
     body: bytes
     prompt_tokens: float  # estimated
+    charge: float = 0.0  # on its latest try: the tokens leased,
+    round: int = 0  # the limiter's round,
+    reserved: float = 0.0  # and the dollars set aside
     failures: int = 0
     refusals: int = 0
     quota_refusals: int = 0
@@ -42,10 +45,10 @@ class Clerk:
 
     def prepare(self, tasks: list[Task]) -> list[Call]:
         calls = []
-        for target, ticket, text in tasks:
-            builder = self.builders[target]
-            body = builder.body(text)
-            calls.append(Call(target, ticket, content_key(text), body, builder.prompt_tokens(body)))
+        for task in tasks:
+            builder = self.builders[task.target]
+            key, body = content_key(task.text), builder.body(task.text)
+            calls.append(Call(task.target, task.ticket, key, body, builder.prompt_tokens(body)))
         return calls
 
     def bill(self, completion: Completion, prompt_estimate: float, reply: bytes) -> float:

@@ -4,13 +4,14 @@ import math
 import resource
 from contextlib import suppress
 from datetime import timedelta
-from typing import NamedTuple
 
+import msgspec
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import ConnectError, PyreqwestError, RequestTimeoutError
 from pyreqwest.http import Url
 from pyreqwest.response import Response
 
+from judgelib.engine.calls import Call
 from judgelib.judge.failures import Failure, Remedy, classify
 from judgelib.judge.reply import Completion, Outcome, decode_completion
 from judgelib.judge.request import Connection
@@ -25,9 +26,10 @@ _UNTRUSTED = Failure(
 )
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, gc=False):
     completion: Completion
     body: bytes
+    was_cut: bool  # the server dropped part of the prompt, which Ollama does without a word
 
 
 class Transport:
@@ -50,9 +52,9 @@ class Transport:
     async def close(self) -> None:
         await self._client.close()
 
-    async def post(self, body: bytes, settings: list[str]) -> Answer | Failure:
+    async def post(self, call: Call, settings: list[str]) -> Answer | Failure:
         try:
-            response = await self._client.post(self._url).body_bytes(body).build().send()
+            response = await self._client.post(self._url).body_bytes(call.body).build().send()
             reply = (await response.bytes()).to_bytes()
         except RequestTimeoutError:
             return _TIMED_OUT
@@ -64,9 +66,14 @@ class Transport:
         except PyreqwestError:
             return _RESET
         self._note_limits(response)
-        if response.status == 200 and (completion := decode_completion(reply)):
-            return Answer(completion, reply)
-        return classify(response.status, reply, response.headers, settings)
+        if response.status != 200 or not (completion := decode_completion(reply)):
+            return classify(response.status, reply, response.headers, settings)
+        used = (completion.usage and completion.usage.prompt_tokens) or 0
+        if self._connection.provider.cuts_prompts or completion.system_fingerprint == "fp_ollama":
+            was_cut = await self._ollama_cut(completion.model, used, call.prompt_tokens)
+        else:
+            was_cut = used < call.prompt_tokens / 2 and _is_round(used)
+        return Answer(completion, reply, was_cut)
 
     def _note_limits(self, response: Response) -> None:
         header = response.get_header
@@ -75,19 +82,11 @@ class Transport:
             self.rpm = _limit(requests)
             self.tpm = min(_limit(tokens), _limit(header("x-ratelimit-limit-project-tokens")))
 
-    async def was_cut(self, completion: Completion, estimate: float) -> bool:
-        """Whether the server dropped part of the prompt, which Ollama does without a word."""
-        used = (completion.usage and completion.usage.prompt_tokens) or 0
-        is_round = used >= 256 and used.bit_count() == 1
-        if (
-            not self._connection.provider.cuts_prompts
-            and completion.system_fingerprint != "fp_ollama"
-        ):
-            return is_round and used < estimate / 2
+    async def _ollama_cut(self, model: str | None, used: int, estimate: float) -> bool:
         if self._ollama_context is None:
-            self._ollama_context = await self._ask_ollama_context(completion.model)
-        fills_context = used >= self._ollama_context - 1 if self._ollama_context else is_round
-        return fills_context or 256 <= used < estimate / 3
+            self._ollama_context = await self._ask_ollama_context(model)
+        context = self._ollama_context
+        return (used >= context - 1 if context else _is_round(used)) or 256 <= used < estimate / 3
 
     async def _ask_ollama_context(self, model: str | None) -> int:
         """The loaded model's context length, or 0 where a gateway hides that route."""
@@ -98,6 +97,10 @@ class Transport:
                 if entry["name"] in (model, f"{model}:latest"):
                     return int(entry["context_length"])
         return 0
+
+
+def _is_round(tokens: int) -> bool:
+    return tokens >= 256 and tokens.bit_count() == 1
 
 
 def _limit(header: str | None) -> float:

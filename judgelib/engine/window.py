@@ -5,6 +5,7 @@ import math
 OPENING = 2  # so that a bad key or parameter is found within a few calls
 _BASELINE_REPLIES = 16
 _DECAY = 0.97
+_LEAST_GAIN, _MOST_GAIN = 4, 32  # how many times wider it may grow in a round trip
 _BUSY_CLIENT_CALLS = 96  # enough to keep a core busy; more only cost cache misses
 _TIMER_SECONDS = 0.02  # a round trip shorter than this spaces calls better than timers can
 
@@ -36,12 +37,13 @@ class Window:
         self._replies += 1
         if self._replies <= _BASELINE_REPLIES or mean < self._baseline:
             self._baseline = mean
+        if self._baseline < 0.005 and mean < 0.25:  # such delays are this process's own
+            self.size, self.spacing = min(self.size + _LEAST_GAIN - 1, _BUSY_CLIENT_CALLS), 0.0
+            return
         # Slow replies make for few round trips, so each of them must open the window further.
-        gain = min(32, 4 + int(16 * self._baseline))
+        gain = min(_MOST_GAIN, _LEAST_GAIN + int(16 * self._baseline))
         bearable = min(gain * self._baseline, max(self._timeout / 3, 1.5 * self._fastest))
         cleared = int(self._in_flight / self._latency * bearable)
-        if self._baseline < 0.005 and mean < 0.25:  # such delays are this process's own
-            cleared = _BUSY_CLIENT_CALLS
         self.size = max(1, min(self.size + gain - 1, cleared))
         self.spacing = max(0.0, self._baseline - _TIMER_SECONDS) / self.size / 4
         if self.size <= OPENING:  # nothing of ours is queued, so this is the unloaded latency

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +29,7 @@ class Target(NamedTuple):
     partition: str
 
 
-class Task(NamedTuple):
+class Task(msgspec.Struct, gc=False, order=True):
     target: int  # an index into the job's targets; lower ones are more urgent
     ticket: int  # the task's place in the whole feed
     text: str

@@ -18,6 +18,7 @@ from judgelib.engine.budget import Allowance
 from judgelib.engine.calls import Call, Clerk
 from judgelib.engine.limiter import POLL_SECONDS, Feedback, Grant
 from judgelib.engine.retries import Retries
+from judgelib.engine.slots import TIMER_SECONDS, Slots
 from judgelib.engine.transport import Answer, Transport
 from judgelib.engine.window import Window
 from judgelib.engine.work import Job, Progress, Task
@@ -66,21 +67,23 @@ class _Worker:
     ) -> None:
         self._job, self._allowance, self._lease, self._report = job, allowance, lease, report
         self._clerk = Clerk(job)
+        self._builders = self._clerk.builders
         self._transport = Transport(job.connection)
         self._retries = Retries(job.connection)
         self._window = Window(job.connection.timeout)
+        self._slots = Slots()
         self._feed = map(self._clerk.prepare, feed)
         self._unsent = 0  # of those read
         self._ready: deque[Call] = deque()
         self._in_flight = self._backing_off = self._ceiling = 0
         self._exhausted: list[tuple[Call, Outcome, int]] = []  # and the replies seen by then
         self._doubted: list[tuple[Call, Failure]] = []
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._lanes: set[asyncio.Task[None]] = set()
         self._seen = Feedback()
         self._changed, self._wants_more, self._done = (asyncio.Event() for _ in range(3))
         self._halted = self._is_fed = self._had_second_chance = self._out_of_budget = False
         self._error: BaseException | None = None
-        self._sent_at = 0.0
+        self._is_short = False  # of the budget for the next call
         self._usage_ratio, self._longest_output = 1.0, 512
 
     async def run(self) -> None:
@@ -88,8 +91,8 @@ class _Worker:
         flusher = asyncio.create_task(self._guard(self._flush_often()))
         await self._guard(self._dispatch())
         reader.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+        if self._lanes:
+            await asyncio.wait(self._lanes, timeout=GRACE_SECONDS)
         self._done.set()
         await flusher
         await self._guard(self._flush())
@@ -109,6 +112,7 @@ class _Worker:
 
     def _halt(self, error: BaseException | None = None) -> None:
         self._halted, self._error = True, self._error or error
+        self._slots.close()
         self._changed.set()
 
     async def _read(self) -> None:
@@ -157,101 +161,96 @@ class _Worker:
             if grant.stop:
                 return
             self._ceiling = min(grant.concurrency, self._transport.max_connections)
-            if grant.calls:
+            if grant.calls and not self._halted and self._seen.refused_round is None:
+                self._slots.open(grant, tokens, asked_at)
+                await self._use_slot()
                 # Asking for little more than we can use leaves the rest to other workers.
-                wanted = min(_LEASE_CALLS, 2 * await self._use(grant, tokens[: grant.calls]) + 1)
+                wanted = min(_LEASE_CALLS, 2 * self._slots.used + 1)
             else:
                 await asyncio.sleep(grant.delay if self._ceiling else POLL_SECONDS / 5)
 
     def _can_send(self) -> bool:
-        has_room = self._in_flight < min(self._window.size, self._ceiling)
+        has_room = self._window.size > self._in_flight < self._ceiling
         return has_room and bool(self._ready) and self._backing_off < _MAX_BACKING_OFF
 
     async def _change(self) -> None:
         self._changed.clear()
         await self._changed.wait()
 
-    async def _use(self, grant: Grant, tokens: list[float]) -> int:
-        """Spread calls over a slot, until it ends or a call is refused. Returns how many went."""
-        due = time.monotonic() + grant.delay
-        expiry, per_token = due + grant.seconds + 0.1, grant.seconds / sum(tokens)
-        for sent, charge in enumerate(tokens):
-            self._sent_at = max(due, self._sent_at + self._window.spacing, time.monotonic() - 0.002)
-            if (wait := self._sent_at - time.monotonic()) > 0.001:
+    async def _use_slot(self) -> None:
+        """Start the slot's calls as they fall due, until it ends or a call is refused."""
+        while self._ready:
+            wait = self._slots.wait(time.monotonic(), self._window.spacing)
+            if wait == math.inf:
+                break
+            if wait > TIMER_SECONDS:
                 await asyncio.sleep(wait)
-            while self._ready and not self._can_send() and not self._halted:
-                await self._change()
-                if time.monotonic() > expiry:
-                    return sent
-            if self._halted or self._seen.refused_round is not None or not self._ready:
-                return sent
-            if not self._start(self._ready[0], grant):
-                await self._wait_for_budget()
-                return sent
-            due += charge * per_token
-        return len(tokens)
+            elif call := self._take():
+                lane = asyncio.create_task(self._send_in_turn(call))
+                self._lanes.add(lane)
+                lane.add_done_callback(self._lanes.discard)
+            elif self._is_short and not self._in_flight:
+                self._out_of_budget = True
+                self._halt()
+            elif self._is_short or not self._can_send():
+                await self._change()  # calls in flight free room, and cost less than was reserved
+                if self._slots.is_over(time.monotonic()):
+                    break
+        self._slots.close()
 
     def _charge(self, call: Call) -> float:
         """The tokens that the endpoint will count against its limit."""
-        cap = self._clerk.builders[call.target].output_cap
-        return max(cap, call.prompt_tokens * self._usage_ratio)
+        return max(self._builders[call.target].output_cap, call.prompt_tokens * self._usage_ratio)
 
-    def _start(self, call: Call, grant: Grant) -> bool:
-        if self._charge(call) > grant.tpm:  # it could never be admitted
+    def _take(self) -> Call | None:
+        """The next call, if the slot, the window and the budget all let it go now."""
+        now, slots, spacing = time.monotonic(), self._slots, self._window.spacing
+        self._is_short = False
+        if not self._can_send() or slots.wait(now, spacing) > TIMER_SECONDS:
+            return None
+        call = self._ready[0]
+        call.charge, call.round = self._charge(call), slots.grant.round
+        if call.charge > slots.grant.tpm:  # it could never be admitted
             self._unsent -= 1
             self._clerk.record(self._ready.popleft(), None, Verdict(Outcome.TOO_LONG))
-            return True
-        reserved = 0.0
+            slots.use(now, spacing)
+            return None
         if price := self._job.price:
             # Without a cap, the output can only be guessed.
-            output = self._clerk.builders[call.target].output_cap or 2 * self._longest_output
-            reserved = price.most(len(call.body), output)
-        if not self._allowance.reserve(reserved):
-            return False
-        self._ready.popleft()
+            output = self._builders[call.target].output_cap or 2 * self._longest_output
+            call.reserved = price.most(len(call.body), output)
+        if not self._allowance.reserve(call.reserved):
+            self._is_short = True
+            return None
+        slots.use(now, spacing)
         self._unsent -= not (call.failures or call.refusals)
         self._in_flight += 1
+        self._seen.accepted_tokens += call.charge
         self._clerk.progress.spend.calls += 1
-        task = asyncio.create_task(self._call(call, grant.round, reserved, self._in_flight))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return True
+        return self._ready.popleft()
 
-    async def _wait_for_budget(self) -> None:
-        if self._in_flight:  # they will cost less than was reserved for them
-            await self._change()
-        else:
-            self._out_of_budget = True
-            self._halt()
-
-    async def _call(self, call: Call, round_: int, reserved: float, in_flight: int) -> None:
-        try:
-            charge, started = self._charge(call), time.monotonic()
-            self._seen.accepted_tokens += charge
-            result = await self._transport.post(
-                call.body, self._clerk.builders[call.target].settings
-            )
-            if isinstance(result, Answer):
-                self._window.observe(in_flight, time.monotonic() - started)
-                self._allowance.settle(reserved, await self._accept(call, result))
-                return
-            if result.outcome is Outcome.TIMEOUT:  # it may yet be billed, so its reserve is kept
-                self._window.halve()
-            else:
-                self._allowance.settle(reserved, 0.0)
-            if result.outcome is Outcome.RATE_LIMITED:
-                self._note_refusal(result, round_, charge)
-            self._fail(call, result)
-        except Exception as error:
-            self._halt(error)
-        finally:
+    async def _send_in_turn(self, call: Call | None) -> None:
+        """Follow each reply with the next call that is due, which saves a task for each."""
+        while call:
+            in_flight, started = self._in_flight, time.monotonic()
+            try:
+                result = await self._transport.post(call, self._builders[call.target].settings)
+                if isinstance(result, Answer):
+                    self._window.observe(in_flight, time.monotonic() - started)
+                    self._allowance.settle(call.reserved, self._accept(call, result))
+                else:
+                    self._fail(call, result)
+            except Exception as error:
+                self._halt(error)
             self._in_flight -= 1
-            self._changed.set()
+            call = self._take()
+            if call is None or self._can_send():
+                self._changed.set()
 
-    async def _accept(self, call: Call, answer: Answer) -> float:
+    def _accept(self, call: Call, answer: Answer) -> float:
         completion = answer.completion
         verdict = self._clerk.parsers[call.target].parse(completion)
-        if await self._transport.was_cut(completion, call.prompt_tokens):
+        if answer.was_cut:
             verdict = verdict._replace(
                 outcome=Outcome.TOO_LONG, label=None, confidence=None, reasoning=None
             )
@@ -266,15 +265,22 @@ class _Worker:
             self._usage_ratio += (ratio - self._usage_ratio) / min(self._retries.replies, 100)
         return self._clerk.bill(completion, call.prompt_tokens, answer.body)
 
-    def _note_refusal(self, failure: Failure, round_: int, charge: float) -> None:
+    def _note_refusal(self, failure: Failure, call: Call) -> None:
         seen = self._seen
-        seen.accepted_tokens -= charge
-        seen.refused_round = max(round_, seen.refused_round or 0)
+        seen.accepted_tokens -= call.charge
+        seen.refused_round = max(call.round, seen.refused_round or 0)
         unstated = 0.5 if failure.remedy is Remedy.WAIT_FOR_QUOTA else 0.0
         seen.retry_after = max(seen.retry_after, failure.retry_after or unstated)
         self._clerk.progress.spend.refused += 1
+        self._slots.close()
 
     def _fail(self, call: Call, failure: Failure) -> None:
+        if failure.outcome is Outcome.TIMEOUT:  # it may yet be billed, so its reserve is kept
+            self._window.halve()
+        else:
+            self._allowance.settle(call.reserved, 0.0)
+        if failure.outcome is Outcome.RATE_LIMITED:
+            self._note_refusal(failure, call)
         is_tail = self._is_fed and self._unsent <= 0
         delay = self._retries.delay(call, failure, time.monotonic(), is_tail=is_tail)
         if self._retries.failures_in_a_row >= _FAILURES_TO_CLOSE:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+import msgspec
+
 from judgelib.engine.batch_lines import Result, read_result
 from judgelib.engine.batches.backlog import Backlog
 from judgelib.engine.calls import Call, Clerk
@@ -90,7 +92,8 @@ class Harvest:
         self._progress.stored.append(call.ticket)
         own = int(self._backlog.targets[call.ticket])
         if self._job.targets[own].partition != self._job.targets[call.target].partition:
-            self._clerk.record(replace(call, target=own), reply, verdict)  # sent for another day
+            # It was sent for another day.
+            self._clerk.record(msgspec.structs.replace(call, target=own), reply, verdict)
 
     def _flush(self) -> None:
         self._progress.spend += self._clerk.store(*self._clerk.take()).spend
