@@ -87,6 +87,57 @@ def test_ray_stays_on_loopback_and_survives_a_killed_worker_and_limiter(calibrat
     assert max(server.requests_by_second.values()) <= 1.25 * RATE
 
 
+@pytest.fixture
+def long_run(calibrated, server, start):
+    """Starts a run that is slow until its Ray tasks have sent calls, and then lifts the limit."""
+    calibrated.set(endpoint__rpm=None, endpoint__max_concurrency=8)
+    calibrated.write_logs(9000)
+    server.rpm, server.latency = RATE * 60, 0.01
+
+    def long_run():
+        driver = start()
+        wait_for(lambda: server.calls)
+        assert not descendants(driver, "raylet")
+        wait_for(lambda: descendants(driver, "ray::judge_shard"))
+        handed_over = server.calls
+        wait_for(lambda: server.calls > handed_over + 2 * RATE)
+        assert max(server.requests_by_second.values()) <= RATE
+        assert server.counts["refused"] <= 0.05 * server.calls
+        server.latency, server.rpm = 0, 10**9
+        return driver
+
+    return long_run
+
+
+def test_a_long_job_begins_here_and_moves_to_ray_under_the_same_limit(calibrated, server, long_run):
+    output, errors = long_run().communicate(timeout=90)
+    assert output, errors
+    assert json.loads(output)["engine"] == "ray"
+    assert (calibrated.overall()["n_judged"], calibrated.overall()["n_passed"]) == (9000, 7200)
+    assert server.counts["accepted"] == 9000
+
+
+def test_the_budget_holds_across_the_move_to_ray(calibrated, server, long_run):
+    calibrated.set(budget__max_calls=7000)
+    driver = long_run()
+    errors = driver.communicate(timeout=90)[1]
+    assert (driver.returncode, server.calls) == (3, 7000), errors
+
+
+def test_a_signal_while_ray_starts_loses_no_reply(calibrated, server, start):
+    calibrated.write_logs(9000)
+    server.latency = 0.3
+    driver = start()
+    wait_for(lambda: descendants(driver, "gcs_server"))
+    driver.terminate()
+    errors = driver.communicate(timeout=60)[1]
+    assert (driver.returncode, "Traceback" in errors) == (3, False)
+    server.latency = 0
+    calibrated.set(endpoint__rpm=None)
+    calibrated.run("--engine", "local")
+    assert server.calls == 9000
+
+
 def test_a_killed_driver_leaves_no_orphan_and_the_rerun_finishes(calibrated, server, start):
     driver = start("--engine", "ray")
     wait_for(lambda: server.calls > 1000)
