@@ -23,7 +23,7 @@ def read_keys(
     found: dict[int, tuple[list[bytes], list[int]]] = {inputs.index(i): ([], []) for i in inputs}
     for _, table in read_rows(part[0], columns, part[1]):
         for first_alike, (keys, sizes) in found.items():
-            texts = [(text or "").encode() for text in judges[first_alike].render_table(table)]
+            texts = judges[first_alike].encode_table(table)
             keys += map(content_key, texts)
             sizes += map(len, texts)
     packed = {n: Keys(b"".join(k), np.array(s, np.uint32)) for n, (k, s) in found.items()}

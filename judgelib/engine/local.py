@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from judgelib.store.threads import map_ahead
 A = TypeVar("A")
 B = TypeVar("B")
 
+_READERS = min(3, os.cpu_count() or 1)  # hashing holds the GIL for nearly half of the time
 DRIVER = -1  # its number among the workers
 
 # Shared by the threads of a process, as the actor is by the jobs of a cluster.
@@ -29,7 +31,7 @@ class InProcess:
             self._limiter = _limiters[limiter_name]
 
     def map(self, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-        return map_ahead(function, items, 3)
+        return map_ahead(function, items, _READERS)
 
     def attend(self, job_id: str, terms: Terms, stop: bool) -> None:
         with _lock:

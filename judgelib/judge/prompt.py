@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from judgelib.errors import InputError
 from judgelib.judge.template import Template, compile_template
@@ -118,6 +119,16 @@ class Judge:
         names = self.template.columns(table.column_names)
         columns = {name: plain_values(table[name], name) for name in names}
         return self._render(columns) if names else [None] * table.num_rows
+
+    def encode_table(self, table: pa.Table) -> list[bytes]:
+        """The same in UTF-8, empty where there is nothing. Arrow does it without the GIL."""
+        texts = self.template.splice(table)
+        if texts is None or (
+            self.truncate and pc.any(pc.greater(pc.utf8_length(texts), self.truncate[0])).as_py()
+        ):
+            return [(text or "").encode() for text in self.render_table(table)]
+        encoded: list[bytes] = texts.cast(pa.large_binary()).to_pylist()
+        return encoded
 
     def render_item(self, fields: Mapping[str, Any]) -> str | None:
         """The same for one labelled item."""

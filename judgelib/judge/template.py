@@ -3,15 +3,18 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 import jinja2
+import pyarrow as pa
+import pyarrow.compute as pc
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from judgelib.errors import InputError, suggest
 from judgelib.judge.readable import readable
+from judgelib.store.logs.values import valid_text
 
 ROW = "row"  # `row["a name"]` reaches a column whose name is no identifier
 Reference = tuple[str, ...]
@@ -52,6 +55,12 @@ _SANDBOX.filters |= {"fromjson": _from_json, "readable": _show}
 _SANDBOX.globals = {"range": _SANDBOX.globals["range"], "namespace": _SANDBOX.globals["namespace"]}
 
 
+class _Splice(NamedTuple):
+    names: list[str]
+    texts: list[str]  # before, between and after the columns
+    pattern: str  # the same, for `str.format`
+
+
 class Template:
     def __init__(self, source: str) -> None:
         try:
@@ -72,7 +81,7 @@ class Template:
             if guard.name in ("default", "d", "defined") and guard.node
             for reference in _references(guard.node)
         }
-        self._pattern = _format_pattern(tree)
+        self._splice = _as_splice(tree)
 
     def columns(self, available: Collection[str]) -> list[str]:
         """Those of the available columns that the template reads. All that it needs must exist."""
@@ -89,9 +98,9 @@ class Template:
 
     def render(self, columns: Mapping[str, Sequence[Any]]) -> list[str | None]:
         """Each row's text, or None where it has nothing to judge."""
-        if self._pattern and all(name in columns for name in self._pattern[1]):
+        if self._splice and all(name in columns for name in self._splice.names):
             # Most templates only splice columns into text, which Jinja does five times slower.
-            pattern, names = self._pattern
+            pattern, names = self._splice.pattern, self._splice.names
             shown = [[v if type(v) is str else readable(v) for v in columns[n]] for n in names]
             return [
                 pattern.format(*row) if any(map(str.strip, row)) else None
@@ -108,6 +117,22 @@ class Template:
             texts.append(None if text.strip() in ("", skeleton.strip()) else text)
         return texts
 
+    def splice(self, table: pa.Table) -> pa.ChunkedArray | None:
+        """What `render` gives, with "" for None, if the template only splices columns of text."""
+        if not self._splice or not set(self._splice.names) <= set(table.column_names):
+            return None
+        columns = [valid_text(table[name]) for name in self._splice.names]
+        if any(column is None for column in columns):
+            return None
+        first, *rest = (pa.scalar(text, pa.large_string()) for text in self._splice.texts)
+        parts = [first, *(part for pair in zip(columns, rest, strict=True) for part in pair)]
+        is_bare = self._splice.pattern == "{}"
+        nothing = pa.scalar("", pa.large_string())
+        texts = columns[0] if is_bare else pc.binary_join_element_wise(*parts, nothing)
+        blanks = (pc.or_(pc.utf8_is_space(c), pc.equal(pc.binary_length(c), 0)) for c in columns)
+        is_blank = reduce(pc.and_, blanks)
+        return pc.if_else(is_blank, nothing, texts) if pc.any(is_blank).as_py() else texts
+
     def _render_row(self, row: dict[str, Any]) -> str:
         context: dict[str, Any] = {ROW: row}
         for name, value in row.items():
@@ -118,7 +143,8 @@ class Template:
                     scope = scope.setdefault(part, {})
                 scope[last] = _Blank() if value is None else value
         try:
-            return self._jinja.render(context)
+            # JSON may hold half of an emoji, which no request or hash can.
+            return self._jinja.render(context).encode(errors="replace").decode()
         except (jinja2.UndefinedError, jinja2.exceptions.SecurityError) as error:
             raise InputError(
                 f"The input template fails on a row: {error.message}. If only some rows have "
@@ -155,17 +181,18 @@ def _references(node: nodes.Node) -> Iterator[Reference]:
             yield from _references(child)
 
 
-def _format_pattern(tree: nodes.Template) -> tuple[str, list[str]] | None:
-    """A `str.format` pattern and its columns, if the template is only text and bare columns."""
+def _as_splice(tree: nodes.Template) -> _Splice | None:
+    """None unless the template is only text and bare columns."""
     if len(tree.body) != 1 or not isinstance(tree.body[0], nodes.Output):
         return None
-    pattern, names = "", []
+    names, texts = [], [""]
     for node in tree.body[0].nodes:
         if isinstance(node, nodes.TemplateData):
-            pattern += node.data.replace("{", "{{").replace("}", "}}")
+            texts[-1] += node.data
         elif reference := _reference(node):
-            pattern += "{}"
             names.append(".".join(reference).removeprefix(f"{ROW}."))
+            texts.append("")
         else:
             return None
-    return pattern, names
+    pattern = "{}".join(text.replace("{", "{{").replace("}", "}}") for text in texts)
+    return _Splice(names, texts, pattern)

@@ -59,19 +59,19 @@ class Cache:
         return [folder.rpartition("/")[2] for folder in self._store.children(self._root)[0]]
 
     def read(self, partition: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """Every segment, oldest first. A reply may come twice if another run is compacting."""
-        seen: set[str] = set()
-        while True:
-            segments = [file for file in self._segments(partition) if file.path not in seen]
-            try:
-                tables = map_ahead(lambda file: self._load(file, columns), segments, self._ahead)
-                for file, table in zip(segments, tables, strict=True):
-                    seen.add(file.path)
-                    if table is not None:
-                        yield table
-            except FileNotFoundError:  # merged into a segment that the next listing will show
-                continue
-            return
+        """Every reply, oldest first. One may come twice if another run is compacting.
+
+        Small segments are joined, because every later step has a cost for each table.
+        """
+        held: list[pa.Table] = []
+        size = 0
+        for table in self._read_segments(partition, columns):
+            held.append(table)
+            if (size := size + table.nbytes) >= SEGMENT_BYTES // 4:
+                yield pa.concat_tables(held)
+                held, size = [], 0
+        if held:
+            yield pa.concat_tables(held)
 
     def find(self, partition: str, keys: Collection[bytes]) -> Iterator[pa.Table]:
         """The replies to a few keys. The other columns are read only if the partition has any."""
@@ -92,6 +92,20 @@ class Cache:
             if not is_full and len(files) > 1:
                 with suppress(FileNotFoundError):  # another run got there first
                     self._merge(files)
+
+    def _read_segments(self, partition: str, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+        seen: set[str] = set()
+        while True:
+            segments = [file for file in self._segments(partition) if file.path not in seen]
+            try:
+                tables = map_ahead(lambda file: self._load(file, columns), segments, self._ahead)
+                for file, table in zip(segments, tables, strict=True):
+                    seen.add(file.path)
+                    if table is not None:
+                        yield table
+            except FileNotFoundError:  # merged into a segment that the next listing will show
+                continue
+            return
 
     def _merge(self, files: list[Entry]) -> None:
         held: dict[str, pa.Table] = {}

@@ -89,3 +89,36 @@ def test_the_fast_path_and_jinja_agree(first, second):
     simple = "{0} %s {{ a }} }\n{{ b }}."
     columns = {"a": [first], "b": pa.array([second], pa.string())}
     assert render(simple, **columns) == render(f"{{% if 1 %}}{simple}{{% endif %}}", **columns)
+
+
+_SPACES = "".join(c for c in map(chr, range(0x3100)) if c.isspace()) + "\u200b\ufeff\u180e\0"
+_CELLS = st.none() | st.text(_SPACES, max_size=2) | st.text()
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    st.sampled_from(["{{ a }}", "{{ a }}{{ b }}", "{} {{ b }} é {{ a }}{{ b }}."]),
+    st.lists(st.tuples(_CELLS, _CELLS), min_size=1, max_size=5),
+    st.sampled_from([pa.string(), pa.large_string(), pa.string_view()]),
+    st.sampled_from([None, (6, "ends")]),
+)
+def test_the_bytes_that_are_hashed_are_the_text_that_is_sent(template, rows, kind, truncate):
+    judge = Judge("rubric", template, ("pass", "fail"), "model", truncate=truncate)
+    table = pa.table([pa.array(cells, kind) for cells in zip(*rows, strict=True)], ["a", "b"])
+    assert judge.encode_table(table) == [(t or "").encode() for t in judge.render_table(table)]
+
+
+def test_every_kind_of_space_alone_is_nothing_to_judge_or_to_hash():
+    judge = Judge("rubric", "Q: {{ a }}", ("pass", "fail"), "model")
+    table = pa.table({"a": [chr(code) for code in range(0xD800)]})
+    assert judge.encode_table(table) == [(t or "").encode() for t in judge.render_table(table)]
+
+
+def test_text_that_is_not_utf8_is_hashed_as_it_is_shown():
+    judge = Judge("rubric", "{{ a }}", ("pass", "fail"), "model")
+    table = pa.table({"a": pa.array([b"caf\xe9"]).view(pa.string())})
+    assert judge.encode_table(table) == ["caf\ufffd".encode()]
+
+
+def test_half_an_emoji_in_json_is_replaced():
+    assert render("{{ x.said }}", x=['{"said": "cut \\ud83d"}']) == ["cut ?"]

@@ -1,7 +1,8 @@
 import asyncio
 import json
+import os
 import re
-from datetime import timedelta
+from datetime import date, timedelta
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -49,6 +50,17 @@ def test_a_rerun_a_reshuffle_and_new_rows_buy_only_what_is_new(calibrated, serve
     calibrated.write_logs(calibrated.rows(5, start=300), "late.parquet")
     assert calibrated.run()["calls"] == 5
     assert (server.calls, calibrated.overall()["n_rows"]) == (305, 305)
+
+
+def test_an_unchanged_day_opens_none_of_its_files(calibrated):
+    calibrated.write_logs(20)
+    calibrated.run()
+    log = calibrated.folder / "logs/part.parquet"
+    before = log.stat()
+    log.write_bytes(bytes(before.st_size))
+    os.utime(log, ns=(before.st_atime_ns, before.st_mtime_ns))
+    calibrated.write_logs(calibrated.rows(5, day=date(2027, 1, 2)), "next.parquet")
+    assert calibrated.run()["days"][0]["action"] == "unchanged"
 
 
 def test_the_cache_follows_the_text_and_not_the_id(calibrated):

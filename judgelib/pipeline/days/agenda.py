@@ -1,22 +1,23 @@
 """What a job over some days has to do, found without a call or a write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from judgelib.config import Config
 from judgelib.engine.session import Session
 from judgelib.errors import InputError
 from judgelib.gold.book import LabelBook
-from judgelib.pipeline.days.ledger import Ledger, Scan, sources_of
+from judgelib.pipeline.days.ledger import Ledger, Scan, source_of
 from judgelib.pipeline.days.order import Order
 from judgelib.pipeline.days.panel import Panel, seat_panels
 from judgelib.pipeline.days.publish import Publisher
 from judgelib.pipeline.days.tally import rows_to_retry
 from judgelib.store.logs.listing import list_logs
-from judgelib.store.logs.survey import survey
-from judgelib.store.tallies import Tally
+from judgelib.store.logs.survey import RowGroup, survey
+from judgelib.store.tallies import Source, Tally
 
 MAX_DAYS = 3660
 WAVE_ROWS = 4_000_000  # days are taken together up to this many rows, which bounds memory
@@ -58,32 +59,53 @@ class Agenda:
         self.panels = seat_panels(config, book, uncalibrated=uncalibrated)
         self.publishers = {p: Publisher(config, book, p, run_id) for p in self.panels}
         files = list_logs(logs.path, time_column=logs.time, days=set(days), store=config.store)
-        self.groups = survey(files, logs, days)
+        self._files = {source_of(file): file for file in files}
+        self._surveyed: dict[Source, list[RowGroup]] = {}
         self.standing: list[tuple[Panel, Tally]] = []  # unchanged: known from metadata alone
         self._due: dict[date, list[Panel]] = {}
         for day in sorted(days, reverse=True):
-            sources = sources_of(self.groups, day)
             for panel in self.panels:
                 tally = self.publishers[panel].tally(day)
                 if (
                     tally
                     and tally.counts[0].n_rows
-                    and (tally.settings, tally.sources) == (panel.settings, sources)
+                    and tally.settings == panel.settings
                     and not rows_to_retry(tally.outcomes, retry_unjudged=retry_unjudged)
+                    and self._has_same_files(tally)
                 ):
                     self.standing.append((panel, tally))
                 else:
                     self._due.setdefault(day, []).append(panel)
         self._only_wave: Wave | None = None
 
+    @cached_property
+    def groups(self) -> list[RowGroup]:
+        return self._survey(self._files.keys())
+
     def waves(self) -> Iterator[Wave]:
         """The days that are due, newest first. A single wave is read once, however often asked."""
-        groups = list(self._group_days())
+        groups = list(self._group_days()) if self._due else []
         for days in groups:
             wave = self._only_wave or self._read(days)
             self._only_wave = wave if len(groups) == 1 else None
             yield wave
             del wave
+
+    def _has_same_files(self, tally: Tally) -> bool:
+        """The files that it counted need not be opened to tell."""
+        counted = set(tally.sources)
+        return counted <= self._files.keys() and not any(
+            group.may_hold(tally.day) for group in self._survey(self._files.keys() - counted)
+        )
+
+    def _survey(self, sources: Set[Source]) -> list[RowGroup]:
+        """The row groups of these files that may hold any of the days. No footer is read twice."""
+        if new := sorted(sources - self._surveyed.keys()):
+            self._surveyed |= {source: [] for source in new}
+            files = [self._files[source] for source in new]
+            for group in survey(files, self.session.config.logs, self.days):
+                self._surveyed[source_of(group.file)].append(group)
+        return [g for source in self._files if source in sources for g in self._surveyed[source]]
 
     def _read(self, days: list[date]) -> Wave:
         scan = Scan(self.session, self.groups, {day: self._due[day] for day in days})

@@ -16,6 +16,7 @@ from judgelib.pipeline.days.keys import as_numbers
 from judgelib.pipeline.days.panel import Panel
 from judgelib.pipeline.days.sample import Sampler
 from judgelib.store.logs.index import check_index_columns, read_index, segment_columns
+from judgelib.store.logs.listing import LogFile
 from judgelib.store.logs.reading import Piece, Positions, pieces_holding
 from judgelib.store.logs.survey import RowGroup, cut_pieces
 from judgelib.store.tallies import Source
@@ -35,9 +36,8 @@ class Ledger:
     without_time: int
 
 
-def sources_of(groups: Sequence[RowGroup], day: date) -> list[Source]:
-    entries = {group.file.entry for group in groups if group.may_hold(day)}
-    return sorted(Source(entry.path, entry.size, entry.tag) for entry in entries)
+def source_of(file: LogFile) -> Source:
+    return Source(file.entry.path, file.entry.size, file.entry.tag)
 
 
 class Scan:
@@ -68,7 +68,8 @@ class Scan:
             for dimension, column in segment_columns(config.logs).items():
                 sizes = rows[column].value_counts().iter_rows()
                 population |= {(dimension, segment): size for segment, size in sizes}
-            facts = population, sources_of(self._groups, day), duplicates.get(day, 0), without_time
+            sources = sorted({source_of(g.file) for g in self._groups if g.may_hold(day)})
+            facts = population, sources, duplicates.get(day, 0), without_time
             sampler = Sampler(config, rows)
             ledgers += [Ledger(day, p, sampler.draw(p.calibration), *facts) for p in self._due[day]]
         self._add_keys(ledgers)

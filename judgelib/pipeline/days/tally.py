@@ -42,7 +42,7 @@ def tally_ledger(session: Session, ledger: Ledger, order: Order) -> Tally:
                     # With its own copy, a day needs no other, and a text that keeps coming
                     # back never falls out of the look-back.
                     if len(used := sheet.offer(table)):
-                        cache.append(own, table.take(used))
+                        cache.append(own, table.take(np.unique(used)))
         sheet.finish(order.failures(version))
     tally = Tally(
         name=name,
@@ -93,17 +93,17 @@ class _VerdictSheet:
         return self._keys.filter(self._open)
 
     def offer(self, table: pa.Table) -> Indices:
-        """Take what a cache segment has for open rows. Returns the segment's rows used."""
+        """Take what a cache segment has for open rows. Returns the segment's row for each."""
         keys, verdicts = as_numbers(table["key"]), pl.DataFrame(table.select(Verdict._fields))
         has_label = verdicts["label"].is_not_null().to_numpy()
         rows, labelled = self._find(keys, np.flatnonzero(has_label), self._open)
         self._write(rows, verdicts[labelled])
         if has_label.all():
-            return np.unique(labelled)
+            return labelled
         rows, failed = self._find(keys, np.flatnonzero(~has_label), self._open & ~self._failed)
         self._failed[rows] = True
         self._failures.append((rows, verdicts[failed]))  # a later segment may yet hold a label
-        return np.union1d(labelled, failed)
+        return np.concatenate([labelled, failed])
 
     def finish(self, transient: pl.DataFrame) -> None:
         for rows, verdicts in self._failures:

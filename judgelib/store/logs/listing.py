@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -117,6 +118,7 @@ def _is_ruled_out(folder: str, time_column: str, days: Collection[date]) -> bool
     return day < min(days) - timedelta(days=1)
 
 
+@lru_cache(maxsize=1024)
 def _hive_values(folder: str) -> dict[str, str | None]:
     pairs = (part.split("=", 1) for part in folder.split("/") if "=" in part)
     return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}

@@ -105,8 +105,10 @@ def read_rows(
 
 
 def _join(batches: list[Rows]) -> Rows:
+    if len(batches) == 1:
+        return batches[0]
     positions, tables = zip(*batches, strict=True)
-    return Rows(np.concatenate(positions), pa.concat_tables(tables))
+    return Rows(np.concatenate(positions), pa.concat_tables(tables).combine_chunks())
 
 
 def _read_piece(
@@ -134,16 +136,22 @@ def _read_piece(
             if len(wanted):
                 if len(wanted) < batch.num_rows:
                     batch = batch.take(wanted - start)
-                arrays = [_column(batch, name, folder_values, len(wanted)) for name in names]
-                yield Rows(wanted, pa.table(arrays, names))
+                yield Rows(wanted, _as_table(batch, names, folder_values, len(wanted)))
             start = end
 
 
-def _column(batch: pa.RecordBatch, name: str, folder_values: dict[str, Any], rows: int) -> pa.Array:
-    found = _find(dict(zip(batch.schema.names, batch.columns, strict=True)), name)
-    if found is None:
-        return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), rows)
-    return found.dictionary_decode() if pa.types.is_dictionary(found.type) else found
+def _as_table(
+    batch: pa.RecordBatch, names: Sequence[str], folder_values: dict[str, Any], rows: int
+) -> pa.Table:
+    stored = dict(zip(batch.column_names, batch.columns, strict=True))
+
+    def column(name: str) -> pa.Array:
+        found = _find(stored, name)
+        if found is None:
+            return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), rows)
+        return found.dictionary_decode() if isinstance(found, pa.DictionaryArray) else found
+
+    return pa.Table.from_arrays(list(map(column, names)), names)
 
 
 def _find(arrays: dict[str, pa.Array], name: str) -> pa.Array | None:

@@ -12,6 +12,18 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def valid_text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The column with "" for null; None unless it is text, and all of it UTF-8."""
+    if not is_text(column.type):
+        return None
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return None
+    text = column.cast(pa.large_string())
+    return text.fill_null("") if text.null_count else text  # filling copies it
+
+
 def plain_values(column: pa.ChunkedArray, name: str) -> list[Any]:
     is_plain = _is_plain(column.type)
     try:
