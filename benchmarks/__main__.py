@@ -10,11 +10,26 @@ import platform
 import click
 import psutil
 
+from benchmarks.interfaces import batch, interfaces
 from benchmarks.limits import in_flight, kills, leases, limits
 from benchmarks.shapes import s3, shapes
 from benchmarks.throughput import history, million, peers, small, ten_million
 
-ALL = [peers, million, ten_million, small, history, limits, in_flight, leases, kills, shapes, s3]
+ALL = [
+    peers,
+    million,
+    ten_million,
+    small,
+    interfaces,
+    batch,
+    history,
+    limits,
+    in_flight,
+    leases,
+    kills,
+    shapes,
+    s3,
+]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 
 

@@ -6,9 +6,9 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
+from benchmarks.batch_service import BatchService
 from benchmarks.simulator import Response, completion, error
 from judgelib.engine.batches import backlog, buyer
-from tests.engine.batch_service import BatchService
 
 
 @pytest.fixture
