@@ -1,6 +1,7 @@
 """Traces to label: rows of the recent logs, in random order."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import date
 
 import polars as pl
@@ -13,7 +14,7 @@ from judgelib.store.logs.survey import survey
 
 RECENT_ROWS = 1_000_000
 POOL_ROWS = 50_000
-_FETCHED_AT_ONCE = 250
+_PAGE_ROWS, _ROWS_AHEAD = 250, 25
 
 
 class TracePool:
@@ -23,21 +24,32 @@ class TracePool:
         # Rows with a label go last: another criterion may still want them.
         last = pl.col("id").is_in(labelled)
         self._ids: list[str] = ids.sort(last, maintain_order=True)["id"].head(POOL_ROWS).to_list()
-        self._fetched: dict[str, Item] = {}
+        self._places = {id_: place for place, id_ in enumerate(self._ids)}
+        self._pages: dict[int, Future[dict[str, Item]]] = {}
+        self._reader = ThreadPoolExecutor(1)
         if self._ids:
-            self._fetch(0)
+            self.get(self._ids[0])
 
     def get(self, id_: str) -> Item | None:
-        if id_ not in self._fetched and id_ in self._ids:
-            self._fetch(self._ids.index(id_))
-        return self._fetched.get(id_)
+        if (place := self._places.get(id_)) is None:
+            return None
+        page = self._page(place // _PAGE_ROWS)
+        # A page may take seconds to read, so the next is read while the expert labels.
+        self._page(min(place + _ROWS_AHEAD, len(self._ids) - 1) // _PAGE_ROWS)
+        return page.result().get(id_)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._ids)
 
-    def _fetch(self, start: int) -> None:
-        rows = self._logs.fetch(self._ids[start : start + _FETCHED_AT_ONCE])
-        self._fetched |= {id_: Item(id_, row.fields, row.day) for id_, row in rows.items()}
+    def _page(self, number: int) -> Future[dict[str, Item]]:
+        page = self._pages.get(number)
+        if page is None or (page.done() and page.exception()):
+            ids = self._ids[number * _PAGE_ROWS : (number + 1) * _PAGE_ROWS]
+            page = self._pages[number] = self._reader.submit(self._fetch, ids)
+        return page
+
+    def _fetch(self, ids: list[str]) -> dict[str, Item]:
+        return {id_: Item(id_, row.fields, row.day) for id_, row in self._logs.fetch(ids).items()}
 
 
 def _recent_days(config: Config) -> set[date]:
