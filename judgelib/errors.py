@@ -32,6 +32,11 @@ class Interrupted(Stopped):
         super().__init__(f"Stopped by {Signals(number).name}. Run again to resume.")
 
 
+def cause_of(error: Exception) -> str:
+    """A library's error, cut to fit inside one of our sentences."""
+    return str(error).partition("\n")[0][:300].rstrip(".")
+
+
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name or, with none near, lists them."""
     names = list(known)

@@ -11,9 +11,9 @@ import msgspec
 from judgelib.choices import Choices, spelling
 from judgelib.config import Config
 from judgelib.errors import InputError, suggest
+from judgelib.gold.grid import Row, Sheet, header_key
 from judgelib.gold.outsheet import AUDIT_COLUMN, ITEM_COLUMN, TRACE_COLUMN, ExportedItem, unguard
 from judgelib.gold.records import SPLITS
-from judgelib.gold.sheets import Row, Sheet, header_key
 from judgelib.gold.tool_exports import read_export
 
 UNNAMED = "unnamed"
@@ -104,7 +104,7 @@ def read_label_file(
     wanted = [*id_names, *_LABEL, *config.criteria, *_ANNOTATOR, "split", *item_columns]
     wanted += filter(None, [layout.label_column, *layout.annotator_columns])
     sheet = read_export(path, wanted, config.criteria, id_names[0])
-    if len(sheet.rows) > MAX_LABEL_ROWS:
+    if len(sheet.numbers) > MAX_LABEL_ROWS:
         raise InputError(f"{path} has over {MAX_LABEL_ROWS:,} rows. Split it.")
     reader = _Reader(sheet, config, layout, id_names, item_columns)
     file = LabelFile(warnings=reader.warnings)

@@ -4,10 +4,8 @@ import csv
 import io
 import json
 import re
-import unicodedata
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,44 +13,22 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from judgelib.errors import InputError
-from judgelib.store.logs.values import plain, plain_values
+from judgelib.errors import InputError, cause_of
+from judgelib.gold.grid import (
+    Grid,
+    Sheet,
+    as_cell,
+    check_size,
+    from_grid,
+    from_records,
+    from_table,
+    header_key,
+)
+from judgelib.store.logs.values import plain
 
 MAX_BYTES = 256 << 20
-MAX_UNPACKED_BYTES = 1 << 30
-MAX_ROWS = 2_000_000
 _HEADER_SEARCH_ROWS = 30
 _DELIMITERS = ",\t;|"
-_Grid = Iterable[tuple[int, Sequence[Any]]]
-
-
-class Row(NamedTuple):
-    number: int  # as a spreadsheet or an editor shows it
-    cells: dict[str, Any]  # plain values by header; a blank cell is None
-
-
-@dataclass(frozen=True)
-class Sheet:
-    path: Path
-    headers: list[str]
-    rows: list[Row]
-
-    def find(self, *names: str) -> str | None:
-        """The header that spells the first of these names that the sheet has."""
-        for name in names:
-            if name in self.headers:
-                return name
-            for header in self.headers:
-                if header_key(header) == header_key(name):
-                    return header
-        return None
-
-
-def header_key(header: object) -> str:
-    """What is left of a header without letter case, spaces, underscores and hyphens."""
-    return re.sub(
-        r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", str(header))
-    ).casefold()
 
 
 def read_sheet(path: str | Path, wanted_headers: Collection[str]) -> Sheet:
@@ -73,26 +49,9 @@ def read_sheet(path: str | Path, wanted_headers: Collection[str]) -> Sheet:
     for header, key in zip(sheet.headers, keys, strict=True):
         if key in wanted and keys.count(key) > 1:
             raise InputError(f"{path} has two columns named {header!r}. Rename or remove one.")
-    if not sheet.rows:
+    if not sheet.numbers:
         raise InputError(f"{path} has no rows.")
     return sheet
-
-
-def from_records(path: Path, records: Iterable[tuple[int, dict[str, Any]]]) -> Sheet:
-    """A sheet from numbered objects, whose keys may differ, also in spelling."""
-    headers: dict[str, str] = {}
-    spellings: dict[str, str] = {}
-    rows = []
-    for number, record in records:
-        cells = {}
-        for key, value in record.items():
-            if key not in headers:
-                headers[key] = spellings.setdefault(header_key(key), key.strip())
-            cells[key if headers[key] in cells else headers[key]] = _cell(value)
-        rows.append(Row(number, cells))
-    names = list(dict.fromkeys(name for row in rows for name in row.cells))
-    blank = dict.fromkeys(names)
-    return Sheet(path, names, [Row(row.number, blank | row.cells) for row in rows if row.cells])
 
 
 def read_bytes(path: Path) -> bytes:
@@ -135,20 +94,11 @@ def json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _cell(value: Any) -> Any:
-    return None if isinstance(value, str) and not value.strip() else value
-
-
-def _check_size(path: Path, *, rows: int = 0, unpacked: int = 0) -> None:
-    if rows > MAX_ROWS or unpacked > MAX_UNPACKED_BYTES:
-        raise InputError(f"{path} holds over {MAX_ROWS:,} rows or 1 GB. Split it.")
-
-
 def _read_json(path: Path, text: str) -> Sheet:
     values = list(json_values(path, text))
     if len(values) == 1 and isinstance(values[0][1], list):
         values = list(enumerate(values[0][1], 1))
-    _check_size(path, rows=len(values))
+    check_size(path, rows=len(values))
     for number, value in values:
         if not isinstance(value, dict):
             raise InputError(f'{path}, row {number}: expected an object, as {{"id": "a1"}} is.')
@@ -160,13 +110,12 @@ def _read_parquet(path: Path, content: bytes) -> Sheet:
         parquet = pq.ParquetFile(io.BytesIO(content))
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         unpacked = sum(group.total_byte_size for group in groups)
-        _check_size(path, rows=parquet.metadata.num_rows, unpacked=unpacked)
+        check_size(path, rows=parquet.metadata.num_rows, unpacked=unpacked)
         table = parquet.read()
     except (pa.ArrowException, OSError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+        cause = cause_of(error)
         raise InputError(f"Cannot read {path} as Parquet: {cause}.") from None
-    columns = map(plain_values, table.columns, table.column_names)
-    return _from_grid(path, table.column_names, enumerate(zip(*columns, strict=True), 1))
+    return from_table(path, table)
 
 
 def _read_workbook(path: Path, content: bytes, wanted: set[str]) -> Sheet:
@@ -174,7 +123,7 @@ def _read_workbook(path: Path, content: bytes, wanted: set[str]) -> Sheet:
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            _check_size(path, unpacked=sum(member.file_size for member in archive.infolist()))
+            check_size(path, unpacked=sum(member.file_size for member in archive.infolist()))
         workbook = fastexcel.read_excel(content)
         grids = {}
         for name in workbook.sheet_names:
@@ -194,7 +143,7 @@ def _read_workbook(path: Path, content: bytes, wanted: set[str]) -> Sheet:
             "Save each as a file of its own."
         )
     header = found[best[0]]
-    return _from_grid(path, header.cells, grids[best[0]][header.number :])
+    return from_grid(path, header.cells, grids[best[0]][header.number :])
 
 
 class _Header(NamedTuple):
@@ -204,11 +153,11 @@ class _Header(NamedTuple):
     cells: Sequence[Any]
 
 
-def _find_header(grid: _Grid, wanted: set[str]) -> _Header:
-    filled = ((number, cells) for number, cells in grid if any(map(_cell, cells)))
+def _find_header(grid: Grid, wanted: set[str]) -> _Header:
+    filled = ((number, cells) for number, cells in grid if any(map(as_cell, cells)))
     candidates = []
     for number, cells in islice(filled, _HEADER_SEARCH_ROWS):
-        keys = {header_key(cell) for cell in cells if _cell(cell) and len(cell) < 200}
+        keys = {header_key(cell) for cell in cells if as_cell(cell) and len(cell) < 200}
         candidates.append(_Header(len(keys & wanted), len(keys), number, cells))
     # A title may be one wanted word, but it is narrower than the header.
     return max(candidates, key=lambda h: (h.matches, h.width > 1), default=_Header(0, 0, 0, ()))
@@ -238,7 +187,7 @@ def _read_delimited(path: Path, text: str, wanted: set[str]) -> Sheet:
     def read(**dialect: Any) -> Sheet:
         rows = grid(text, delimiter=delimiter, skipinitialspace=is_spaced, **dialect)
         _, headers = next(islice(rows, max(header.number - 1, 0), None), (0, []))
-        return _from_grid(path, headers, rows)
+        return from_grid(path, headers, rows)
 
     try:
         return read(strict=True)
@@ -250,21 +199,3 @@ def _read_delimited(path: Path, text: str, wanted: set[str]) -> Sheet:
 
 class _BadQuotes(InputError):
     pass
-
-
-def _from_grid(path: Path, header_cells: Sequence[Any], grid: _Grid) -> Sheet:
-    headers = [(cell or "").strip() for cell in header_cells]
-    rows, not_rows = [], (list(header_cells), ["```"])
-    for number, values in grid:
-        cells = [_cell(value) for value in values]
-        if any(cell is not None for cell in cells[len(headers) :]):
-            raise InputError(
-                f"{path}, row {number}: {len(cells)} cells under {len(headers)} headers. "
-                "Put quotes around a cell that holds the separator."
-            )
-        # Files that were joined end to end repeat their header, and pasted ones end in a fence.
-        if any(cell is not None for cell in cells) and list(values) not in not_rows:
-            cells += [None] * (len(headers) - len(cells))
-            rows.append(Row(number, {h: c for h, c in zip(headers, cells, strict=False) if h}))
-        _check_size(path, rows=len(rows))
-    return Sheet(path, [header for header in headers if header], rows)

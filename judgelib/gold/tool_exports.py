@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from judgelib.errors import InputError
-from judgelib.gold.sheets import Sheet, from_records, header_key, read_sheet
+from judgelib.gold.grid import Sheet, from_records, header_key
+from judgelib.gold.sheets import read_sheet
 
 _POTATO_STATE = "instance_id_to_label_to_value"
 _NOT_CHOSEN = ("", "false", "0", "0.0", "none")

@@ -1,12 +1,13 @@
 """The corrected rate from two files, with no config."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from judgelib.choices import Choices
 from judgelib.errors import InputError
-from judgelib.gold.sheets import Sheet, read_sheet
+from judgelib.gold.grid import Sheet
+from judgelib.gold.sheets import read_sheet
 from judgelib.stats.counts import Confusion, Observed
 
 PASSING = ("pass", "1", "true", "yes", "correct")
@@ -37,7 +38,7 @@ def count_files(
 
     judge = (*judge, "passed", "label")
     sheet = read_sheet(verdicts, judge)
-    if "weight" in sheet.headers and len({row.cells["weight"] for row in sheet.rows}) > 1:
+    if "weight" in sheet.headers and len(set(sheet.column("weight"))) > 1:
         raise InputError(f"{verdicts} is a weighted sample, so plain counts of it would be biased.")
     seen = Counter(_passes(sheet, judge, "--judge-column", *meanings))
     return Confusion.from_cells(cells), Observed(seen[True], seen[True] + seen[False], seen[None])
@@ -45,20 +46,20 @@ def count_files(
 
 def _passes(
     sheet: Sheet, names: Sequence[str], option: str, passing: Choices, failing: Choices
-) -> Iterator[bool | None]:
+) -> list[bool | None]:
     column = sheet.find(*names)
     if column is None:
         raise InputError(
             f"{sheet.path} has no column named {' or '.join(names[:3])}; it has "
             f"{', '.join(sheet.headers[:20])}. Name the right one with {option}."
         )
-    for number, cells in sheet.rows:
-        if (value := cells[column]) is None:
-            yield None
-        elif passing.match(value) or failing.match(value):
-            yield passing.match(value) is not None
-        else:
+    cells = [cell if cell is None else str(cell) for cell in sheet.column(column)]
+    meanings: dict[str | None, bool | None] = dict.fromkeys(cells)
+    for cell in filter(None, meanings):
+        if not (passing.match(cell) or failing.match(cell)):
             raise InputError(
-                f"{sheet.path}, row {number}: {str(value)[:40]!r} in {column!r} is neither a pass "
-                "nor a fail. Say which with --passing or --failing."
+                f"{sheet.path}, row {sheet.numbers[cells.index(cell)]}: {cell[:40]!r} in "
+                f"{column!r} is neither a pass nor a fail. Say which with --passing or --failing."
             )
+        meanings[cell] = passing.match(cell) is not None
+    return [meanings[cell] for cell in cells]

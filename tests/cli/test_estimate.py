@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -38,6 +39,19 @@ def test_a_blank_verdict_is_unjudged_and_an_unknown_one_is_named(files, tmp_path
         assert "allows for 1 unjudged" in estimate(files).stdout
         file.write("d,maybe\n")
     assert "row 504: 'maybe'" in estimate(files, 2).stderr
+
+
+@pytest.mark.parametrize("ids", [[1, None, None, 4], ["a", " ", None, "d"]])
+def test_in_parquet_an_empty_row_is_no_row_but_a_blank_verdict_is_unjudged(files, ids):
+    options = files.replace("verdicts.csv", "verdicts.parquet")
+    rows = pl.DataFrame({"id": ids, "passed": [True, None, False, None]})
+    pl.concat([rows] * 100).write_parquet("verdicts.parquet")
+    same = f"{COUNTS} --passed 100 --judged 200 --unjudged 100"
+    assert estimate(f"{options} --json").stdout == estimate(f"{same} --json").stdout
+    rows.with_columns(passed=pl.Series(["pass", None, "fail", "hm"])).write_parquet(
+        "verdicts.parquet"
+    )
+    assert "row 4: 'hm'" in estimate(options, 2).stderr
 
 
 @pytest.mark.parametrize(
