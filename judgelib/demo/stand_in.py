@@ -7,7 +7,6 @@ It sees only the prompt. It compares digits, so it fails "two weeks" for 14 days
 import json
 import re
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +15,8 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
+
+from judgelib.web.server import in_background
 
 MODEL = "stand-in-judge"
 _WEEKS = {"a week": "7 days", "two weeks": "14 days", "three weeks": "21 days"}
@@ -53,10 +54,5 @@ def serve_stand_in(port: int = 0) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", port), backlog=1024) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-        thread.start()
-        try:
+        with in_background(server, listener):
             yield url
-        finally:
-            server.should_exit = True
-            thread.join()

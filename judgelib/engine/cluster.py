@@ -20,7 +20,7 @@ from judgelib.engine.signals import keep_sigterm_handler
 from judgelib.engine.tuning import tune_process
 from judgelib.engine.work import Job, Progress, Shard
 from judgelib.engine.worker import work
-from judgelib.errors import InputError, JudgelibError, Stopped
+from judgelib.errors import InputError, JudgelibError, Stopped, cause_of
 
 log = logging.getLogger(__name__)
 A = TypeVar("A")
@@ -47,7 +47,7 @@ def joined_ray(address: str) -> Iterator[None]:
         with keep_sigterm_handler():
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RayError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = cause_of(error)
         raise InputError(f"Cannot join the Ray cluster at {address}: {cause}") from None
     try:
         with ray_kept_off_stdout():

@@ -10,7 +10,7 @@ from judgelib.choices import Choices
 from judgelib.config.model import Criterion
 from judgelib.gold.book import LabelBook
 from judgelib.gold.records import Draw
-from judgelib.gold.votes import confusion_of, tally
+from judgelib.gold.votes import tally
 from judgelib.stats.counts import Confusion
 
 # A sample stands for its day until the day's judged rows have changed by this share.
@@ -38,7 +38,7 @@ def audit_table(
         if None not in labels:
             for item, label, passed in zip(draw.items, labels, draw.judge_passed, strict=True):
                 cells[item.id] = label in criterion.passing, passed
-    return confusion_of(Counter(cells.values())) if cells else None
+    return Confusion.from_cells(Counter(cells.values())) if cells else None
 
 
 def draws_of(

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from judgelib.choices import Choices
 from judgelib.gold.records import Vote
-from judgelib.stats.counts import Confusion
 
 
 class Tally(NamedTuple):
@@ -47,8 +46,3 @@ def tally(votes: Iterable[Vote], choices: Choices) -> Tally | None:
 def square_table(pairs: Counter[tuple[str, str]], labels: Sequence[str]) -> list[list[int]]:
     """Counts of two raters' labels, with the first rater in rows."""
     return [[pairs[row, column] for column in labels] for row in labels]
-
-
-def confusion_of(sides: Counter[tuple[bool, bool]]) -> Confusion:
-    """From the count of each (the human passed it, the judge passed it)."""
-    return Confusion.from_cells(sides)

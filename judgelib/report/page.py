@@ -4,11 +4,10 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.report import charts, detail
+from judgelib.report.markup import html_templates
 from judgelib.report.trend import Trend, read_trends
 from judgelib.stats.agreement import proportion_interval
 from judgelib.store.bucket import Bucket
@@ -19,13 +18,7 @@ from judgelib.version import VERSION
 # The page states this itself. A server that sends a policy of its own must allow as much.
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("judgelib.report"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_TEMPLATES = html_templates("judgelib.report")
 _TEMPLATES.filters |= {
     "percent": lambda share: "n/a" if share is None else f"{share:.1%}",
     "points": lambda change: f"{round(100 * change, 1) + 0:+.1f}".replace("-", "\N{MINUS SIGN}"),

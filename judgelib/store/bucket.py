@@ -16,7 +16,7 @@ import pyarrow as pa
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import LocalStore, from_url
 
-from judgelib.errors import InputError, Stopped
+from judgelib.errors import InputError, Stopped, cause_of
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -146,7 +146,7 @@ class Bucket:
             raise self._explain(path, error) from None
 
     def _explain(self, path: str, error: Exception) -> Exception:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:300]
+        cause = getattr(error, "strerror", None) or cause_of(error)
         message = f"Cannot use {self.locate(path)}: {cause}."
         denied = PermissionError | PermissionDeniedError | UnauthenticatedError
         if isinstance(error, denied | NotADirectoryError | FileExistsError) or re.search(

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from judgelib.errors import InputError, Stopped
+from judgelib.errors import InputError, Stopped, cause_of
 from judgelib.store.bucket import Bucket, Entry
 
 FORMAT = 1
@@ -87,7 +87,7 @@ def open_table(store: Bucket, file: Entry | str) -> Iterator[pq.ParquetFile]:
     except FileNotFoundError:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+        cause = cause_of(error)
         if getattr(error, "errno", None):  # the system failed, and the file may be sound
             raise Stopped(f"Cannot read {store.locate(path)}: {cause}.") from None
         raise DamagedFile(f"{store.locate(path)} is damaged ({cause}).") from None

@@ -2,19 +2,13 @@
 
 from typing import Any
 
-import jinja2
 import msgspec
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("judgelib.web"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+from judgelib.report.markup import html_templates
+
+_TEMPLATES = html_templates("judgelib.web")
 _TEMPLATES.filters["figure"] = lambda value: "n/a" if value is None else f"{value:.2f}"
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from judgelib.config.model import Criterion
-from judgelib.gold.votes import confusion_of, square_table
+from judgelib.gold.votes import square_table
 from judgelib.stats.agreement import cohen_kappa, paired_test, proportion_interval
-from judgelib.stats.counts import MINIMUM, TARGET
+from judgelib.stats.counts import MINIMUM, TARGET, Confusion
 
 # The judge has stalled when this many versions in a row fail to gain this much.
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
@@ -64,7 +64,7 @@ def score(pairs: Counter[tuple[str, str]], criterion: Criterion, confidence: flo
     sides: Counter[tuple[bool, bool]] = Counter()
     for human, judge in product(labels, labels):
         sides[human in passing, judge in passing] += pairs[human, judge]
-    tp, fn, tn, fp = binary = confusion_of(sides)
+    tp, fn, tn, fp = binary = Confusion.from_cells(sides)
     tpr, tnr, kappa = binary.tpr, binary.tnr, cohen_kappa(table)
     weighted = cohen_kappa(table, weights="quadratic") if criterion.ordered else None
     rating = None

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from judgelib.errors import InputError
+from judgelib.errors import InputError, cause_of
 from judgelib.store.logs.listing import LogFile
 from judgelib.store.threads import map_ahead
 
@@ -49,7 +49,7 @@ def open_log(file: LogFile) -> Iterator[pq.ParquetFile]:
         ) as parquet:
             yield parquet
     except (pa.ArrowException, OSError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+        cause = cause_of(error)
         raise InputError(
             f"Cannot read {file.location} as Parquet: {cause}. Repair it or move it away."
         ) from None
