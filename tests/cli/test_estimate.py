@@ -47,7 +47,8 @@ def test_in_parquet_an_empty_row_is_no_row_but_a_blank_verdict_is_unjudged(files
     rows = pl.DataFrame({"id": ids, "passed": [True, None, False, None]})
     pl.concat([rows] * 100).write_parquet("verdicts.parquet")
     same = f"{COUNTS} --passed 100 --judged 200 --unjudged 100"
-    assert estimate(f"{options} --json").stdout == estimate(f"{same} --json").stdout
+    read, counted = (json.loads(estimate(f"{given} --json").stdout) for given in (options, same))
+    assert read == counted
     rows.with_columns(passed=pl.Series(["pass", None, "fail", "hm"])).write_parquet(
         "verdicts.parquet"
     )

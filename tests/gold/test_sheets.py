@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judgelib.errors import InputError
-from judgelib.gold import sheets
+from judgelib.gold import grid, sheets
 from judgelib.gold.outsheet import guard, trace_cell, unguard
 from judgelib.gold.sheets import read_sheet
 
@@ -109,7 +109,7 @@ def test_a_file_that_cannot_be_read_rightly_is_refused_with_its_cause(
 
 def test_sizes_are_limited_before_and_after_unpacking(tmp_path, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_BYTES", 5000)
-    monkeypatch.setattr(sheets, "MAX_UNPACKED_BYTES", 50_000)
+    monkeypatch.setattr(grid, "MAX_UNPACKED_BYTES", 50_000)
     with pytest.raises(InputError, match="Split it"):
         read(tmp_path, "id,label\n" + "a,pass\n" * 1000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
