@@ -7,9 +7,10 @@ accepted, holds there, and after a while probes upward ever faster, much as TCP 
 import math
 from collections import deque
 
-_FIRST_CUT, _FURTHER_CUT, _PLATEAU = 0.9, 0.75, 0.97
+_CUTS = 0.95, 0.94, 0.9, 0.84, 0.75  # for each refusal in a row; after these, cuts are futile
+_PLATEAU = 0.97
 _CLIMB_SECONDS, _HOLD_SECONDS, _LONGEST_HOLD = 3.0, 10.0, 120.0
-_FUTILE_CUTS, _NOISE_SECONDS = 5, 30.0
+_NOISE_SECONDS = 30.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
 
 
@@ -63,7 +64,7 @@ class Throttle:
         self._closed_rounds = 0
         is_repeat = refused_at - self._cut_at < self._hold
         self._cuts_in_a_row = self._cuts_in_a_row + 1 if is_repeat else 0
-        if self._cuts_in_a_row >= _FUTILE_CUTS:  # slowing down did not help: pauses must do
+        if self._cuts_in_a_row >= len(_CUTS):  # slowing down did not help: pauses must do
             self._noisy_until, self._cuts_in_a_row = now + _NOISE_SECONDS, 0
         before, accepted = self._rate_at(refused_at), sum(tokens for _, tokens in self._accepted)
         # Close under a stated limit, a lone refusal is only jitter.
@@ -76,5 +77,5 @@ class Throttle:
             peak = min(before, max(accepted, before / 2))
         is_confirmed = not is_repeat and abs(peak / self._peak - 1) < 0.1
         self._hold = min(2 * self._hold, _LONGEST_HOLD) if is_confirmed else _HOLD_SECONDS
-        self._cut = _FURTHER_CUT if is_repeat and self._peak < math.inf else _FIRST_CUT
+        self._cut = _CUTS[self._cuts_in_a_row]
         self._peak, self._cut_at = peak, now
