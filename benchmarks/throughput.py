@@ -3,11 +3,22 @@
 import json
 import shutil
 from datetime import timedelta
+from pathlib import Path
 from statistics import median
 
 import polars as pl
 
-from benchmarks.harness import DAY, JUDGELIB, RUBRIC, Bench, bench, generate, measure, show
+from benchmarks.harness import (
+    DAY,
+    JUDGELIB,
+    RUBRIC,
+    Bench,
+    Measured,
+    bench,
+    generate,
+    measure,
+    show,
+)
 from benchmarks.peers import PEERS
 
 # The slowest peers get fewer rows, so that the whole table takes minutes.
@@ -24,7 +35,10 @@ def peers() -> None:
         for name, rate in rates.items():
             show(f"{name}, {PEER_ROWS[name]:,} rows", f"{rate:,.0f} rows/s")
         show("curator, cached", f"{_peer_rate(b, 'curator', PEER_ROWS['curator']):,.0f} rows/s")
-        for engine in ("auto", "local"):
+        _rewrite(b.folder / "curator-logs")
+        rate = _peer_rate(b, "curator", PEER_ROWS["curator"])
+        show("curator, after the files were rewritten", f"{rate:,.0f} rows/s")
+        for engine in ("auto", "ray"):
             rate = median(100_000 / _cold(b, "--engine", engine) for _ in range(REPEATS))
             ratios = f"{rate / max(rates.values()):.1f}x the fastest peer"
             show(f"judgelib --engine {engine}, 100,000 rows", f"{rate:,.0f} rows/s, {ratios}")
@@ -41,50 +55,56 @@ def _peer_rate(b: Bench, name: str, rows: int) -> float:
     return int(json.loads(result.output.splitlines()[-1])["judged"]) / result.seconds
 
 
-def _cold(b: Bench, *options: str) -> float:
+def _start_afresh(b: Bench) -> None:
     shutil.rmtree(b.folder / "store", ignore_errors=True)
     b.configure()
+
+
+def _cold(b: Bench, *options: str) -> float:
+    _start_afresh(b)
     return b.run(*options).seconds
 
 
 def million() -> None:
-    """Growth from 100,000 to a million rows, the cache, and an unchanged day."""
-    _grow(100_000, 1_000_000)
+    """Growth from 100,000 to a million rows with each engine, the cache, and an unchanged day."""
+    for rows in 100_000, 1_000_000:
+        _grow(rows, "local", "ray", "auto")
 
 
 def ten_million() -> None:
     """Ten million rows: sampled, cold and cached. It needs about 10 GB of disk."""
-    _grow(10_000_000)
+    _grow(10_000_000, "auto")
 
 
-def _grow(*sizes: int) -> None:
-    for rows in sizes:
-        with bench() as b:
-            b.write(rows, per_file=100_000)
-            if rows >= 1_000_000:
-                b.configure(sample="auto", store="sampled")
-                sampled = b.run()
-                calls, narrow = sampled.record["calls"], _width(sampled.record)
-                show(f"{rows:,} rows, sample: auto", f"{sampled.seconds:.1f} s, {calls:,} calls")
-            b.configure()
-            for state in ("cold", "cached"):
-                result = b.run(memory=True)
-                figures = f"{result.seconds:.1f} s, {rows / result.seconds:,.0f} rows/s"
-                calls = result.record["calls"]
-                show(
-                    f"{rows:,} rows, {state}",
-                    f"{figures}, {result.megabytes:,.0f} MB, {calls:,} calls",
-                )
-                for file in list(b.logs.iterdir()) if state == "cold" else []:
-                    pl.read_parquet(file).reverse().write_parquet(
-                        file.with_stem(f"new-{file.stem}")
-                    )
-                    file.unlink()
-            stored = sum(file.stat().st_size for file in b.folder.glob("store/cache/*/dt=*/*"))
-            show(f"{rows:,} rows, the cache", f"{stored / rows:.0f} bytes a reply")
-            show(f"{rows:,} rows, unchanged", f"{b.run().seconds:.2f} s")
-            if rows >= 1_000_000:
-                show("Width of sample: auto against all", f"{narrow / _width(result.record):.3f}x")
+def _grow(rows: int, *engines: str) -> None:
+    def timed(state: str, *options: str) -> Measured:
+        result = b.run(*options, memory=True)
+        figures = f"{result.seconds:.2f} s, {rows / result.seconds:,.0f} rows/s"
+        calls = result.record["calls"]
+        show(f"{rows:,} rows, {state}", f"{figures}, {result.megabytes:,.0f} MB, {calls:,} calls")
+        return result
+
+    with bench() as b:
+        b.write(rows, per_file=100_000)
+        b.configure(sample="auto", store="sampled")
+        sampled = timed("sample: auto")
+        for engine in engines:
+            _start_afresh(b)
+            cold = timed(f"cold, --engine {engine}", "--engine", engine)
+        _rewrite(b.logs)
+        timed("cached")
+        timed("unchanged")
+        stored = sum(file.stat().st_size for file in b.folder.glob("store/cache/*/dt=*/*"))
+        show(f"{rows:,} rows, the cache", f"{stored / rows:.0f} bytes a reply")
+        wider = _width(sampled.record) / _width(cold.record)
+        show(f"{rows:,} rows, the width of sample: auto against all", f"{wider:.3f}x")
+
+
+def _rewrite(logs: Path) -> None:
+    """The same rows, in another order and under other names."""
+    for file in list(logs.iterdir()):
+        pl.read_parquet(file).reverse().write_parquet(file.with_stem(f"new-{file.stem}"))
+        file.unlink()
 
 
 def _width(record: dict[str, list[dict[str, float]]]) -> float:
@@ -101,11 +121,6 @@ def small() -> None:
             "--help": [*JUDGELIB, "--help"],
             "estimate": [*JUDGELIB, "estimate", *counts],
             "judgy, the same counts": PEERS["judgy"],
-            "plan": b.command("plan", "--date", DAY),
-            "calibrate, cached": b.command("calibrate"),
-            "labels status": b.command("labels status"),
-            "explain": b.command("explain", "--date", DAY),
-            "report": b.command("report", "--out", b.folder / "report.html"),
         }
         for name, command in commands.items():
             show(name, f"{median(measure(command).seconds for _ in range(REPEATS)):.2f} s")

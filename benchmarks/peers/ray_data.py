@@ -21,9 +21,9 @@ if __name__ == "__main__":
     ray.init(address="local", num_cpus=2 * CORES, include_dashboard=False, log_to_driver=False)
     ray.data.DataContext.get_current().enable_progress_bars = False
     config = HttpRequestProcessorConfig(
-        url=f"{job.base_url}/chat/completions", batch_size=1024, concurrency=(CORES, CORES)
+        url=f"{job.base_url}/chat/completions", batch_size=512, concurrency=(CORES, CORES)
     )
-    logs = ray.data.read_parquet(job.files, override_num_blocks=8 * CORES)
+    logs = ray.data.read_parquet(job.files, override_num_blocks=4 * CORES)
     verdicts = build_processor(config, preprocess=ask, postprocess=read)(
         logs.select_columns(["id", "text"])
     )

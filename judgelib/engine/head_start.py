@@ -1,5 +1,6 @@
 """Judging in this process until a job proves long and the private Ray is up to take the rest."""
 
+import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
 
 RAY_FROM_SECONDS = 10.0  # with less than this to go, Ray cannot win back what its start costs
 _TRIAL_SECONDS = 1.0  # before which the pace says little
+_WORKER_CORES = 2  # what one worker can fill, with its event loop and its HTTP thread
+_BUSY = 0.75  # of a core
+
+
+def is_worth_ray(*, done: int, left: int, seconds: float, cpu_seconds: float, cores: int) -> bool:
+    """Whether a job has long to go at its pace so far, and the machine has room for Ray."""
+    is_long = seconds >= _TRIAL_SECONDS and left * seconds > done * RAY_FROM_SECONDS
+    return is_long and (cores > _WORKER_CORES or cpu_seconds < _BUSY * seconds)
 
 
 class HeadStart:
@@ -42,16 +51,21 @@ class HeadStart:
             with self._lock:
                 return self._limiting.lease(job_id, DRIVER, tokens, seen)
 
-        feed, started = _Cuttable(shard.feed), time.monotonic()
+        feed, started, cpu_at_start = _Cuttable(shard.feed), time.monotonic(), time.process_time()
         reports = work(job, feed, shard.allowance, lease)
-        done, left, is_long = 0, len(shard.feed), False
+        left, wants_ray = len(shard.feed), False
         for progress in reports:
             yield progress
-            finished = len(progress.stored) + len(progress.failed)
-            done, left, seconds = done + finished, left - finished, time.monotonic() - started
-            is_long |= seconds >= _TRIAL_SECONDS and left * seconds > done * RAY_FROM_SECONDS
+            left -= len(progress.stored) + len(progress.failed)
+            wants_ray |= is_worth_ray(
+                done=len(shard.feed) - left,
+                left=left,
+                seconds=time.monotonic() - started,
+                cpu_seconds=time.process_time() - cpu_at_start,
+                cores=os.cpu_count() or 1,
+            )
             goes_on = not (progress.is_last or self._is_stopping)
-            if is_long and goes_on and feed.has_unread() and (ray := self._find_ray()):
+            if wants_ray and goes_on and feed.has_unread() and (ray := self._find_ray()):
                 break
         else:
             return

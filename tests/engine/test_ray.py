@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from judgelib.engine.embedded import SKIPPED_SERVICES
+from judgelib.engine.head_start import is_worth_ray
 
 RATE = 200  # calls a second
 
@@ -85,6 +86,23 @@ def test_ray_stays_on_loopback_and_survives_a_killed_worker_and_limiter(calibrat
     assert_whole(calibrated)
     assert server.calls <= 1500 + 2 * RATE
     assert max(server.requests_by_second.values()) <= 1.25 * RATE
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, True),
+        ({"done": 0}, True),
+        ({"seconds": 0.5, "done": 0}, False),
+        ({"left": 4000}, False),
+        ({"cpu_seconds": 2}, False),
+        ({"cpu_seconds": 2, "cores": 8}, True),
+    ],
+    ids=["long", "no reply yet", "too early", "nearly over", "cores full", "cores to spare"],
+)
+def test_ray_is_started_for_a_long_job_that_leaves_it_room(change, expected):
+    pace = {"done": 1000, "left": 50_000, "seconds": 2, "cpu_seconds": 0.2, "cores": 2}
+    assert is_worth_ray(**pace | change) == expected
 
 
 @pytest.fixture
