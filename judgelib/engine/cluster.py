@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice
@@ -19,7 +19,7 @@ from judgelib.engine.limiter import Feedback, Grant, Limiter, Terms
 from judgelib.engine.signals import keep_sigterm_handler
 from judgelib.engine.tuning import tune_process
 from judgelib.engine.work import Job, Progress, Shard
-from judgelib.engine.worker import work
+from judgelib.engine.worker_thread import WorkerThread
 from judgelib.errors import InputError, JudgelibError, Stopped, cause_of
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,8 @@ def judge_shard(
     job_id: str, number: int, job: Job, shard: Shard, limiter: Any
 ) -> Iterator[Progress]:
     tune_process()
-    yield from work(job, *shard, partial(limiter.lease.remote, job_id, number))
+    with WorkerThread(job, *shard, partial(limiter.lease.remote, job_id, number)) as work:
+        yield from work.reports()
 
 
 @ray.remote
@@ -47,8 +48,7 @@ def joined_ray(address: str) -> Iterator[None]:
         with keep_sigterm_handler():
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RayError) as error:
-        cause = cause_of(error)
-        raise InputError(f"Cannot join the Ray cluster at {address}: {cause}") from None
+        raise InputError(f"Cannot join the Ray cluster at {address}: {cause_of(error)}.") from None
     try:
         with ray_kept_off_stdout():
             yield
@@ -96,8 +96,9 @@ class OnRay:
             .remote()
         )
 
-    def wait_for_limiter(self) -> None:
-        ray.get(self._limiter.__ray_ready__.remote())
+    def has_limiter(self) -> bool:
+        """Whether its process is up, so that a lease would not wait."""
+        return bool(ray.wait([self._limiter.__ray_ready__.remote()], timeout=0.5)[0])
 
     def adopt(self, limiter: Limiter) -> None:
         self._limiter.adopt.remote(limiter)
@@ -130,7 +131,7 @@ class OnRay:
     def attend(self, job_id: str, terms: Terms, stop: bool) -> None:
         self._limiter.attend.remote(job_id, terms, stop)
 
-    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Iterator[Progress]:
+    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Generator[Progress]:
         """Deal a shard among up to so many tasks, and give their reports as they come."""
         shards = shard.deal(min(workers, self._workers or self.cpus()))
         unspent = [part.allowance.part(1) for part in shards]
@@ -144,6 +145,8 @@ class OnRay:
             if not streams:
                 return
             ready: list[Any] = ray.wait(list(streams), timeout=1)[0]
+            if not ready:
+                yield Progress()  # the caller may have other work to attend to
             for stream in ready:
                 try:
                     progress: Any = ray.get(next(stream))

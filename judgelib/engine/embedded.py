@@ -11,6 +11,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Self
 from unittest.mock import patch
 
+from judgelib.errors import cause_of
+
+log = logging.getLogger(__name__)
+
 MAX_CPUS = 8  # each worker sends over 10,000 calls a second
 # The first asks cloud metadata addresses who the provider is, whatever the settings say.
 # The other two serve an autoscaler and a log stream that we do not use.
@@ -67,6 +71,7 @@ class EmbeddedRay:
         except Exception as error:
             if self._started.done():
                 raise
+            log.warning("Ray did not start: %s.", cause_of(error))
             self._started.set_exception(error)
 
 

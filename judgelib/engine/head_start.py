@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,8 +11,7 @@ import numpy as np
 from judgelib.engine.limiter import Feedback, Grant, Terms
 from judgelib.engine.local import DRIVER, InProcess
 from judgelib.engine.work import Feed, Job, Progress, Shard, Task, Tickets
-from judgelib.engine.worker import work
-from judgelib.store.threads import interleave
+from judgelib.engine.worker_thread import WorkerThread
 
 if TYPE_CHECKING:
     from judgelib.engine.cluster import OnRay
@@ -46,19 +45,41 @@ class HeadStart:
         with self._lock:
             self._limiting.attend(job_id, terms, stop)
 
-    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Iterator[Progress]:
+    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Generator[Progress]:
         def lease(tokens: Sequence[float], seen: Feedback) -> Awaitable[Grant]:
             with self._lock:
                 return self._limiting.lease(job_id, DRIVER, tokens, seen)
 
-        feed, started, cpu_at_start = _Cuttable(shard.feed), time.monotonic(), time.process_time()
-        reports = work(job, feed, shard.allowance, lease)
-        left, wants_ray = len(shard.feed), False
-        for progress in reports:
+        feed = _Cuttable(shard.feed)
+        with WorkerThread(job, feed, shard.allowance, lease) as own:
+            ray, left = yield from self._until_ray_is_up(own, feed, len(shard.feed))
+            if ray is None:
+                return
+            with self._lock:
+                ray.adopt(self._here.snapshot())
+                self._limiting = ray
+            unread = feed.cut()
+            rest = Shard(shard.feed.take(unread), shard.allowance.split(len(unread) / left))
+            try:
+                for progress in ray.run(job_id, job, rest, workers):
+                    yield progress
+                    yield from own.reports(wait=False)
+                yield from own.reports()
+            finally:  # a call to a Ray that has been shut down would start another
+                with self._lock:
+                    self._limiting = self._here
+
+    def _until_ray_is_up(
+        self, own: WorkerThread, feed: "_Cuttable", tasks: int
+    ) -> Generator[Progress, None, tuple["OnRay | None", int]]:
+        """Pass on reports. Returns Ray, unless the work ended first, and the tasks left."""
+        started, cpu_at_start = time.monotonic(), time.process_time()
+        left, wants_ray = tasks, False
+        for progress in own.reports():
             yield progress
             left -= len(progress.stored) + len(progress.failed)
             wants_ray |= is_worth_ray(
-                done=len(shard.feed) - left,
+                done=tasks - left,
                 left=left,
                 seconds=time.monotonic() - started,
                 cpu_seconds=time.process_time() - cpu_at_start,
@@ -66,16 +87,8 @@ class HeadStart:
             )
             goes_on = not (progress.is_last or self._is_stopping)
             if wants_ray and goes_on and feed.has_unread() and (ray := self._find_ray()):
-                break
-        else:
-            return
-        with self._lock:
-            ray.adopt(self._here.snapshot())
-            self._limiting = ray
-        unread = feed.cut()
-        rest = Shard(shard.feed.take(unread), shard.allowance.split(len(unread) / left))
-        for report in interleave(reports, ray.run(job_id, job, rest, workers)):
-            yield Progress(error=report) if isinstance(report, Exception) else report
+                return ray, left
+        return None, left
 
 
 class _Cuttable:

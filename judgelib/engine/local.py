@@ -5,13 +5,13 @@ import copy
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
 from judgelib.engine.limiter import Feedback, Grant, Limiter, Terms
 from judgelib.engine.work import Job, Progress, Shard
-from judgelib.engine.worker import work
+from judgelib.engine.worker_thread import WorkerThread
 from judgelib.store.threads import map_ahead
 
 A = TypeVar("A")
@@ -47,5 +47,6 @@ class InProcess:
         with _lock:
             return copy.deepcopy(self._limiter)
 
-    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Iterator[Progress]:
-        return work(job, *shard, partial(self.lease, job_id, DRIVER))
+    def run(self, job_id: str, job: Job, shard: Shard, workers: int) -> Generator[Progress]:
+        with WorkerThread(job, *shard, partial(self.lease, job_id, DRIVER)) as work:
+            yield from work.reports()

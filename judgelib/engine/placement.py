@@ -46,7 +46,7 @@ class Backends(ExitStack):
         return self._wait_for_ray()
 
     def for_calling(self, calls: int) -> "InProcess | HeadStart | OnRay":
-        backend = self.for_reading(0)
+        backend = self.for_reading(0)  # Ray, if it was asked for or is up already
         if isinstance(backend, InProcess) and self._engine == "auto" and calls >= RAY_FROM_CALLS:
             return HeadStart(backend, self._ray_if_up)
         return backend
@@ -64,8 +64,7 @@ class Backends(ExitStack):
         if not self._private_ray().is_ready():
             return None
         ray = self._wait_for_ray()
-        ray.wait_for_limiter()
-        return ray
+        return ray if ray.has_limiter() else None
 
     def _wait_for_ray(self) -> "OnRay":
         if self.ray is None:

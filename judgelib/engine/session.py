@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -129,9 +130,13 @@ class Session:
         def attend() -> None:
             backend.attend(job_id, self._terms, bool(errors))
 
-        with stopping_on_signals(errors), repeating(attend, POLL_SECONDS):
+        with (
+            stopping_on_signals(errors),
+            repeating(attend, POLL_SECONDS),
+            closing(backend.run(job_id, job, shard, workers)) as reports,
+        ):
             attend()
-            for progress in backend.run(job_id, job, shard, workers):
+            for progress in reports:
                 self.charge(progress.spend)
                 if progress.forfeit:
                     self.allowance.deduct(progress.forfeit.calls, progress.forfeit.usd)

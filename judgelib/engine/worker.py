@@ -1,18 +1,15 @@
-"""The one work function: judge a feed's tasks on an event loop, with many calls in flight.
+"""The one worker: it judges a feed's tasks on an event loop, with many calls in flight.
 
 It runs alike as a Ray task and in the driver's own process.
 """
 
 import asyncio
 import math
-import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice
-
-import uvloop
 
 from judgelib.engine.budget import Allowance
 from judgelib.engine.calls import Call, Clerk
@@ -22,7 +19,7 @@ from judgelib.engine.slots import TIMER_SECONDS, Slots
 from judgelib.engine.transport import Answer, Transport
 from judgelib.engine.window import Window
 from judgelib.engine.work import Job, Progress, Task
-from judgelib.errors import JudgelibError
+from judgelib.errors import JudgelibError, Stopped
 from judgelib.judge.failures import Failure, Remedy
 from judgelib.judge.reply import TRANSIENT, Outcome, Verdict
 from judgelib.judge.request import BYTES_PER_TOKEN
@@ -31,32 +28,12 @@ Lease = Callable[[Sequence[float], Feedback], Awaitable[Grant]]
 
 FLUSH_SECONDS = 0.5
 GRACE_SECONDS = 20.0  # for calls in flight when the job stops; under Kubernetes' default of 30
+_LIMITER_SECONDS = 60.0  # enough for its actor to restart
 _LEASE_CALLS, _READY_TOKENS, _MAX_BACKING_OFF = 1024, 4_000_000, 1000
 _FAILURES_TO_CLOSE, _REFUSALS_TO_STEP_ASIDE = 20, 3
 
 
-def work(
-    job: Job, feed: Iterable[list[Task]], allowance: Allowance, lease: Lease
-) -> Iterator[Progress]:
-    """Judge and store a feed, reporting as it goes. The last report holds any error."""
-    reports: queue.SimpleQueue[Progress | BaseException | None] = queue.SimpleQueue()
-
-    def run() -> None:
-        try:
-            uvloop.run(_Worker(job, feed, allowance, lease, reports.put).run())
-        except BaseException as bug:
-            reports.put(bug)
-        reports.put(None)
-
-    # A thread of its own keeps calls going while the consumer is busy, or has its own event loop.
-    threading.Thread(target=run, daemon=True).start()
-    while (report := reports.get()) is not None:
-        if isinstance(report, BaseException):
-            raise report
-        yield report
-
-
-class _Worker:
+class Worker:
     def __init__(
         self,
         job: Job,
@@ -86,9 +63,9 @@ class _Worker:
         self._is_short = False  # of the budget for the next call
         self._usage_ratio, self._longest_output = 1.0, 512
 
-    async def run(self) -> None:
+    async def run(self, abandoned: threading.Event) -> None:
         reader = asyncio.create_task(self._guard(self._read()))
-        flusher = asyncio.create_task(self._guard(self._flush_often()))
+        flusher = asyncio.create_task(self._guard(self._flush_often(abandoned)))
         await self._guard(self._dispatch())
         reader.cancel()
         if self._lanes:
@@ -98,7 +75,7 @@ class _Worker:
         await self._guard(self._flush())
         await self._transport.close()
         if not self._halted:  # the other workers need not wait to find its share unused
-            await self._guard(self._lease([], Feedback(is_finishing=True)))
+            await self._guard(self._ask([], Feedback(is_finishing=True)))
         if not isinstance(self._error, JudgelibError | None):
             raise self._error
         self._report(Progress(is_last=True, out_of_budget=self._out_of_budget, error=self._error))
@@ -132,12 +109,16 @@ class _Worker:
             ready > 0 and ready * self._ready[-1].prompt_tokens > _READY_TOKENS
         )
 
-    async def _flush_often(self) -> None:
+    async def _flush_often(self, abandoned: threading.Event) -> None:
         while not self._done.is_set():
             try:
                 await asyncio.wait_for(self._done.wait(), FLUSH_SECONDS)
             except TimeoutError:
                 self._changed.set()  # also makes an idle dispatcher ask whether to stop
+                if abandoned.is_set():
+                    self._halt()
+                    for lane in self._lanes:
+                        lane.cancel()
                 await self._flush()
 
     async def _flush(self) -> None:
@@ -156,7 +137,7 @@ class _Worker:
             seen, self._seen = self._seen, Feedback()
             seen.rpm, seen.tpm = self._transport.rpm, self._transport.tpm
             seen.in_flight, seen.is_finishing = self._in_flight, self._is_fed and not self._ready
-            grant = await self._lease(tokens, seen)
+            grant = await self._ask(tokens, seen)
             asked_at = time.monotonic()
             if grant.stop:
                 return
@@ -169,8 +150,15 @@ class _Worker:
             else:
                 await asyncio.sleep(grant.delay if self._ceiling else POLL_SECONDS / 5)
 
+    async def _ask(self, tokens: Sequence[float], seen: Feedback) -> Grant:
+        try:
+            async with asyncio.timeout(_LIMITER_SECONDS):
+                return await self._lease(tokens, seen)
+        except TimeoutError:
+            raise Stopped("Ray's limiter does not answer. Run again to resume.") from None
+
     def _can_send(self) -> bool:
-        has_room = self._window.size > self._in_flight < self._ceiling
+        has_room = self._in_flight < self._window.size and self._in_flight < self._ceiling
         return has_room and bool(self._ready) and self._backing_off < _MAX_BACKING_OFF
 
     async def _change(self) -> None:

@@ -1,6 +1,5 @@
 """Work in the background. Parquet decoding and object-store requests both release the GIL."""
 
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,26 +24,6 @@ def map_ahead(function: Callable[[A], B], items: Iterable[A], ahead: int) -> Ite
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
-
-
-def interleave(*streams: Iterable[A]) -> Iterator[A | Exception]:
-    """Each stream's items as they come, and any error that ends one. All are read to their end."""
-    items: queue.SimpleQueue[tuple[A | Exception] | None] = queue.SimpleQueue()
-
-    def drain(stream: Iterable[A]) -> None:
-        try:
-            for item in stream:
-                items.put((item,))
-        except Exception as error:
-            items.put((error,))
-        finally:
-            items.put(None)
-
-    for stream in streams:
-        threading.Thread(target=drain, args=[stream], daemon=True).start()
-    for _ in streams:
-        while boxed := items.get():
-            yield boxed[0]
 
 
 @contextmanager

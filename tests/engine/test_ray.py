@@ -142,6 +142,19 @@ def test_the_budget_holds_across_the_move_to_ray(calibrated, server, long_run):
     assert (driver.returncode, server.calls) == (3, 7000), errors
 
 
+def test_a_job_finishes_here_if_ray_cannot_start(calibrated, server, monkeypatch, caplog):
+    def refuse():
+        server.rpm = 10**9
+        raise OSError("no room for the object store")
+
+    monkeypatch.setattr("judgelib.engine.embedded._local_ray", refuse)
+    calibrated.write_logs(9000)
+    server.rpm = RATE * 60
+    assert calibrated.run()["engine"] == "local"
+    assert "Ray did not start: no room" in caplog.text
+    assert calibrated.overall()["n_judged"] == server.counts["accepted"] == 9000
+
+
 def test_a_signal_while_ray_starts_loses_no_reply(calibrated, server, start):
     calibrated.write_logs(9000)
     server.latency = 0.3
@@ -191,6 +204,22 @@ def test_a_signal_stores_the_calls_in_flight_and_exits_3(calibrated, server, sta
     calibrated.run()
     assert_whole(calibrated)
     assert server.calls == 1500
+
+
+def test_a_second_signal_drops_only_the_calls_in_flight(calibrated, server, start):
+    driver = start()
+    wait_for(lambda: server.calls > 200)
+    server.latency = 60
+    answered = server.calls
+    wait_for(lambda: server.calls > answered + 5)
+    for _ in range(2):
+        driver.send_signal(signal.SIGINT)
+        time.sleep(0.05)
+    assert driver.wait(timeout=15) == 3
+    server.latency, before = 0, server.calls
+    calibrated.set(endpoint__rpm=None)
+    calibrated.run()
+    assert server.calls - before <= 1500 - answered + 1
 
 
 def test_two_runs_at_once_buy_the_day_once_and_a_reader_never_sees_half(calibrated, server, start):
