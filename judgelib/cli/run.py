@@ -41,7 +41,7 @@ _JOB_OPTIONS = [
         "--engine",
         type=click.Choice(["auto", "ray", "local"]),
         default="auto",
-        help="Where workers run. By default, small jobs stay in this process.",
+        help="Where workers run. By default, short jobs stay in this process.",
     ),
     click.option("--ray-address", help="Join this Ray cluster. [default: RAY_ADDRESS]"),
     click.option(

@@ -33,6 +33,7 @@ VERDICT_FIELDS = [
     ("output_tokens", pa.int64()),
 ]
 SCHEMA = pa.schema([("key", pa.binary(16)), ("reply", pa.binary()), *VERDICT_FIELDS])
+_JOINED_BYTES, _JOINED_ROWS = 8 << 20, 100_000
 _FULL = ".full.parquet"
 
 
@@ -64,12 +65,13 @@ class Cache:
         Small segments are joined, because every later step has a cost for each table.
         """
         held: list[pa.Table] = []
-        size = 0
+        size = rows = 0
         for table in self._read_segments(partition, columns):
             held.append(table)
-            if (size := size + table.nbytes) >= SEGMENT_BYTES // 4:
+            size, rows = size + table.nbytes, rows + table.num_rows
+            if size >= _JOINED_BYTES or rows >= _JOINED_ROWS:
                 yield pa.concat_tables(held)
-                held, size = [], 0
+                held, size, rows = [], 0, 0
         if held:
             yield pa.concat_tables(held)
 

@@ -106,7 +106,9 @@ class Scan:
 
     def _drop_duplicate_ids(self, index: pl.DataFrame) -> tuple[pl.DataFrame, dict[date, int]]:
         """Keep the latest row of each id in a day. Content settles a tie, so file order cannot."""
-        suspects = index.filter(pl.col("id").hash().is_duplicated() & pl.col("id").is_not_null())
+        hashes = np.sort(index["id"].drop_nulls().hash())  # a hash table takes ten times the memory
+        repeated = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]]).implode()
+        suspects = index.filter(pl.col("id").hash().is_in(repeated) & pl.col("id").is_not_null())
         repeats = suspects.filter(pl.struct("day", "id").is_duplicated())
         if repeats.is_empty():
             return index, {}

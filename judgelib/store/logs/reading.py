@@ -15,7 +15,7 @@ from judgelib.store.logs.listing import LogFile
 from judgelib.store.threads import map_ahead
 
 Positions = NDArray[np.int64]
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 4 << 20
 BATCH_ROWS = 8192  # a footer understates the size of text that is dictionary-encoded
 
