@@ -33,7 +33,7 @@ VERDICT_FIELDS = [
     ("output_tokens", pa.int64()),
 ]
 SCHEMA = pa.schema([("key", pa.binary(16)), ("reply", pa.binary()), *VERDICT_FIELDS])
-_JOINED_BYTES, _JOINED_ROWS = 8 << 20, 100_000
+_JOINED_BYTES, _JOINED_ROWS = 3 << 20, 100_000
 _FULL = ".full.parquet"
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from judgelib.config.model import OVERALL
 from judgelib.engine.keying import read_keys
@@ -81,6 +82,7 @@ class Scan:
             wanted[ledger.rows["position"].to_numpy()] = True
         positions = np.flatnonzero(wanted)
         keys = self._keys(positions)
+        pa.default_memory_pool().release_unused()  # polars cannot reuse what the readers freed
         for ledger in ledgers:
             own = keys[ledger.panel][np.searchsorted(positions, ledger.rows["position"])]
             size = pl.when(pl.col("id").is_null()).then(0).otherwise("size").alias("size")

@@ -108,6 +108,8 @@ class Order:
         for texts in self._texts.values():
             texts.look_in(partitions, retry_unjudged=self._retry_unjudged)
         missing = (texts.rows.filter(texts.held_in == _UNKNOWN) for texts in self._texts.values())
-        self.calls = pl.concat(missing).sort("position", "target").rechunk()  # a row is a ticket
+        calls = pl.concat(missing)  # a row is a ticket
+        # Sorting the frame itself would take several times its memory.
+        self.calls = calls[np.argsort(calls["position"].to_numpy(), kind="stable")].rechunk()
         self._left = np.bincount(self.calls["target"].to_numpy(), minlength=len(self.targets))
         self._failed: dict[int, str] = {}

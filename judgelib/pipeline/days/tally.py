@@ -31,6 +31,7 @@ def tally_ledger(session: Session, ledger: Ledger, order: Order) -> Tally:
     version, own = panel.judge.version, day_partition(ledger.day)
     cache = Cache(store, version)
     cache.compact(own)
+    pa.default_memory_pool().release_unused()  # what the calls left
     path = verdicts_path(panel.name, version, ledger.day, name)
     with table_writer(store, path, VERDICT_SCHEMA) as writer:
         sheet = _VerdictSheet(ledger, writer)
