@@ -245,6 +245,8 @@ class Statistics(Section):
     """The interval of the overall row. Segments always pool partially."""
     seed: Annotated[int, Field(ge=0)] = 0
     """The seed of the draws."""
+    label_days: Annotated[int, Field(ge=0, le=3660)] = 90
+    """How far from a day its labels may lie, by the dates of their rows."""
     target_width: Annotated[float, Field(gt=0, le=1)] = 0.1
     """The interval width that `plan` and `calibrate` give advice for."""
 

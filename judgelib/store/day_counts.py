@@ -3,7 +3,7 @@
 Counts need no calibration, so new labels republish a day without reading its logs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -72,6 +72,15 @@ class Counts(NamedTuple):
     unjudged: float
 
 
+class CommonText(NamedTuple):
+    """A text that many of a day's rows share, so that one verdict decides them all."""
+
+    key: str  # in hex, as `content_key` gives it
+    id: str  # of one such row
+    label: str  # the judge's
+    shares: list[tuple[str, str, float]]  # of the judged traffic, by dimension and segment
+
+
 @dataclass(frozen=True)
 class DayCounts:
     """What one judge version made of one day, and which logs that was."""
@@ -97,6 +106,7 @@ class DayCounts:
     without_time_share: float = 0.0  # of the rows that were read for this day
     left_out: list[str] = field(default_factory=list)  # the first few rows that could not be read
     by_label: list[LabelCounts] = field(default_factory=list)  # a publication leaves them out
+    common_texts: list[CommonText] = field(default_factory=list)  # the commonest first
 
     @property
     def verdicts_path(self) -> str:
@@ -129,6 +139,12 @@ def save_day_counts(store: Bucket, counted: DayCounts) -> None:
 def latest_day_counts(store: Bucket, criterion: str, version: str, day: date) -> DayCounts | None:
     records = store.files(_folder(criterion, version, day), ".json")
     return read_if_sound(store, records[-1].path, DayCounts) if records else None
+
+
+def every_day_counts(store: Bucket, criterion: str, version: str, day: date) -> Iterator[DayCounts]:
+    """Each time that the day was counted, newest first."""
+    records = reversed(store.files(_folder(criterion, version, day), ".json"))
+    return filter(None, (read_if_sound(store, record.path, DayCounts) for record in records))
 
 
 def has_verdicts(store: Bucket, counted: DayCounts) -> bool:
