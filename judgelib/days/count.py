@@ -11,6 +11,7 @@ import polars as pl
 
 from judgelib.days import verdicts
 from judgelib.days.batch import KEY_PARTITION_ROWS, SampledRows
+from judgelib.days.common_texts import find_common_texts
 from judgelib.days.look_up import PendingCalls
 from judgelib.days.passing import apply_passing
 from judgelib.days.verdicts import REPLY_COLUMNS, Breakdowns
@@ -22,6 +23,7 @@ from judgelib.gathering import gather
 from judgelib.logs.index import segment_columns
 from judgelib.store.day_counts import (
     COUNTER_VERSION,
+    CommonText,
     DayCounts,
     LabelCounts,
 )
@@ -70,9 +72,11 @@ def count_days(
     for target, *rest in (row for summary in summaries for row in summary.outcomes.iter_rows()):
         outcomes[target].append(tuple(rest))
     by_label = _merge_units(units, samples, labels)
+    candidates = [(part.rows, s.candidates) for part, s in zip(parts, summaries, strict=True)]
+    common = find_common_texts(executor, breakdowns.dimensions, candidates, by_label)
     counted = {
-        target: _day_counts(session, sample, outcomes[target], by_label[target], listed_at)
-        for target, sample in samples.items()
+        n: _day_counts(session, sample, outcomes[n], by_label[n], common[n], listed_at)
+        for n, sample in samples.items()
     }
     files = [{target: counted[target] for target in group} for group in writers]
     apply(executor, partial(verdicts.write, session.store), list(zip(files, rows, strict=True)))
@@ -113,6 +117,7 @@ def _day_counts(
     sample: SampledRows,
     groups: list[tuple[Any, ...]],
     by_label: list[LabelCounts],
+    common_texts: list[CommonText],
     listed_at: datetime,
 ) -> DayCounts:
     criterion, outcomes = sample.criterion, Counter[str]()
@@ -145,4 +150,5 @@ def _day_counts(
         without_time_share=sample.undated.share,
         left_out=[*sample.unreadable_examples, *sample.undated.examples],
         by_label=by_label,
+        common_texts=common_texts,
     )

@@ -10,11 +10,11 @@ from judgelib.stats.design import effective_counts
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import (
     VERDICT_SCHEMA,
-    WHOLE_DAY,
     Counts,
     DayCounts,
     LabelCounts,
     save_day_counts,
+    whole_day_first,
     write_verdicts,
 )
 from judgelib.store.formats import unique_name
@@ -39,7 +39,7 @@ def apply_passing(
         totals[:] = (total + rows * count for total, rows in zip(totals, result, strict=True))
     frame = pl.DataFrame([(*unit, count) for unit, count in units.items()], _UNITS, orient="row")
     effective = {(d, s): rest for d, s, *rest in effective_counts(frame, list(_KEY)).iter_rows()}
-    keys = sorted(population, key=lambda key: (key != WHOLE_DAY, key))
+    keys = sorted(population, key=whole_day_first)
     return [Counts(*k, population[k], *plain[k], *effective.get(k, (0.0,) * 3)) for k in keys]
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from judgelib.days.common_texts import find_candidates
 from judgelib.days.look_up import Part
 from judgelib.days.replies import key_within, replies_to
 from judgelib.engine.executors.exchange import Partition, frames_of, load
@@ -23,12 +24,19 @@ class Breakdowns(NamedTuple):
     labels: Sequence[str]  # of all the criteria
     is_clustered: bool
 
+    @property
+    def dimensions(self) -> dict[str, pl.Expr]:
+        """A row's segment in each, the whole day included."""
+        columns = {name: pl.col(column) for name, column in self.segments.items()}
+        return {WHOLE_DAY[0]: pl.lit(WHOLE_DAY[1])} | columns
+
 
 class Summary(NamedTuple):
     """What the verdicts of one partition come to."""
 
     outcomes: pl.DataFrame  # rows and newest reply, by target, outcome, model and `is_waiting`
     units: pl.DataFrame | None  # None where clusters must first be brought together
+    candidates: pl.DataFrame  # the texts that may be common
 
 
 def add_verdicts(
@@ -40,20 +48,29 @@ def add_verdicts(
     own = answers(replies.select(key_within("place"), *REPLY_COLUMNS), ["key"])
     failures = part.unanswered.select(key_within("judge"), failure="outcome")
     rows = rows.join(own, left_on=key_within("place"), right_on="key", how="left").drop("key_right")
-    rows = rows.with_columns(key_within("judge")).join(failures, on="key", how="left")
+    rows = rows.join(failures, left_on=key_within("judge"), right_on="key", how="left")
     rest = pl.lit(outcome_of_the_rest, pl.String)
     rows = rows.with_columns(
         is_waiting=pl.col("outcome").is_null() & pl.col("unsent").is_null(),
         outcome=pl.coalesce(pl.col("unsent").cast(pl.String), "outcome", "failure", rest),
     )
     yield rows.drop(
-        "sample", "place", "judge", "key", "unsent", "failure", "bought_at", "is_waiting"
+        "sample",
+        "place",
+        "judge",
+        "key",
+        "key_right",
+        "unsent",
+        "failure",
+        "bought_at",
+        "is_waiting",
     )
     has_label = pl.col("label").is_not_null()
     outcomes = rows.group_by(
         "target", "outcome", "is_waiting", pl.when(has_label).then("model")
     ).agg(pl.len(), pl.col("bought_at").filter(has_label).max())
-    yield Summary(outcomes, None if breakdowns.is_clustered else _count_units(breakdowns, rows))
+    units = None if breakdowns.is_clustered else _count_units(breakdowns, rows)
+    yield Summary(outcomes, units, find_candidates(rows))
 
 
 def without_text(partition: Partition) -> Iterator[pl.DataFrame]:
@@ -80,10 +97,8 @@ def _count_units(breakdowns: Breakdowns, rows: pl.DataFrame) -> pl.DataFrame:
     A unit's result is its rows with each label, and last its rows with none.
     """
     is_given = [pl.col("label").eq_missing(label) for label in (*breakdowns.labels, None)]
-    segments = {WHOLE_DAY[0]: pl.lit(WHOLE_DAY[1])}
-    segments |= {name: pl.col(column) for name, column in breakdowns.segments.items()}
     frames = []
-    for name, segment in segments.items():
+    for name, segment in breakdowns.dimensions.items():
         same = ["target", "segment", "weight"]
         units = rows.lazy().with_columns(segment=segment)
         if breakdowns.is_clustered:

@@ -23,7 +23,7 @@ from judgelib.store.formats import (
 )
 
 WHOLE_DAY = "overall", "all"  # as a dimension and a segment
-COUNTER_VERSION = 2  # raise it when rows or replies are read otherwise: days are then recounted
+COUNTER_VERSION = 3  # raise it when rows or replies are read otherwise: days are then recounted
 _ROW_GROUP_ROWS = 100_000
 VERDICT_SCHEMA = pa.schema(
     [
@@ -76,7 +76,7 @@ class CommonText(NamedTuple):
     """A text that many of a day's rows share, so that one verdict decides them all."""
 
     key: str  # in hex, as `content_key` gives it
-    id: str  # of one such row
+    id: str  # the least of its rows'
     label: str  # the judge's
     shares: list[tuple[str, str, float]]  # of the judged traffic, by dimension and segment
 
@@ -111,6 +111,11 @@ class DayCounts:
     @property
     def verdicts_path(self) -> str:
         return verdicts_path(self.criterion, self.version, self.day, self.name)
+
+
+def whole_day_first(segment: tuple[str, str]) -> tuple[bool, tuple[str, str]]:
+    """The order of a day's segments, each given with its dimension."""
+    return segment != WHOLE_DAY, segment
 
 
 def write_verdicts(store: Bucket, counted: DayCounts, frames: Iterable[pl.DataFrame]) -> None:

@@ -12,8 +12,11 @@ import judgelib
 from judgelib.days import batch, fragments
 from judgelib.engine.executors import exchange, in_process
 from judgelib.errors import LogsChanged
+from judgelib.judge.prompt import content_key
 from judgelib.logs.files import LogFile
 from judgelib.runs import run_plan
+from judgelib.store.bucket import Bucket
+from judgelib.store.day_counts import latest_day_counts
 from judgelib.testing import completion
 
 DAYS = [date(2026, 12, 31), date(2027, 1, 1)]
@@ -47,11 +50,25 @@ def write_messy_logs(project, seed):
         }
         for n in range(4000)
     )
+    canned = pl.format("canned {}", pl.row_index() % 3)
+    rows = rows.with_columns(text=pl.when(pl.row_index() % 10 < 3).then(canned).otherwise("text"))
     for number, part in enumerate(rows.iter_slices(350)):
         project.write_logs(part, f"part-{number}.parquet", row_group_size=100)
     project.set(logs__segments=["product"])
     latest = pl.struct(pl.col("at").dt.date(), "id").is_last_distinct() | pl.col("id").is_null()
     return rows.sort("at", maintain_order=True).filter(latest)
+
+
+def day_counts(project, day=DAYS[1], criterion="good"):
+    [version] = (project.store / "tallies" / criterion).iterdir()
+    return latest_day_counts(Bucket(str(project.store)), criterion, version.name, day)
+
+
+def write_texts(project, sizes, total):
+    """So many rows of each of these texts, and distinct ones up to the total."""
+    texts = pl.Series([text for text, size in sizes.items() for _ in range(size)])
+    rows = project.rows(total, bad=0)
+    return project.write_logs(rows.with_columns(text=texts.append(rows["text"][len(texts) :])))
 
 
 def backfill(project, store, engine="local"):
@@ -62,7 +79,9 @@ def backfill(project, store, engine="local"):
     record = judgelib.backfill(project.config, *DAYS, options)
     days = [(d.outcomes, d.duplicate_ids, d.differing_ids) for d in record.days]
     verdicts = [project.verdicts(day).sort(pl.all()).rows() for day in DAYS]
-    return record.calls, days, verdicts, [project.figures(day=day).rows() for day in DAYS]
+    common = [day_counts(project, day).common_texts for day in DAYS]
+    assert all(common)
+    return record.calls, days, verdicts, common, [project.figures(day=day).rows() for day in DAYS]
 
 
 @pytest.mark.parametrize("cluster", [None, "chat"])
@@ -116,6 +135,74 @@ def test_each_id_gets_the_verdict_of_its_latest_copy_and_each_text_one_call(
         assert dict(project.verdicts(day).drop_nulls("passed")["id", "passed"].rows()) == expected
         sizes = kept.filter(pl.col("at").dt.date() == day)["product"].value_counts().sort("product")
         assert project.metrics(day)["segment", "n_rows"].rows()[1:] == sizes.rows()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "total", "common"),
+    [
+        ({"a": 20, "b": 19}, 100, ["a"]),
+        ({"a": 30, "b": 29, "rest": 1400}, 1500, ["rest", "a"]),
+        ({"a": 20, "garbled": 1000, "": 1000}, 2100, ["a"]),
+        ({"b": 1}, 100, []),
+    ],
+    ids=["twenty rows", "two percent", "of the judged rows", "distinct"],
+)
+def test_a_common_text_has_enough_rows_and_share(
+    calibrated, server, tiny_partitions, sizes, total, common
+):
+    write_texts(calibrated, sizes, total)
+    judge = server.judge
+    server.judge = lambda call: completion("No label.") if "garbled" in call.trace else judge(call)
+    tiny_partitions()
+    judgelib.run(calibrated.config, DAYS[1])
+    found = day_counts(calibrated).common_texts
+    assert [text.key for text in found] == [content_key(text).hex() for text in common]
+
+
+def test_common_texts_have_their_own_keys_under_each_judge_and_ties_go_by_key(project):
+    texts = [f"canned {n}" for n in range(50)]
+    keys = sorted(content_key(text).hex() for text in texts)
+    assert keys[0].startswith("0")  # which hex must not drop
+    write_texts(project, dict.fromkeys(texts, 20), 1000)
+    project.set(criteria__kind={"rubric": "Pass a kind answer.", "input": "{{ text }}"})
+    judgelib.backfill(project.config, *DAYS, judgelib.Options(uncalibrated=True))
+    for name in "good", "kind":
+        assert [text.key for text in day_counts(project, criterion=name).common_texts] == keys
+
+
+def test_a_common_texts_shares_are_by_weight_in_each_segment_that_has_it(calibrated):
+    number = pl.row_index()
+    rows = calibrated.rows(30_000, bad=0).with_columns(
+        product=pl.when(number < 300).then(pl.lit("rare")).otherwise("product")
+    )
+    is_canned = pl.col("product").is_in(["a", "rare"]) & (number % 3 == 0)
+    text = pl.when(is_canned).then(pl.lit("BAD")).otherwise(pl.format("fine {}", number % 200))
+    rows = calibrated.write_logs(rows.with_columns(text=text))
+    calibrated.set(sample="auto", logs__segments=["product"])
+    calibrated.run("--engine", "local")
+    judged = calibrated.verdicts().join(rows, on="id")
+    assert judged["weight"].n_unique() > 1
+
+    def share(rows):
+        return pytest.approx(rows.filter(text="BAD")["weight"].sum() / rows["weight"].sum())
+
+    [found] = day_counts(calibrated).common_texts
+    assert (found.id, found.label) == (judged.filter(text="BAD")["id"].min(), "fail")
+    assert found.shares == [
+        ("overall", "all", share(judged)),
+        *(("product", name, share(judged.filter(product=name))) for name in ("a", "rare")),
+    ]
+
+
+def test_common_texts_outlive_a_change_of_passing(calibrated, monkeypatch):
+    write_texts(calibrated, {"BAD": 30}, 100)
+    calibrated.run()
+    [before] = day_counts(calibrated).common_texts
+    calibrated.set(criteria__good__passing=["fail"])
+    monkeypatch.delattr("judgelib.logs.files.LogFile.read")
+    calibrated.run()
+    after = day_counts(calibrated)
+    assert (after.passing, after.common_texts) == (["fail"], [before])
 
 
 def test_a_sample_of_n_rows_is_the_n_lowest_hashes(calibrated, tiny_partitions):
