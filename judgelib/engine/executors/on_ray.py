@@ -89,29 +89,28 @@ class OnRay:
         give_up_at, self._is_judging = math.inf, True
         self._watch.restart_wait()
         try:
-            while time.monotonic() < give_up_at:
-                for (number, part), options in islice(waiting, len(slots) - len(tasks)):
-                    judge = partial(_judge, job_id, number, job, part, self._limiter)
-                    task = RayTask("judge_shard", judge, **options)
-                    tasks[task.stream] = task, unspent[number]
-                if not tasks:
-                    return
-                ready = _with_news(tasks)
-                is_waiting = not (ready or any(task.has_started for task, _ in tasks.values()))
-                if is_waiting and (self._stopping_job == job_id or self._has_become_crowded()):
-                    return  # if the job goes on, its next round runs beside the other jobs' workers
-                # Even with no news: the caller may have other work to do.
-                yield _next_report(tasks, ready[0]) if ready else Progress()
-                try:
-                    if give_up_at == math.inf:
-                        self._watch.poll("CPU" if is_waiting else None)
-                except Stopped as error:
-                    give_up_at = time.monotonic() + _LAST_CALLS_SECONDS
-                    yield Progress(error=error)
+            with _withdrawing(tasks):
+                while time.monotonic() < give_up_at:
+                    for (number, part), options in islice(waiting, len(slots) - len(tasks)):
+                        judge = partial(_judge, job_id, number, job, part, self._limiter)
+                        task = RayTask("judge_shard", judge, **options)
+                        tasks[task.stream] = task, unspent[number]
+                    if not tasks:
+                        return
+                    ready = _with_news(tasks)
+                    is_waiting = not (ready or any(t.has_started for t, _ in tasks.values()))
+                    if is_waiting and (self._stopping_job == job_id or self._has_become_crowded()):
+                        return  # if the job goes on, its next round runs beside other jobs' workers
+                    # Even with no news: the caller may have other work to do.
+                    yield _next_report(tasks, ready[0]) if ready else Progress()
+                    try:
+                        if give_up_at == math.inf:
+                            self._watch.poll("CPU" if is_waiting else None)
+                    except Stopped as error:
+                        give_up_at = time.monotonic() + _LAST_CALLS_SECONDS
+                        yield Progress(error=error)
         finally:
             self._is_judging = False
-            for task, _ in tasks.values():
-                task.withdraw()
 
     def _run_tasks(
         self, task: TaskFunction[A, B], items: Sequence[A], slots: list[Options], *, needs: str
