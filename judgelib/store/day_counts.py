@@ -12,6 +12,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
+from judgelib.config.model import OVERALL
 from judgelib.store.bucket import Bucket
 from judgelib.store.cache import VERDICT_FIELDS
 from judgelib.store.formats import (
@@ -22,7 +23,7 @@ from judgelib.store.formats import (
     write_record,
 )
 
-WHOLE_DAY = "overall", "all"  # as a dimension and a segment
+WHOLE_DAY = OVERALL, "all"  # as a dimension and a segment
 COUNTER_VERSION = 3  # raise it when rows or replies are read otherwise: days are then recounted
 _ROW_GROUP_ROWS = 100_000
 VERDICT_SCHEMA = pa.schema(
