@@ -46,7 +46,7 @@ class Places:
             found = self._replies(place).cache.files(self._targets[place].partition)
             return [(place, file) for file in found]
 
-        return list(chain(*map_ahead(files, places, 1 if self._store.is_local else 16)))
+        return list(chain(*map_ahead(files, places, self._store.reads_at_once)))
 
     def compact(self, places: Sequence[int]) -> None:
         for place in places:

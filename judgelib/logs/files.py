@@ -63,8 +63,8 @@ class LogFile:
         return Source(self.entry.path, self.entry.size, self.entry.tag)
 
     @property
-    def is_local(self) -> bool:
-        return self.bucket.is_local
+    def reads_at_once(self) -> int:
+        return self.bucket.reads_at_once
 
     @property
     def folder_values(self) -> dict[str, str | None]:

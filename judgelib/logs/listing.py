@@ -60,7 +60,7 @@ def list_logs(
     ruled_out_a_folder = False
     paths = [""]
     while paths:
-        folders = list(map_ahead(partial(read_folder, bucket), paths, 1 if bucket.is_local else 16))
+        folders = list(map_ahead(partial(read_folder, bucket), paths, bucket.reads_at_once))
         paths = []
         for folder in folders:
             if name := table_format(bucket, folder):

@@ -33,7 +33,7 @@ def read_rows(
         ends = np.searchsorted(positions, [f.first + f.rows for f in fragments])
         fragments = list(compress(fragments, ends > starts))
     by_file = (list(run) for _, run in groupby(fragments, key=lambda fragment: fragment.file))
-    ahead = 1 if all(fragment.file.is_local for fragment in fragments) else 16
+    ahead = max((fragment.file.reads_at_once for fragment in fragments), default=1)
     batches = chain.from_iterable(map_ahead(partial(_start, columns, positions), by_file, ahead))
     for _, alike in groupby(batches, key=lambda batch: batch.table.schema):
         for group in gather(alike, lambda b: b.table.get_total_buffer_size(), BATCH_BYTES // 2):

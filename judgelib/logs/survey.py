@@ -70,7 +70,7 @@ def survey(files: Sequence[LogFile], logs: Logs, days: Collection[date] = ()) ->
             found.skipped.append(Skipped(file.location, "it is damaged, or still being written"))
             return []
 
-    ahead = 1 if all(file.is_local for file in files) else 32
+    ahead = 1 if all(file.bucket.is_local for file in files) else 32
     footers = list(chain.from_iterable(map_ahead(read, files, ahead)))
     _date_row_groups(footers, logs)
     found.fragments.extend(f for f, _ in footers if not days or any(map(f.may_hold, days)))

@@ -31,7 +31,7 @@ def refuse_table_above(bucket: Bucket) -> None:
             return _format_kept_in(Bucket(place[0]), place[1])
         return None
 
-    formats = map_ahead(probe, places, 1 if bucket.is_local else 16)
+    formats = map_ahead(probe, places, bucket.reads_at_once)
     for (root, _), name in zip(places, formats, strict=True):
         if name:
             refuse_table(root, name)

@@ -69,6 +69,11 @@ class Bucket:
             self._origin = f"{scheme}://{name}"
         self._prefix = f"{prefix}/".lstrip("/")
 
+    @property
+    def reads_at_once(self) -> int:
+        """How many reads are worth overlapping. Only an object store makes each one wait."""
+        return 1 if self.is_local else 16
+
     def locate(self, path: str) -> str:
         """The full path or URL, for messages."""
         return f"{self.root.rstrip('/')}/{path}"
