@@ -21,7 +21,7 @@ from judgelib.engine.session import Session
 from judgelib.errors import InputError
 from judgelib.logs.index import check_index_columns
 from judgelib.logs.source import Fragment, LogSource, fingerprint, numbered
-from judgelib.logs.undated import LeftOut, left_out, refuse_if_most
+from judgelib.logs.undated import LeftOut, left_out, time_error
 from judgelib.store.day_counts import WHOLE_DAY, Source
 
 # Smaller than other partitions, since these rows meet their replies.
@@ -89,7 +89,9 @@ def read_days(
     groups = FragmentGroups(fragments, executor.cpus(), len(criteria))
 
     undated, rows = scan(executor, groups, config.logs, days)
-    refuse_if_most(undated, sum(fragment.rows for fragment in everything), config.logs)
+    unusable, total = sum(u.unusable for u in undated), sum(f.rows for f in everything)
+    if gate.is_most(unusable, total):  # then the column or its format is wrong, and not some rows
+        raise time_error(undated, unusable, total, config.logs)
     traffic, rows = deduplicate(
         executor,
         rows,

@@ -59,15 +59,12 @@ def left_out(undated: Iterable[Undated], fragments: Sequence[Fragment], day: dat
     return LeftOut(count, share, list(islice(examples, _EXAMPLES)))
 
 
-def refuse_if_most(undated: Sequence[Undated], total: int, logs: Logs) -> None:
-    """Then it is the column or its format that is wrong, and not some rows."""
-    unusable = sum(found.unusable for found in undated)
-    if 2 * unusable <= total:
-        return
+def time_error(undated: Sequence[Undated], unusable: int, total: int, logs: Logs) -> InputError:
+    """The error for a column of which so many values are no time. It shows one of them."""
     example = next(found for found in undated if found.unusable)
     [(_, table)] = read_rows([example.fragment], [logs.time], np.array([example.first_unusable]))
     value = (as_names(series(table, logs.time))[0] or "")[:32]
-    raise InputError(
+    return InputError(
         f"logs.time: cannot read {value!r} in {logs.time!r} as a time, in "
         f"{example.fragment.file.location}; {unusable:,} of {total:,} rows are like it. Write it "
         "year first, as in 2027-01-31T09:30:00Z, or as an epoch number."
