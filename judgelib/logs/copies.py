@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from judgelib.logs.files import is_named_parquet
-from judgelib.logs.source import Fragment
+from judgelib.logs.source import Fragment, fragment_at
 
 
 def rank_fragments(fragments: Sequence[Fragment]) -> pl.DataFrame:
@@ -35,7 +35,7 @@ def find_copies(index: pl.DataFrame, same: Sequence[str], ranks: pl.DataFrame) -
     repeated = hashes.filter(hashes == hashes.shift()).implode()
     suspects = index.filter(pl.col("id").hash().is_in(repeated) & pl.col("id").is_not_null())
     copies = suspects.filter(pl.struct(same).is_duplicated())
-    rank = ranks["rank"].gather(ranks["first"].search_sorted(copies["position"], "right") - 1)
+    rank = ranks["rank"].gather(fragment_at(copies["position"], ranks["first"]))
     # A row that cannot be dated is never judged, so it supersedes none.
     order = [pl.col("time").is_not_null()]
     if "version" in index.columns:

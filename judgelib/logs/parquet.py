@@ -3,14 +3,13 @@
 from collections.abc import Collection, Set
 from datetime import date, timedelta
 
-import numpy as np
 import polars as pl
 
 from judgelib.config import Config
 from judgelib.errors import InputError, LogsChanged
 from judgelib.logs.index import read_index
 from judgelib.logs.listing import list_logs
-from judgelib.logs.source import Fragment, LogSource, numbered
+from judgelib.logs.source import Fragment, LogSource, fragment_at, numbered
 from judgelib.logs.survey import Damaged, survey
 from judgelib.store.day_counts import Source
 
@@ -80,6 +79,6 @@ class ParquetLogs:
         folder_days = pl.Series([file.folder_day(self._logs.time) for file in files], dtype=pl.Date)
         firsts, rows_off = [fragment.first for fragment in fragments], 0
         for rows in read_index(fragments, self._logs):
-            own = np.searchsorted(firsts, rows["position"], "right") - 1
+            own = fragment_at(rows["position"], firsts)
             rows_off += int((folder_days.gather(own) - rows["day"] == offset).sum())
         return rows_off >= _MOST_STRAGGLERS * sum(fragment.rows for fragment in fragments)

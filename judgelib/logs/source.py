@@ -6,6 +6,8 @@ from datetime import date
 from itertools import accumulate
 from typing import NamedTuple, Protocol
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from judgelib.errors import InputError, suggest
@@ -81,6 +83,11 @@ def numbered(fragments: Sequence[Fragment]) -> list[Fragment]:
     ordered = sorted(fragments, key=lambda fragment: fragment.last_day, reverse=True)
     firsts = accumulate((fragment.rows for fragment in ordered), initial=0)
     return [replace(f, first=first) for f, first in zip(ordered, firsts, strict=False)]
+
+
+def fragment_at(positions: pl.Series, firsts: Sequence[int] | pl.Series) -> pl.Series:
+    """Which of the `numbered` fragments holds each position, given the `first` of each."""
+    return pl.Series("fragment", np.searchsorted(firsts, positions, "right") - 1)
 
 
 def require_column(fragments: Sequence[Fragment], name: str, use: str, *, everywhere: bool) -> None:

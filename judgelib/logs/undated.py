@@ -12,7 +12,7 @@ from judgelib.config.model import Logs
 from judgelib.errors import InputError
 from judgelib.logs.index import as_names, series
 from judgelib.logs.reading import read_rows
-from judgelib.logs.source import Fragment
+from judgelib.logs.source import Fragment, fragment_at
 
 _EXAMPLES = 5
 
@@ -37,8 +37,8 @@ class LeftOut(NamedTuple):
 
 def find_undated(index: pl.DataFrame, fragments: Sequence[Fragment]) -> list[Undated]:
     rows = index.filter(pl.col("day").is_null())
-    own = np.searchsorted([fragment.first for fragment in fragments], rows["position"], "right") - 1
-    found = rows.group_by(pl.Series("fragment", own), maintain_order=True).agg(
+    own = fragment_at(rows["position"], [fragment.first for fragment in fragments])
+    found = rows.group_by(own, maintain_order=True).agg(
         pl.len(),
         pl.col("id").head(_EXAMPLES),
         pl.sum("has_time"),
