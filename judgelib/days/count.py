@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import polars as pl
 
@@ -14,7 +13,7 @@ from judgelib.days.batch import KEY_PARTITION_ROWS, SampledRows
 from judgelib.days.common_texts import find_common_texts
 from judgelib.days.look_up import PendingCalls
 from judgelib.days.passing import apply_passing
-from judgelib.days.verdicts import REPLY_COLUMNS, Breakdowns
+from judgelib.days.verdicts import REPLY_COLUMNS, AlikeRows, Breakdowns
 from judgelib.engine.executors.exchange import Partition, apply, exchange, repartition
 from judgelib.engine.executors.executor import Executor
 from judgelib.engine.session import Session
@@ -68,9 +67,9 @@ def count_days(
     if logs.cluster:
         units = _count_clusters(executor, breakdowns, rows, len(parts) or 1)
 
-    outcomes: dict[int, list[tuple[Any, ...]]] = {target: [] for target in targets}
-    for target, *rest in (row for summary in summaries for row in summary.outcomes.iter_rows()):
-        outcomes[target].append(tuple(rest))
+    outcomes: dict[int, list[AlikeRows]] = {target: [] for target in targets}
+    for alike in chain.from_iterable(summary.outcomes for summary in summaries):
+        outcomes[alike.target].append(alike)
     by_label = _merge_units(units, samples, labels)
     candidates = [(part.rows, s.candidates) for part, s in zip(parts, summaries, strict=True)]
     common = find_common_texts(executor, breakdowns.dimensions, candidates, by_label)
@@ -115,15 +114,16 @@ def _merge_units(
 def _day_counts(
     session: Session,
     sample: SampledRows,
-    groups: list[tuple[Any, ...]],
+    groups: list[AlikeRows],
     by_label: list[LabelCounts],
     common_texts: list[CommonText],
     listed_at: datetime,
 ) -> DayCounts:
     criterion, outcomes = sample.criterion, Counter[str]()
-    for outcome, _, _, rows, _ in groups:
-        outcomes[outcome] += rows
-    if missing := outcomes[None]:  # type: ignore[index]
+    for group in groups:
+        if group.outcome is not None:
+            outcomes[group.outcome] += group.rows
+    if missing := sum(group.rows for group in groups if group.outcome is None):
         raise RepliesMissing(
             f"{missing:,} rows of {criterion.name!r} on {sample.day} have no stored reply: the "
             "cache changed during the run. Run again to resume."
@@ -139,13 +139,13 @@ def _day_counts(
         sources=sample.sources,
         counts=apply_passing(by_label, criterion.config.passing, sample.population),
         outcomes=dict(sorted(outcomes.items())),
-        models=sorted({model for _, _, model, _, _ in groups if model is not None}),
+        models=sorted({group.model for group in groups if group.model is not None}),
         duplicate_ids=sample.duplicate_ids,
         without_time=sample.undated.rows,
         counter_version=COUNTER_VERSION,
         listed_at=listed_at,
-        bought_until=max((newest for *_, newest in groups if newest), default=EVER),
-        to_retry=sum(rows for _, is_waiting, _, rows, _ in groups if is_waiting),
+        bought_until=max((group.newest for group in groups if group.newest), default=EVER),
+        to_retry=sum(group.rows for group in groups if group.is_waiting),
         differing_ids=sample.differing_ids,
         without_time_share=sample.undated.share,
         left_out=[*sample.unreadable_examples, *sample.undated.examples],

@@ -1,6 +1,7 @@
 """The last stages in tasks: giving each row its one outcome, counting by label, and writing."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
@@ -31,10 +32,21 @@ class Breakdowns(NamedTuple):
         return {WHOLE_DAY[0]: pl.lit(WHOLE_DAY[1])} | columns
 
 
+class AlikeRows(NamedTuple):
+    """Some rows of one target that ended in the same way."""
+
+    target: int
+    outcome: str | None  # None where the reply has gone from the cache
+    is_waiting: bool  # for a final answer
+    model: str | None  # that gave their labels
+    rows: int
+    newest: datetime | None  # when the last of their labels was bought
+
+
 class Summary(NamedTuple):
     """What the verdicts of one partition come to."""
 
-    outcomes: pl.DataFrame  # rows and newest reply, by target, outcome, model and `is_waiting`
+    outcomes: list[AlikeRows]
     units: pl.DataFrame | None  # None where clusters must first be brought together
     candidates: pl.DataFrame  # the texts that may be common
 
@@ -70,7 +82,7 @@ def add_verdicts(
         "target", "outcome", "is_waiting", pl.when(has_label).then("model")
     ).agg(pl.len(), pl.col("bought_at").filter(has_label).max())
     units = None if breakdowns.is_clustered else _count_units(breakdowns, rows)
-    yield Summary(outcomes, units, find_candidates(rows))
+    yield Summary(list(map(AlikeRows._make, outcomes.iter_rows())), units, find_candidates(rows))
 
 
 def without_text(partition: Partition) -> Iterator[pl.DataFrame]:
