@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from typing import Self
 
 import polars as pl
 
@@ -69,6 +70,10 @@ class DayBatch:
     groups: FragmentGroups
     texts: Texts
     partitions: list[Partition]  # the samples' rows, by the hash of their key
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls([], FragmentGroups([], cpus=1, criteria=1), Texts([], []), [[]])
 
 
 def read_days(

@@ -19,7 +19,7 @@ class FragmentGroups(list[list[Fragment]]):
 
     def __init__(self, fragments: Sequence[Fragment], cpus: int, criteria: int) -> None:
         even = sum(fragment.rows for fragment in fragments) / (_TASKS_A_CPU * cpus)
-        limit = max(LEAST_ROWS, min(even, stages.PARTITION_ROWS / 2 / max(1, criteria)))
+        limit = max(LEAST_ROWS, min(even, stages.PARTITION_ROWS / 2 / criteria))
         super().__init__(gather(fragments, lambda fragment: fragment.rows, limit))
 
     def exchange(

@@ -105,7 +105,7 @@ class RunPlan:
                     raise
                 errors.add(str(error))
                 misread = [(SampledRows(day, criterion), error) for criterion in self._due[day]]
-                due = self._read([])._replace(misread=misread)
+                due = DueBatch(self.look_up(DayBatch.empty(), []), [], misread)
             yield due
 
     def _read(self, days: list[date]) -> DueBatch:
