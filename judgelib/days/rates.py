@@ -41,18 +41,29 @@ def inclusion_rates(
     samples: Sequence[tuple[date, Calibration | None]],
 ) -> tuple[list[ForDay], list[Partition]]:
     """A rate for each sample, and the partitions to which it is to be applied."""
-    rule, sizes = config.sample, {day: population[day][WHOLE_DAY] for day, _ in samples}
+    if (rule := config.sample) == "auto":
+        return _auto_rates(executor, config, partitions, population, samples)
+    days = dict.fromkeys(day for day, _ in samples)
     by_day: dict[date, float] = {}
     if isinstance(rule, Sample) and rule.rows:
         # The first draw that is left out: the rest are then a sample at exactly that rate.
-        larger = [day for day, size in sizes.items() if size > rule.rows]
+        larger = [day for day in days if population[day][WHOLE_DAY] > rule.rows]
         by_day = nth_draws(executor, partitions, larger, rule.rows)
     elif isinstance(rule, Sample) and rule.fraction:
-        by_day = dict.fromkeys(sizes, rule.fraction)
-    if rule != "auto":
-        return [
-            ForDay(d, pl.lit(by_day[d]) if d in by_day else None) for d, _ in samples
-        ], partitions
+        by_day = dict.fromkeys(days, rule.fraction)
+    rates = [ForDay(day, pl.lit(by_day[day]) if day in by_day else None) for day, _ in samples]
+    return rates, partitions
+
+
+def _auto_rates(
+    executor: Executor,
+    config: Config,
+    partitions: list[Partition],
+    population: Mapping[date, Population],
+    samples: Sequence[tuple[date, Calibration | None]],
+) -> tuple[list[ForDay], list[Partition]]:
+    """Enough rows for the whole day and for each segment, with each cluster in one partition."""
+    sizes = {day: population[day][WHOLE_DAY] for day, _ in samples}
     worth = dict.fromkeys(sizes, 1.0)
     if config.logs.cluster and partitions:
         # At worst a cluster is worth one row. It is taken whole or not at all.
