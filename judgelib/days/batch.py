@@ -105,12 +105,13 @@ def read_days(
         sought_ids=published_ids,
         with_draws=config.sample != "all",
     )
+    sources = {day: fingerprint(fragments, day) for day in due}
+    undated_near = {day: left_out(undated, fragments, day) for day in due}
     samples = []
     for number, (day, criterion) in enumerate(pairs):
         sample = SampledRows(day, criterion, number, damage=damage[day])
         sample.population.update(traffic.population[day])
-        sample.sources = fingerprint(fragments, day)
-        sample.undated = left_out(undated, fragments, day)
+        sample.sources, sample.undated = sources[day], undated_near[day]
         sample.duplicate_ids = traffic.duplicates[day]
         if day in published_ids:
             sample.kept_share = traffic.found_ids[day] / len(published_ids[day])
