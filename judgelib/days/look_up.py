@@ -78,10 +78,11 @@ class PendingCalls:
         """The calls that are left, less any that another run has stored meanwhile."""
         if (listing := self.places.list_files(self._own)) != self._listing:
             self._listing = listing
+            others = self.places.all[len(self._own) :]  # the days' own places come first
             if listing:  # a day that is judged already needs no other place
-                self._look_in(self._own)
-            if not listing or (len(self) and len(self.places.all) > len(self._own)):
-                self._look_in(self.places.all)
+                self._look_in(self._own, listing)
+            if not listing or (len(self) and others):
+                self._look_in(self.places.all, listing + self.places.list_files(others))
         return self._feed
 
     def note(self, progress: Progress) -> None:
@@ -134,9 +135,9 @@ class PendingCalls:
             stored = set(cache_of(self._session.store, target.judge).partitions())
             yield from (target._replace(partition=p) for p in [*near, GOLD] if p in stored)
 
-    def _look_in(self, places: Sequence[int]) -> None:
+    def _look_in(self, places: Sequence[int], listed: Files) -> None:
         columns, groups = _WITH_LABELS if self._retry_before else [], self.batch.groups
-        parts = self.places.with_files(places, partial(self.parts, columns))
+        parts = self.places.with_files(places, partial(self.parts, columns), listed)
         stage = partial(_find_calls, self.table, self._retry_before, columns)
         results, calls = groups.exchange(self._session.executor, stage, parts)
         self.left, self.sizes = np.zeros((2, len(self.targets)), np.int64)

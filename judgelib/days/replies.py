@@ -52,9 +52,11 @@ class Places:
         for place in places:
             self._replies(place).cache.compact(self._targets[place].partition)
 
-    def with_files(self, places: Sequence[int], work: Callable[[list[Files]], T]) -> T:
+    def with_files(
+        self, places: Sequence[int], work: Callable[[list[Files]], T], listed: Files | None = None
+    ) -> T:
         """Work on these places' files, in a group for each task; again if a run has merged some."""
-        files = self.list_files(places)
+        files = self.list_files(places) if listed is None else listed
         while True:
             try:
                 return work(list(gather(files, _weight, _TASK_BYTES)))
