@@ -1,6 +1,6 @@
 """Drawing a blind audit sample of a published day, as a sheet to fill in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import polars as pl
 from judgelib.config import Config
 from judgelib.dates import as_day
 from judgelib.errors import InputError
-from judgelib.labels.audit import audit_labels, capacity, draw_rows, stands_for
+from judgelib.labels.draws import draw_state
 from judgelib.labels.files.label_file import sole_criterion
 from judgelib.labels.files.writing import (
     AUDIT_COLUMN,
@@ -20,14 +20,12 @@ from judgelib.labels.files.writing import (
     write_sheet,
 )
 from judgelib.labels.items import ItemView
-from judgelib.labels.records import AuditSample, Item, LabelChange
+from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange
 from judgelib.labels.store import LabelStore
 from judgelib.logs.lookup import LogLookup
 from judgelib.metrics.published import read_verdicts
-from judgelib.stats.audit import allocate
-from judgelib.stats.counts import Observed
+from judgelib.stats.allocation import Traffic, draw_rows, pass_share
 from judgelib.store.bucket import Bucket
-from judgelib.store.calibrations import latest_calibration
 from judgelib.store.formats import digest
 from judgelib.store.metrics import read_publication
 
@@ -73,20 +71,20 @@ def sample_audit(
     label_store, settings = LabelStore(Bucket(config.store)), config.criteria[name]
     unfinished = [
         sample
-        for sample in label_store.samples_for(name)
-        if sample.size == size and stands_for(sample, settings, version, day, len(judged))
-        if None in audit_labels(label_store, sample, settings)
+        for sample in label_store.draws_for(name)
+        if (sample.size, sample.last) == (size, day)
+        if draw_state(label_store, sample, settings).open
     ]
     if unfinished:
         sample = unfinished[-1]
     else:
-        drawn = len(label_store.audit_samples)
+        drawn = len(label_store.draws)
         seed = [config.statistics.seed, drawn, name, day, version, settings.passing, size]
         sample = _draw(config, name, day, version, judged, size, digest(seed))
     view = ItemView(config, name)
     rows = [
         (item.id, trace_cell(view.text(item)), "", "", "", name, f"{sample.id}/{place}")
-        for place, item in enumerate(sample.items, 1)
+        for place, item in enumerate((row.item for row in sample.rows), 1)
     ]
     if not unfinished:
         label_store.record(LabelChange(draws=[sample]))
@@ -96,21 +94,13 @@ def sample_audit(
 
 def _draw(
     config: Config, name: str, day: date, version: str, judged: pl.DataFrame, size: int, seed: str
-) -> AuditSample:
+) -> Draw:
     passing, random = config.criteria[name].passing, np.random.default_rng(int(seed, 16))
-    is_pass = pl.col("label").cast(pl.String).is_in(passing)
-    strata = judged.filter(is_pass), judged.filter(~is_pass)
-    weights = [stratum["weight"].cast(pl.Float64).to_numpy() for stratum in strata]
-    passed, failed = (float(weight.sum()) for weight in weights)
-    calibration = latest_calibration(Bucket(config.store), name, version)
-    test = replace(calibration, passing=passing).confusion if calibration else None
-    wanted = allocate(size, Observed(passed, passed + failed), test)
-    # What one verdict cannot supply goes to the other.
-    passes = min(max(wanted[0], size - capacity(weights[1])), capacity(weights[0]))
-    passing_ids = strata[0]["id"].gather(draw_rows(weights[0], passes, random))
-    failing_ids = strata[1]["id"].gather(draw_rows(weights[1], size - passes, random))
-    chosen = [(id_, True) for id_ in passing_ids] + [(id_, False) for id_ in failing_ids]
-    chosen = [chosen[place] for place in random.permutation(len(chosen))]
+    passed = judged["label"].cast(pl.String).is_in(passing).to_numpy()
+    traffic = Traffic(judged["weight"].to_numpy(), passed)
+    share = pass_share(float(np.average(passed, weights=traffic.weights)))
+    drawn = draw_rows(traffic, size, share, random)
+    chosen = list(zip(judged["id"].gather(drawn.rows), drawn.weights.tolist(), strict=True))
     publication = read_publication(Bucket(config.store), day, name)
     judged_files = publication.basis.counted.sources if publication else ()
     found = LogLookup(config, [day], judged_files).fetch([id_ for id_, _ in chosen])
@@ -119,8 +109,6 @@ def _draw(
             f"{len(gone)} of the drawn rows, such as {gone[0]!r}, are no longer in the logs of "
             f"{day}. Audit a day whose logs are whole."
         )
-    items = [Item(id_, found[id_].fields, day) for id_, _ in chosen]
-    verdicts = [verdict for _, verdict in chosen]
-    return AuditSample(
-        f"a_{seed[:10]}", name, day, version, passing, size, len(judged), items, verdicts
-    )
+    rows = [DrawnRow(Item(id_, found[id_].fields, day), weight) for id_, weight in chosen]
+    day_rows = {day: publication.basis.counted.counts[0].n_rows} if publication else {}
+    return Draw(f"a_{seed[:10]}", name, "test", day, day, version, size, rows, day_rows)

@@ -94,9 +94,7 @@ def import_labels(
         unchanged=len(votes) - len(changed),
         blank_rows=file.blank_rows,
         splits=splits,
-        audit_days=sorted(
-            {str(label_store.audit_samples[v.audit].day) for v in change.votes if v.audit}
-        ),
+        audit_days=sorted({str(label_store.draws[v.audit].last) for v in change.votes if v.audit}),
         warnings=warnings,
     )
 
@@ -104,11 +102,11 @@ def import_labels(
 def _audit_item(label_store: LabelStore, row: LabelRow, problems: Problems) -> Item | None:
     """The drawn item that a row of an audit sheet stands for, by its cell `sample/place`."""
     sample_id, _, place = row.audit.partition("/")
-    sample = label_store.audit_samples.get(sample_id)
-    if not sample or not re.fullmatch(r"[1-9][0-9]{0,8}", place) or int(place) > len(sample.items):
+    sample = label_store.draws.get(sample_id)
+    if not sample or not re.fullmatch(r"[1-9][0-9]{0,8}", place) or int(place) > len(sample.rows):
         problems.add(row.number, f"{row.audit[:40]!r} is in no audit sample of this store.")
         return None
-    item = sample.items[int(place) - 1]
+    item = sample.rows[int(place) - 1].item
     # A spreadsheet may retype an id that looks like a number, so only others can be compared.
     if row.id != item.id and not re.fullmatch(r"-?[\d.,]+([eE][+-]?\d+)?", item.id):
         problems.add(row.number, f"{row.audit} was drawn for {item.id!r}, not {row.id[:80]!r}.")

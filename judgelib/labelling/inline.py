@@ -36,8 +36,8 @@ class InlineVerdicts:
 
     def may_show(self, name: str, item: Item) -> bool:
         """Never for an item that is, or is due to be, in any criterion's test split or audit."""
-        samples = self._labels.audit_samples.values()
-        if name not in self.criteria or any(i.id == item.id for d in samples for i in d.items):
+        samples = self._labels.draws.values()
+        if name not in self.criteria or any(r.item.id == item.id for d in samples for r in d.rows):
             return False
         for other in self._views:
             assignment = self._labels.assignments(other).get(item.id)

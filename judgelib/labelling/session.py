@@ -14,9 +14,9 @@ from judgelib.judge.reply import Verdict
 from judgelib.labelling.inline import InlineVerdicts
 from judgelib.labelling.pool import TracePool
 from judgelib.labelling.trace import Part, lay_out
-from judgelib.labels.audit import audit_labels
+from judgelib.labels.draws import draw_state
 from judgelib.labels.items import ItemView
-from judgelib.labels.records import AuditSample, Item, LabelChange, Vote
+from judgelib.labels.records import Draw, Item, LabelChange, Vote
 from judgelib.labels.splits import NewItem
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
@@ -102,7 +102,7 @@ class LabellingSession:
             item = self._item(task, id_) if id_ else self._next(task)
             progress.showing = item.id if item else None
             if sample:
-                labels = audit_labels(self._labels, sample, criterion)
+                labels = draw_state(self._labels, sample, criterion).labels
             else:
                 labels = [s.label for s in self._labels.item_states(name, criterion).values()]
             passes = sum(map(labels.count, criterion.passing))
@@ -184,18 +184,18 @@ class LabellingSession:
         with self._lock:
             self._inline.forget_misses()
 
-    def _open(self, task: LabellingTask) -> tuple[_Progress, AuditSample | None]:
+    def _open(self, task: LabellingTask) -> tuple[_Progress, Draw | None]:
         self._config.criterion(task.criterion)
         self._labels.refresh()
-        sample = self._labels.audit_samples.get(task.queue)
+        sample = self._labels.draws.get(task.queue)
         is_audit = sample and sample.criterion == task.criterion
         if task.queue not in (NEW, SECOND, TIES) and not is_audit:
             raise InputError(f"{task.criterion} has no queue {task.queue[:40]!r}.")
         return self._progress[task], sample
 
     def _item(self, task: LabellingTask, id_: str) -> Item:
-        if sample := self._labels.audit_samples.get(task.queue):
-            item = next((item for item in sample.items if item.id == id_), None)
+        if sample := self._labels.draws.get(task.queue):
+            item = next((row.item for row in sample.rows if row.item.id == id_), None)
         else:
             item = self._labels.items.get(id_)
             if self._pool and id_ not in self._labels.assignments(task.criterion):
@@ -235,9 +235,9 @@ class LabellingSession:
 
     def _waiting(self, task: LabellingTask) -> Iterator[str]:
         criterion = self._config.criteria[task.criterion]
-        if sample := self._labels.audit_samples.get(task.queue):
-            labels = audit_labels(self._labels, sample, criterion)
-            return (item.id for item, label in zip(sample.items, labels, strict=True) if not label)
+        if sample := self._labels.draws.get(task.queue):
+            labels = draw_state(self._labels, sample, criterion).labels
+            return (r.item.id for r, label in zip(sample.rows, labels, strict=True) if not label)
         states = self._labels.item_states(task.criterion, criterion)
         if task.queue == NEW:
             return (id_ for id_ in self._pool or () if id_ not in states)
@@ -247,7 +247,7 @@ class LabellingSession:
         return (id_ for id_ in states if not votes.by(task.annotator, id_))
 
     def _queues(self, name: str) -> list[Queue]:
-        audits = {s.id: f"Audit of {s.day}" for s in self._labels.samples_for(name)}
+        audits = {s.id: f"Audit of {s.last}" for s in self._labels.draws_for(name)}
         counted = [
             Queue(queue, title, sum(1 for _ in self._waiting(LabellingTask("", name, queue))))
             for queue, title in ({TIES: "Ties"} | audits).items()
@@ -256,7 +256,7 @@ class LabellingSession:
 
     def _shown(self, task: LabellingTask, item: Item) -> ShownItem:
         view = self._views[task.criterion]
-        audit = task.queue if task.queue in self._labels.audit_samples else ""
+        audit = task.queue if task.queue in self._labels.draws else ""
         return ShownItem(
             id=item.id,
             parts=lay_out(view, item),

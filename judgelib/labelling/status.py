@@ -10,10 +10,10 @@ from judgelib.choices import Choices
 from judgelib.config import Config
 from judgelib.config.model import Criterion
 from judgelib.errors import InputError
-from judgelib.labels.audit import audit_labels
+from judgelib.labels.draws import draw_state
 from judgelib.labels.examples import current_pin, pin_examples
 from judgelib.labels.items import prepare
-from judgelib.labels.records import SPLITS, AuditSample
+from judgelib.labels.records import SPLITS, Draw
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key, in_order, square_table
 from judgelib.stats.agreement import cohen_kappa, krippendorff_alpha, landis_koch
@@ -109,7 +109,7 @@ def _status(label_store: LabelStore, name: str, criterion: Criterion) -> LabelSt
         pairs=[pair for pair in pairs if pair.n],
         missing={side: max(FEWEST_OF_A_CLASS - measured[side], 0) for side in ("pass", "fail")},
         examples=[item.id for item, _ in pin.examples] if pin else None,
-        audits=[_progress(label_store, s, criterion) for s in label_store.samples_for(name)],
+        audits=[_progress(label_store, s, criterion) for s in label_store.draws_for(name)],
         warnings=[],
     )
     status.warnings.extend(_warnings(status))
@@ -124,9 +124,9 @@ def _status(label_store: LabelStore, name: str, criterion: Criterion) -> LabelSt
     return status
 
 
-def _progress(label_store: LabelStore, sample: AuditSample, criterion: Criterion) -> AuditProgress:
-    labelled = sum(map(bool, audit_labels(label_store, sample, criterion)))
-    return AuditProgress(sample.id, sample.day, sample.version, len(sample.items), labelled)
+def _progress(label_store: LabelStore, sample: Draw, criterion: Criterion) -> AuditProgress:
+    labelled = sum(map(bool, draw_state(label_store, sample, criterion).labels))
+    return AuditProgress(sample.id, sample.last, sample.version, len(sample.rows), labelled)
 
 
 def _warnings(status: LabelStatus) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """What the label store keeps. Records are only ever added; `at` says which of two is the later."""
 
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 SPLITS = ("train", "dev", "test")
+PURPOSES = ("test", "dev")  # of a draw
 
 
 class Item(msgspec.Struct, frozen=True):
@@ -24,7 +25,7 @@ class Vote(msgspec.Struct, frozen=True, omit_defaults=True):
     annotator: str
     label: str | None
     note: str = ""
-    audit: str = ""  # the audit sample that asked for this label
+    audit: str = ""  # the held-out draw that asked for this label; blank for a plain vote
 
 
 class SplitAssignment(msgspec.Struct, frozen=True):
@@ -36,8 +37,54 @@ class SplitAssignment(msgspec.Struct, frozen=True):
     keys: tuple[str, ...]
 
 
+class Link(NamedTuple):
+    """Where a label is kept."""
+
+    audit: str  # as in its votes
+    id: str
+
+
+class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A row of a draw. Its item has a day, and an id that no other row of the draw has."""
+
+    item: Item
+    weight: float  # its share of the traffic over its share of the draw
+    same_as: Link | None = None  # the label of the same text, so that nobody is asked again
+
+
+class Draw(msgspec.Struct, frozen=True):
+    """Rows of a period in random order, each with a known chance. A later record replaces it."""
+
+    id: str
+    criterion: str
+    purpose: str  # test, which is held out, or dev
+    first: date
+    last: date
+    version: str  # of the judge of its newest day; blank if it is declared
+    size: int  # as asked for
+    rows: list[DrawnRow]
+    day_rows: dict[date, int]  # each day's n_rows when it was drawn
+    is_declared: bool = False  # a file that its owner calls a simple random sample
+
+    @property
+    def audit(self) -> str:
+        """What its votes are filed under. Those of a draw for dev are plain."""
+        return self.id if self.purpose == "test" else ""
+
+    def rows_on(self, row: DrawnRow) -> int:
+        """How many rows this one's day had; 0 if that is not known."""
+        return self.day_rows.get(row.item.day or date.min, 0)
+
+
+class Retirement(msgspec.Struct, frozen=True):
+    """Held-out labels of rows before this day do not count. It replaces any earlier cut-off."""
+
+    criterion: str
+    before: date
+
+
 class AuditSample(msgspec.Struct, frozen=True):
-    """Rows drawn from one day, in the shuffled order in which they are shown."""
+    """A draw of one day, as release 0.1.0 stored it."""
 
     id: str
     criterion: str
@@ -57,5 +104,7 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     votes: list[Vote] = []
     placements: list[SplitAssignment] = []
     sightings: list[str] = []  # items whose verdict was shown to a labeller
-    draws: list[AuditSample] = []
+    draws: list[Draw] = []
+    audit_samples: list[AuditSample] = []
+    retirements: list[Retirement] = []
     at: int = 0  # microseconds

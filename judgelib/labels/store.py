@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ import msgspec
 import polars as pl
 
 from judgelib.config.model import Criterion
+from judgelib.labels.audit_samples import as_draw
 from judgelib.labels.journal import Journal
-from judgelib.labels.records import SPLITS, AuditSample, Item, LabelChange, SplitAssignment, Vote
+from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
 from judgelib.labels.splits import OPEN_SPLITS, NewItem, assign
 from judgelib.labels.votes import Consensus, VoteRule, Votes
 from judgelib.logs.index import NO_SEGMENT, as_names
@@ -69,11 +71,23 @@ class LabelStore:
         self._apply(change)
 
     def labelled_items(self, name: str, criterion: Criterion, split: str) -> list[LabelledItem]:
-        """The resolved labels of a split, sorted by id."""
-        return [
+        """The resolved labels of a split, sorted by id.
+
+        Test leaves out those that are retired, and those that count in a declared random sample.
+        """
+        found = [
             LabelledItem(self.items[id_], state.label, state.agreement)
             for id_, state in sorted(self.item_states(name, criterion).items())
             if state.split == split and state.label is not None
+        ]
+        if split != "test":
+            return found
+        declared = self.declared_rows(name)
+        return [
+            labelled
+            for labelled in found
+            if (labelled.item.id, labelled.item.day) not in declared
+            and not self.is_retired(name, labelled.item)
         ]
 
     def item_states(self, name: str, criterion: Criterion) -> dict[str, ItemState]:
@@ -94,8 +108,30 @@ class LabelStore:
     def votes(self, name: str, audit: str = "") -> Votes:
         return self._votes[name, audit]
 
-    def samples_for(self, name: str) -> list[AuditSample]:
-        return [sample for sample in self.audit_samples.values() if sample.criterion == name]
+    def draws_for(self, name: str, purpose: str | None = None) -> list[Draw]:
+        """Oldest first."""
+        draws = self.draws.values()
+        return [
+            draw for draw in draws if draw.criterion == name and purpose in (None, draw.purpose)
+        ]
+
+    def declared_rows(self, name: str) -> dict[tuple[str, date | None], Draw]:
+        """The declared random sample that holds each row, by its id and day."""
+        declared = (draw for draw in self.draws_for(name) if draw.is_declared)
+        return {(row.item.id, row.item.day): draw for draw in declared for row in draw.rows}
+
+    def retired_before(self, name: str) -> date | None:
+        return self._retired_before.get(name)
+
+    def is_retired(self, name: str, item: Item) -> bool:
+        """Whether a held-out item is older than the cut-off."""
+        before = self.retired_before(name)
+        return before is not None and (item.day or self.labelled_on(name, item.id)) < before
+
+    def labelled_on(self, name: str, id_: str) -> date:
+        """The UTC date of an item's first plain vote; today, if it has none."""
+        at = self._first_voted_at.get((name, id_))
+        return datetime.fromtimestamp(time.time() if at is None else at // 10**6, UTC).date()
 
     def assignments(self, name: str) -> dict[str, SplitAssignment]:
         return self._assignments[name]
@@ -144,7 +180,9 @@ class LabelStore:
 
     def _reset(self) -> None:
         self.items: dict[str, Item] = {}
-        self.audit_samples: dict[str, AuditSample] = {}
+        self.draws: dict[str, Draw] = {}
+        self._retired_before: dict[str, date] = {}
+        self._first_voted_at: dict[tuple[str, str], int] = {}
         self.verdict_shown_at: dict[str, int] = {}  # by item, the first time
         self._votes: defaultdict[tuple[str, str], Votes] = defaultdict(Votes)
         self._assignments: defaultdict[str, dict[str, SplitAssignment]] = defaultdict(dict)
@@ -154,11 +192,15 @@ class LabelStore:
     def _apply(self, change: LabelChange) -> None:
         self._changes.append(change)
         self.items.update((item.id, item) for item in change.items)
-        self.audit_samples.update((sample.id, sample) for sample in change.draws)
+        self.draws.update((old.id, as_draw(self.store, old)) for old in change.audit_samples)
+        self.draws.update((draw.id, draw) for draw in change.draws)
+        self._retired_before.update((cut.criterion, cut.before) for cut in change.retirements)
         for id_ in change.sightings:
             self.verdict_shown_at.setdefault(id_, change.at)
         for vote in change.votes:
             self._votes[vote.criterion, vote.audit].add(vote, change.at)
+            if not vote.audit:
+                self._first_voted_at.setdefault((vote.criterion, vote.id), change.at)
         for assignment in change.placements:
             self._assign(assignment)
         for _, stale in self._states.values():

@@ -27,7 +27,7 @@ def annotator_key(name: str) -> str:
 
 
 class Votes:
-    """Each annotator's latest vote on each item, for one criterion or one audit sample."""
+    """Each annotator's latest vote on each item, for one criterion or one held-out draw."""
 
     def __init__(self) -> None:
         self._cast: dict[str, dict[str, tuple[int, Vote]]] = {}

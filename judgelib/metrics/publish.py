@@ -11,7 +11,6 @@ from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.alignment.judges import save_judge
 from judgelib.config import Config
-from judgelib.labels.audit import audit_table
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import as_observed, compute_metrics
 from judgelib.metrics.origin import save_origin
@@ -136,14 +135,6 @@ class Publisher:
 
     def _basis(self, counted: DayCounts) -> Basis:
         criterion, statistics = self._criterion, self._config.statistics
-        audit = audit_table(
-            self._labels,
-            criterion.name,
-            criterion.config,
-            version=counted.version,
-            day=counted.day,
-            judged=counted.counts[0].n_judged,
-        )
         baselines = {
             name: _pool(earlier)
             for name, days in BASELINE_DAYS.items()
@@ -157,7 +148,7 @@ class Publisher:
             counted,
             criterion.judge.model,
             self._accuracy,
-            audit,
+            None,
             baselines,
             statistics.confidence,
             statistics.method,

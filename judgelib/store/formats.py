@@ -20,7 +20,7 @@ from judgelib.store.bucket import Bucket, Entry
 
 log = logging.getLogger(__name__)
 
-FORMAT = 3
+FORMAT = 4
 _FORMAT_KEY = b"judgelib.format"
 _MISSHAPEN = (AttributeError, KeyError, TypeError, ValueError)  # a migration met a damaged record
 T = TypeVar("T")
@@ -68,12 +68,19 @@ def _replies_from_1(replies: pa.Table, path: str) -> pa.Table:
     return replies.append_column("bought_at", pa.repeat(written, replies.num_rows))
 
 
+def _journal_from_3(file: dict[str, Any], _path: str) -> dict[str, Any]:
+    for change in file["changes"]:
+        change["audit_samples"] = change.pop("draws", [])
+    return file
+
+
 # Applied in this order. A new field whose default is right for old files needs no entry.
 MIGRATIONS = [
     Migration(1, "tallies/*.json", _counts_from_1),
     Migration(1, "publications/*.json", _publication_from_1),
     Migration(1, "cache/*.parquet", _replies_from_1),
     Migration(2, "publications/*.json", rename("basis.tally", "counted")),
+    Migration(3, "labels/journal/*.json", _journal_from_3),
 ]
 
 

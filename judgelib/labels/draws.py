@@ -1,0 +1,78 @@
+"""The labels of a draw, and how much of it counts before it is finished."""
+
+from typing import NamedTuple
+
+from judgelib.config.model import Criterion
+from judgelib.labels.records import Draw, Item
+from judgelib.labels.store import LabelStore
+from judgelib.labels.votes import VoteRule
+
+LONGEST_GAP = 20  # so many asked rows in a row with no vote were not skipped, but never read
+
+
+class DrawnLabel(NamedTuple):
+    """A row of a held-out draw, as the estimator takes it."""
+
+    item: Item  # .day is always set
+    label: str | None  # None: skipped or tied, so unknown
+    weight: float  # share of the traffic over share of the draw; 0 for a text asked out of turn
+    day_rows: int  # n_rows of its day when drawn; 0 if not known
+    is_repeat: bool  # it takes its label from another row with the same text
+
+
+class DrawState(NamedTuple):
+    """How far a draw's labelling has come. Places count from 0."""
+
+    labels: list[str | None]  # of every row
+    reached: int  # how many of the first rows count
+    asked: list[int]  # the places of the rows that need a label of their own
+
+    @property
+    def open(self) -> list[int]:
+        """The asked places that are blank or tied."""
+        return [place for place in self.asked if self.labels[place] is None]
+
+    @property
+    def unknown(self) -> int:
+        return sum(place < self.reached for place in self.open)
+
+    @property
+    def waiting(self) -> int:
+        """Labels that lie beyond a long gap."""
+        return sum(place >= self.reached for place in self.asked if self.labels[place])
+
+
+def drawn_labels(
+    label_store: LabelStore, name: str, criterion: Criterion
+) -> list[list[DrawnLabel]]:
+    """For each held-out draw, oldest first: the rows that are reached and not retired, in order."""
+    found = []
+    for draw in label_store.draws_for(name, "test"):
+        labels, reached, _ = draw_state(label_store, draw, criterion)
+        found.append(
+            [
+                DrawnLabel(row.item, label, row.weight, draw.rows_on(row), bool(row.same_as))
+                for row, label in zip(draw.rows[:reached], labels, strict=False)
+                if not label_store.is_retired(name, row.item)
+            ]
+        )
+    return found
+
+
+def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> DrawState:
+    name, rule = draw.criterion, VoteRule(criterion)
+    plain = label_store.item_states(name, criterion)
+    results = [
+        rule.resolve(label_store.votes(name, audit).on(id_)) if audit else plain.get(id_)
+        for audit, id_ in (row.same_as or (draw.audit, row.item.id) for row in draw.rows)
+    ]
+    asked = [place for place, row in enumerate(draw.rows) if not row.same_as]
+    reached, gap = 0, 0
+    for place in asked:
+        if results[place]:
+            reached, gap = place + 1, 0
+        elif (gap := gap + 1) == LONGEST_GAP:
+            break
+    if draw.is_declared or not gap:
+        reached = len(draw.rows)
+    return DrawState([result.label if result else None for result in results], reached, asked)
