@@ -23,6 +23,8 @@ ADVICE = {
     "wait for a clean drift check; the day is then judged again.",
     "judge_changed": "The replies name another model than the one that was calibrated. Restore "
     "it in endpoint.model, or change endpoint.revision and run `judgelib calibrate`.",
+    "stale_labels": "Too few labels lie within statistics.label_days of it, so the nearest are "
+    "used. Draw fresh ones with `judgelib labels sample`.",
 }
 _TO_REPLACE = "Pass --replace to publish it all the same."
 
@@ -85,8 +87,11 @@ def _doubt(basis: Basis, counts: Counts) -> str | None:
 
 def mark(row: dict[str, Any], counts: Counts, basis: Basis) -> dict[str, Any]:
     """A row of figures, less what the evidence speaks against. Its interval stays."""
-    if row.get("estimate") is None or (status := _doubt(basis, counts)) is None:
+    if row.get("estimate") is None:
         return row
+    if (status := _doubt(basis, counts)) is None:
+        # Its verdicts are sound, so it still replaces other figures, and serves as a baseline.
+        return row | {"status": "stale_labels"} if basis.test and basis.test.used.is_stale else row
     is_unknown = _is_mostly_unjudged(counts)
     dropped = ["estimate", "unclipped"] if is_unknown else []
     dropped += CHANGE_COLUMNS if is_unknown or basis.has_judge_moved else []

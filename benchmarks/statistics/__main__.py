@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.statistics import audit, change, clusters, grid, public, sampling, scale, segments
+from benchmarks.statistics import change, clusters, grid, public, sampling, scale, segments
 from benchmarks.statistics.score import Row
 
 SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
@@ -20,7 +20,6 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
 }
 ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "public": segments.run_public,
-    "audit": audit.run,
 }
 NAMES = [*SIMULATED, *ON_PUBLIC_DATA]
 

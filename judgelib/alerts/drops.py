@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from judgelib.metrics.estimate import as_observed
 from judgelib.stats.counts import Observed
 from judgelib.stats.drop import drop_p_values
 from judgelib.store.metrics import Basis
@@ -17,10 +16,10 @@ def find_drops(basis: Basis, figures: pl.DataFrame, criteria: int) -> pl.DataFra
     The criteria share FALSE_DROPS equally. Within one, the overall row takes half, and all the
     segments share the other half (Bonferroni). The row's paired interval must be under zero too.
     """
-    baseline = {counts[:2]: as_observed(counts) for counts in basis.baselines.get(BASELINE, [])}
+    baseline = {counts[:2]: counts.observed for counts in basis.baselines.get(BASELINE, [])}
     today = basis.counted.counts
     before = [baseline.get(counts[:2], Observed(0, 0)) for counts in today]
-    p_values = pl.Series(drop_p_values(before, list(map(as_observed, today))))
+    p_values = pl.Series(drop_p_values(before, [c.observed for c in today]))
     is_segment = pl.int_range(pl.len()) > 0
     level = FALSE_DROPS / criteria / 2 / pl.when(is_segment).then(pl.len() - 1).otherwise(1)
     return (

@@ -37,7 +37,8 @@ def write_prometheus(record: RunRecord, path: Path) -> None:
     for name, meaning in _OF_THE_RUN.items():
         if (value := getattr(record, name)) is not None:
             gauge(f"run_{name}", meaning).set(value)
-    newest = {day.criterion: day for day in record.days if day.action != "no_logs"}
+    days = sorted(record.days, key=lambda day: day.date)
+    newest = {day.criterion: day for day in days if day.action != "no_logs"}
     for name, meaning in _OF_THE_DAY.items():
         by_criterion = gauge(name, meaning, "criterion")
         for criterion, day in newest.items():

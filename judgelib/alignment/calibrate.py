@@ -1,30 +1,33 @@
-"""Measuring a judge version on the test split."""
+"""Measuring a judge version on the held-out labels: the test split, and the draws."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from statistics import fmean
+from itertools import chain
 
 from judgelib import gate
+from judgelib.alignment.held_out import HeldOut, calibration_of, calibrator_for, held_out
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import judge_items, local_session
+from judgelib.calibration.calibrator import Calibrator
 from judgelib.config import Config
 from judgelib.engine.session import Session
 from judgelib.errors import InputError
-from judgelib.judge.prompt import Judge, content_key
+from judgelib.judge.prompt import Judge
 from judgelib.judge.providers import is_floating_alias
-from judgelib.judge.reply import PARSER_VERSION, TRANSIENT, Outcome, Verdict
+from judgelib.judge.reply import TRANSIENT, Outcome, Verdict
 from judgelib.judge.stored import Identity
+from judgelib.labels.draws import drawn_labels
 from judgelib.labels.items import prepare
-from judgelib.labels.store import LabelledItem, LabelStore, segment_of
-from judgelib.stats.agreement import accuracy_intervals
-from judgelib.stats.counts import MINIMUM
+from judgelib.labels.store import LabelStore
+from judgelib.stats.counts import MINIMUM, tail_of
+from judgelib.stats.error_rates import error_rates
+from judgelib.stats.fit import Options
 from judgelib.stats.sizing import Advice, advise
+from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import (
     Calibration,
-    Trial,
-    latest_calibration,
     read_uses,
     record_use,
     usual_models,
@@ -57,6 +60,7 @@ class CalibrationReport:
     advice: Advice | None
     warnings: list[str]
     needs_attention: bool
+    labels: LabelsUsed
 
 
 @dataclass(frozen=True)
@@ -68,26 +72,30 @@ class Calibrated:
 
 
 def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
-    """Judge the test split of every criterion, and store the result for its judge version."""
+    """Judge the held-out labels of every criterion, and store the result for its judge version."""
     store = Bucket(config.store)
     label_store = LabelStore(store)
     for name in config.criteria:
-        _test_split(config, label_store, name)  # refuse before anything is written
+        _require_labels(config, label_store, name)  # refuse before anything is written
     for name in config.criteria:
         prepare(config, label_store, name)
-    test_splits = {name: _test_split(config, label_store, name) for name in config.criteria}
+    for name in config.criteria:
+        _require_labels(config, label_store, name)
     judges = {name: current_judge(config, name) for name in config.criteria}
     session, measured, began = local_session(config), {}, datetime.now(UTC)
     moves = {name: open_move(store, judge.version) for name, judge in judges.items()}
-    for name, tests in test_splits.items():
-        identity = identity_of(store, name, judges[name].version)
+    for name, judge in judges.items():
+        tests, draws = held_out(config, label_store, name, judge)
+        items = list(chain(tests, *draws))
+        identity = identity_of(store, name, judge.version)
         if moves[name]:  # stored verdicts would measure the judge as it used to be
             identity = Identity((), (*identity.other_periods, (EVER, began)))
-        verdicts = _judge_tests(session, judges[name], tests, identity, retry_unjudged)
-        calibration = _measure(config, name, judges[name], tests, verdicts)
+        verdicts = _judge_tests(session, judge, items, identity, retry_unjudged)
+        by_key = {held.trial.key: v for held, v in zip(items, verdicts, strict=True)}
+        calibration = calibration_of(config, name, judge, tests, draws, by_key)
         unjudged = dict(Counter(verdict.outcome for verdict in verdicts if not verdict.label))
-        is_most = gate.is_most(sum(unjudged.values()), len(tests))
-        if is_most or not calibration.confusion.has_both_classes:
+        is_most = gate.is_most(sum(unjudged.values()), len(items))
+        if is_most or not calibration.is_usable:
             raise InputError(
                 f"The judge of {name!r} gave no label to most test items, or to any of one class "
                 f"({unjudged}). Check its replies, and run again with --retry-unjudged."
@@ -98,20 +106,20 @@ def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
         if move := moves[name]:
             ended = replace(move, ended_at=datetime.now(UTC), adopted_at=began)
             save_ended_move(store, calibration.version, ended)
-    reports = [_report(config, store, *found) for found in measured.values()]
+    reports = [_report(config, label_store, judges[name], *measured[name]) for name in measured]
     return Calibrated(reports, session.spend.calls)
 
 
 def _judge_tests(
     session: Session,
     judge: Judge,
-    tests: list[LabelledItem],
+    tests: list[HeldOut],
     identity: Identity,
     retry_unjudged: bool,
 ) -> list[Verdict]:
     result = judge_items(
         session.config,
-        [(judge, labelled.item) for labelled in tests],
+        [(judge, held.item) for held in tests],
         retry_unjudged=retry_unjudged,
         identities={judge.version: identity},
         session=session,
@@ -127,44 +135,15 @@ def _judge_tests(
     return verdicts
 
 
-def current_calibration(
-    config: Config, label_store: LabelStore, name: str, judge: Judge
-) -> Calibration | None:
-    """The version's stored test verdicts, against today's labels and `passing`. Calls nothing."""
-    stored = latest_calibration(label_store.store, name, judge.version)
-    if stored is None:
-        return None
-    criterion, by_key = config.criteria[name], {trial.key: trial for trial in stored.trials}
-    tests = label_store.labelled_items(name, criterion, "test")
-    tried = [(test, key) for test in tests if (key := _key(judge, test)) in by_key]
-    if stored.parser_version == PARSER_VERSION:
-        trials = [_trial(config, test, k, by_key[k].judge, by_key[k].model) for test, k in tried]
-    else:  # test and traffic must be read alike
-        identities = {judge.version: identity_of(label_store.store, name, judge.version)}
-        requests = [(judge, test.item) for test, _ in tried]
-        verdicts = judge_items(config, requests, call=False, identities=identities).verdicts
-        reread = zip(tried, verdicts, strict=True)
-        trials = [_trial(config, test, key, v.label, v.model) for (test, key), v in reread if v]
-    ids = {trial.id for trial in stored.trials}
-    tested = sum(test.item.id in ids for test in tests)
-    if gate.is_partial(tested - len(trials), tested):  # its items or replies now read otherwise
-        return None
-    calibration = replace(stored, passing=criterion.passing, trials=trials)
-    if not calibration.confusion.has_both_classes:
-        raise InputError(
-            f"With today's labels and `passing`, the calibration of {name!r} lacks passes or "
-            "fails. Import more test labels, and run `judgelib calibrate`."
-        )
-    return calibration
-
-
-def advice_for(config: Config, calibration: Calibration, rows: int | None = None) -> Advice | None:
+def advice_for(
+    config: Config, calibrator: Calibrator, name: str, rows: int | None = None
+) -> Advice | None:
     """What limits the interval, at the latest published rate. None for a judge near chance."""
-    latest = latest_overall(Bucket(config.store), calibration.criterion)
+    latest = latest_overall(Bucket(config.store), name)
     rate = USUAL_RATE if latest.get("estimate") is None else latest["estimate"]
     try:
         return advise(
-            calibration.confusion,
+            calibrator.evidence(latest.get("date") or calibrator.last_day).by_class,
             rate=rate,
             rows=rows or latest.get("n_judged") or USUAL_ROWS,
             target_width=config.statistics.target_width,
@@ -174,60 +153,50 @@ def advice_for(config: Config, calibration: Calibration, rows: int | None = None
         return None
 
 
-def _test_split(config: Config, label_store: LabelStore, name: str) -> list[LabelledItem]:
+def _require_labels(config: Config, label_store: LabelStore, name: str) -> None:
     criterion = config.criteria[name]
     tests = label_store.labelled_items(name, criterion, "test")
     passes = sum(labelled.label in criterion.passing for labelled in tests)
-    if not 0 < passes < len(tests):
+    drawn = chain(*drawn_labels(label_store, name, criterion))
+    if not (0 < passes < len(tests) or any(row.label and row.weight for row in drawn)):
         raise InputError(
             f"The test split of {name!r} has {passes} passing and {len(tests) - passes} failing "
-            "labels, and needs some of each. Add them with `judgelib labels import CONFIG FILE`."
+            "labels, and needs some of each. Draw labels with `judgelib labels sample CONFIG`, "
+            "after a run with --uncalibrated, or add some with `judgelib labels import`."
         )
-    return tests
-
-
-def _key(judge: Judge, labelled: LabelledItem) -> str:
-    return content_key(judge.render_item(labelled.item.fields) or "").hex()
-
-
-def _trial(
-    config: Config, labelled: LabelledItem, key: str, label: str | None, model: str | None
-) -> Trial:
-    segments = {column: segment_of(labelled.item, column) for column in config.logs.segments}
-    return Trial(labelled.item.id, key, labelled.label, label, model, segments)
-
-
-def _measure(
-    config: Config, name: str, judge: Judge, tests: list[LabelledItem], verdicts: list[Verdict]
-) -> Calibration:
-    trials = [
-        _trial(config, labelled, _key(judge, labelled), verdict.label, verdict.model)
-        for labelled, verdict in zip(tests, verdicts, strict=True)
-    ]
-    output_tokens = fmean(verdict.output_tokens or 0 for verdict in verdicts)
-    passing = config.criteria[name].passing
-    now = datetime.now(UTC)
-    return Calibration(name, judge.version, passing, trials, now, output_tokens, PARSER_VERSION)
 
 
 def _report(
-    config: Config, store: Bucket, calibration: Calibration, unjudged: dict[str, int]
+    config: Config,
+    label_store: LabelStore,
+    judge: Judge,
+    calibration: Calibration,
+    unjudged: dict[str, int],
 ) -> CalibrationReport:
-    test, level = calibration.confusion, config.statistics.confidence
+    """As the newest published day sees the labels."""
+    store, statistics = label_store.store, config.statistics
+    calibrator = calibrator_for(config, label_store, judge, calibration)
+    day = latest_overall(store, calibration.criterion).get("date") or calibrator.last_day
+    choice, options = (
+        calibrator.choice(day),
+        Options(tail_of(statistics.confidence), statistics.seed),
+    )
+    rates = error_rates(calibrator.evidence(day), options)
+    tp, fn, tn, fp = map(int, calibration.count(choice.trials))
     ids = {trial.id for trial in calibration.trials}
     uses = read_uses(store, calibration.criterion)
     versions = {use.version for use in uses if 2 * len(ids.intersection(use.item_ids)) > len(ids)}
-    warnings = []
+    warnings = list(map(str, choice.misfits))
     if is_partial := gate.is_partial(sum(unjudged.values()), len(ids)):
         warnings.append("Over 5% of the test items have no verdict, and so will a day's rows.")
-    if min(test.tpr or 0, test.tnr or 0) <= MINIMUM:
+    if min(rates.tpr or 0, rates.tnr or 0) <= MINIMUM:
         warnings.append(
             f"TPR and TNR should both be above {MINIMUM}. Improve the judge with `judgelib align`."
         )
     if len(versions) > WORN_AFTER_VERSIONS:
         warnings.append(
             f"{len(versions)} judge versions have used this test set, so the best of them looks "
-            "better than it is. Import fresh test labels."
+            "better than it is. Draw fresh labels with `judgelib labels sample`."
         )
     if is_floating_alias(config.endpoint.model):
         warnings.append(
@@ -238,13 +207,12 @@ def _report(
         calibration.criterion,
         calibration.version,
         calibration.id,
-        *test,
-        test.tpr,
-        test.tnr,
-        *accuracy_intervals(test, level),
+        *(tp, fn, tn, fp),
+        *rates,
         unjudged,
         len(versions),
-        advice_for(config, calibration),
+        advice_for(config, calibrator, calibration.criterion),
         warnings,
         is_partial,
+        calibrator.used(day),
     )

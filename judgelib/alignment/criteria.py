@@ -1,9 +1,9 @@
 """Finding the judge and the calibration of each criterion, once, at the start of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from judgelib.alignment.calibrate import current_calibration
+from judgelib.alignment.held_out import current_calibration
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.config import Config
 from judgelib.config.model import Criterion, Logs, Sample
@@ -43,19 +43,22 @@ class ResolvedCriterion:
 
 
 def resolve_criteria(
-    config: Config, labels: LabelStore, *, uncalibrated: bool
+    config: Config, labels: LabelStore, *, uncalibrated: bool, keep_replies: bool = False
 ) -> list[ResolvedCriterion]:
-    """With `uncalibrated`, a criterion may lack a calibration."""
+    """With `uncalibrated`, a criterion may lack a calibration. See `current_calibration`."""
     criteria = []
     for name, criterion in config.criteria.items():
         judge = current_judge(config, name)
-        calibration = current_calibration(config, labels, name, judge)
+        calibration = current_calibration(config, labels, name, judge, keep_replies=keep_replies)
         if calibration is None and not uncalibrated:
             raise InputError(
-                f"{name!r} has no calibration that fits judge version {judge.version}. Run "
-                "`judgelib calibrate CONFIG`, or pass --uncalibrated to publish raw rates only."
+                f"{name!r} has no calibration that fits judge version {judge.version}. If it has "
+                "labels, run `judgelib calibrate CONFIG`. If not, pass --uncalibrated to publish "
+                "raw rates, and draw some with `judgelib labels sample CONFIG`."
             )
         identity = identity_of(labels.store, name, judge.version)
+        if calibration and not identity.models:  # drawn labels that are about to be first used
+            identity = replace(identity, models=tuple(calibration.models))
         criteria.append(
             ResolvedCriterion(
                 name, criterion, judge, calibration, identity, config.logs, config.sample

@@ -57,7 +57,7 @@ class History:
         listed = {file.path for file in self._store.files(ALIGNMENTS, ".json")}
         if not (new := listed - self._paths):
             return
-        ahead = 1 if self._store.is_local else 16
+        ahead = self._store.reads_at_once
         runs = map_ahead(lambda path: read_record(self._store, path, StoredRun), sorted(new), ahead)
         self._runs = sorted([*self._runs, *filter(None, runs)], key=lambda run: run.at)
         self._paths |= new

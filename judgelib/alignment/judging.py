@@ -42,6 +42,7 @@ def judge_items(
     requests: Sequence[tuple[Judge, Item]],
     *,
     call: bool = True,
+    keep: bool = False,
     retry_unjudged: bool = False,
     partition: str = GOLD,
     identities: Mapping[str, Identity] | None = None,
@@ -49,7 +50,8 @@ def judge_items(
 ) -> ItemVerdicts:
     """A verdict for each request. A partition of another name starts empty, past the cache.
 
-    `identities` are by judge version. Calls that share a `session` share its budget.
+    `identities` are by judge version. Calls that share a `session` share its budget. Replies
+    that are found in a day's partition are copied, if calls are allowed or with `keep`.
     """
     session = session or local_session(config)
     judges = {judge.version: judge for judge, _ in requests}
@@ -81,7 +83,9 @@ def judge_items(
             for key, *fields in found.select("key", *Verdict._fields).iter_rows():
                 if (verdict := Verdict(*fields)).label or (version, key) not in known:
                     known[version, key] = verdict
-            if found.height and call and source != partition:  # logs and days' replies expire
+            if (
+                found.height and (call or keep) and source != partition
+            ):  # logs and days' replies expire
                 replies[version].cache.append(partition, found.to_arrow())
 
     look_in(partition)

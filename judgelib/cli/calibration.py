@@ -3,6 +3,7 @@
 import click
 
 import judgelib
+from judgelib.cli.basis import labels_used
 from judgelib.cli.shared import config_argument, emit, interval, json_option, rate, say, say_advice
 
 
@@ -11,13 +12,17 @@ from judgelib.cli.shared import config_argument, emit, interval, json_option, ra
 @click.option("--retry-unjudged", is_flag=True, help="Send refused and unparsable items again.")
 @json_option
 def calibrate(config: "judgelib.Config", retry_unjudged: bool) -> None:
-    """Measure the judge's TPR and TNR on the test labels."""
+    """Measure the judge's TPR and TNR on the drawn and test labels."""
 
     def show(result: "judgelib.Calibrated") -> None:
         for c in result.criteria:
             say(f"{c.criterion}: judge {c.judge_version}, calibration {c.calibration_id}")
-            say(f"  TPR {rate(c.tpr)} {interval(*c.tpr_interval)}  {c.tp} of {c.tp + c.fn} passes")
-            say(f"  TNR {rate(c.tnr)} {interval(*c.tnr_interval)}  {c.tn} of {c.tn + c.fp} fails")
+            # Drawn labels are weighted, so their plain counts would not give these rates.
+            passes = "" if c.labels.drawn else f"  {c.tp} of {c.tp + c.fn} passes"
+            fails = "" if c.labels.drawn else f"  {c.tn} of {c.tn + c.fp} fails"
+            say(f"  TPR {rate(c.tpr)} {interval(*c.tpr_interval)}{passes}")
+            say(f"  TNR {rate(c.tnr)} {interval(*c.tnr_interval)}{fails}")
+            say(f"  From {labels_used(c.labels)}.")
             if c.unjudged:
                 say("  Left out: " + ", ".join(f"{n} {why}" for why, n in c.unjudged.items()))
             say(f"  Judge versions that have used this test set: {c.versions_tested}")

@@ -6,6 +6,7 @@ from textwrap import indent
 import click
 
 import judgelib
+from judgelib.cli.basis import labels_used
 from judgelib.cli.shared import DAY, config_argument, emit, interval, json_option, rate, say
 from judgelib.errors import InputError
 
@@ -82,9 +83,11 @@ def _show(e: "judgelib.Explanation") -> None:
     line("Verdicts", e.verdicts_file)
     line("Judge", f"{e.judge_version}, model {judge.get('model')}, params {judge.get('params')}")
     line("Replies name", ", ".join(e.reply_models) or "-")
-    for name, source, cells in ("Labels", e.calibration_id, e.test), ("Audit", "this day", e.audit):
-        if cells:
-            line(name, f"{source}: " + ", ".join(f"{cell} {n}" for cell, n in cells.items()))
+    if e.labels:
+        line("Labels", f"{e.calibration_id}: {labels_used(e.labels)}")
+    for name, cells in ("Imported", e.test), ("Drawn", e.audit):
+        if cells and any(cells.values()):
+            line(name, ", ".join(f"{cell} {n}" for cell, n in cells.items()))
     line("Interval", f"{row['method'] or '-'}, level {row['confidence']}, seed {e.seed}")
     for name, key in ("Prompt", "prefix"), ("Input", "input"):
         say(f"  {name}\n{indent(judge.get(key, '-'), '    | ', lambda _: True)}")

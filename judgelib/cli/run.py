@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 import judgelib
+from judgelib.cli.basis import show_basis
 from judgelib.cli.plan import plan_summary
 from judgelib.cli.shadow import show_comparison
 from judgelib.cli.shared import (
@@ -174,7 +175,7 @@ def show_run(
             *(f"{d.n_rows:,}", f"{d.n_sampled - d.n_unjudged:,}"),
             *(rate(d.raw_rate), rate(d.estimate), interval(d.ci_low, d.ci_high), d.status or "-"),
         ]
-        for d in record.days
+        for d in sorted(record.days, key=lambda d: (d.date, d.criterion))
     ]
     if rows:
         say_table(header, rows, left=3)
@@ -191,10 +192,12 @@ def show_run(
             say(f"  Left out: {row}")
         if d.note and d.note != record.error:
             say(f"{d.date} {d.criterion}: {d.note}")
+    show_basis(record)
     if without_time := max((d.without_time for d in record.days), default=0):
         say(f"{without_time:,} rows in the files read have no time, and so belong to no day.")
     for alert in record.alerts:
-        say(f"Alert ({alert.kind}), {alert.date} {alert.criterion}: {alert.message}")
+        if alert.kind != "misfit":  # which is shown with or without alerts
+            say(f"Alert ({alert.kind}), {alert.date} {alert.criterion}: {alert.message}")
     cost = "" if record.usd is None else f", ${record.usd:,.2f}"
     refused = f" ({record.refused:,} refused)" if record.refused else ""
     tokens = record.input_tokens + record.output_tokens

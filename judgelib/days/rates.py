@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from judgelib.calibration.sizing import as_test_sets
 from judgelib.config import Config
 from judgelib.config.model import Sample
 from judgelib.days.sample import ForDay, nth_draws, totals
@@ -21,7 +22,6 @@ from judgelib.store.day_counts import WHOLE_DAY
 
 log = logging.getLogger(__name__)
 
-_USUAL_TEST = Confusion(45, 5, 45, 5)  # sizes the sample of a judge that has no calibration
 MOST_SEGMENTS, MOST_ROWS = 100, 20_000  # what `auto` does for the sake of segments
 _BOUNDED = "sample: auto is bounded: %s. Their intervals are wider for it."
 
@@ -70,7 +70,7 @@ def _auto_rates(
         partitions = repartition(executor, frames_of, partitions, "cluster", len(partitions))
         squares = totals(executor, partitions, [ForDay(d, pl.len().over("cluster")) for d in sizes])
         worth = {day: total / (sizes[day] or 1) for day, total in zip(sizes, squares, strict=True)}
-    needs = [_needs(config, population[day], calibration) for day, calibration in samples]
+    needs = [_needs(config, day, population[day], calibration) for day, calibration in samples]
     crowded = {
         n: ForDay(samples[n][0], need.rate)
         for n, need in enumerate(needs)
@@ -105,10 +105,12 @@ class _Needs(NamedTuple):
         return self.least_rate + extra / (wanted - self.overall)
 
 
-def _needs(config: Config, population: Population, calibration: Calibration | None) -> _Needs:
-    test, rows = calibration.confusion if calibration else _USUAL_TEST, population[WHOLE_DAY]
-    if not rows:
+def _needs(
+    config: Config, day: date, population: Population, calibration: Calibration | None
+) -> _Needs:
+    if not (rows := population[WHOLE_DAY]):
         return _Needs(pl.lit(1.0), 1.0, 0, 0)
+    test, by_segment = as_test_sets(calibration, day, config)
     overall = at_most = rows_needed(test, rows)
     rates = [pl.lit(overall / rows)]
     for dimension, column in segment_columns(config.logs).items():
@@ -117,8 +119,7 @@ def _needs(config: Config, population: Population, calibration: Calibration | No
             reason = f"{dimension!r} has {len(sizes):,} values, too many to sample enough of each"
             log.warning(_BOUNDED, reason)
             continue
-        tests: dict[str | None, Confusion] = {None: test}
-        tests = calibration.by_segment(dimension) if calibration else tests
+        tests = by_segment[dimension]
         frame = pl.DataFrame(
             [
                 (name or "", sizes.get(name or "", 1), *tests.get(name, Confusion(0, 0, 0, 0)))

@@ -60,6 +60,6 @@ class Journal:
         self._seen.add(path)
 
     def _read(self, paths: list[str]) -> list[LabelChange]:
-        ahead = 1 if self._store.is_local else 16
+        ahead = self._store.reads_at_once
         files = map_ahead(lambda path: read_record(self._store, path, _File), paths, ahead)
         return [change for file in files if file for change in file.changes]

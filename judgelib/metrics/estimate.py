@@ -1,26 +1,28 @@
 """From counts to the rows of a metrics file. A pure function, so `explain` can repeat it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-import polars as pl
 import pyarrow as pa
 
 from judgelib import gate
-from judgelib.errors import InputError
-from judgelib.stats.audit import calibration_fit, estimate_audited
-from judgelib.stats.change import estimate_change
-from judgelib.stats.counts import Confusion, Observed
-from judgelib.stats.rate import estimate_rate
-from judgelib.stats.segments import estimate_segments
-from judgelib.store.day_counts import Counts
-from judgelib.store.metrics import SCHEMA, Accuracy, Basis, Publication
+from judgelib.calibration.common_texts import Part
+from judgelib.stats.change import Change
+from judgelib.stats.common_texts import CommonShares
+from judgelib.stats.counts import NO_LABELS, Observed, tail_of
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.fit import Fit, Options, fit_segments, fit_whole
+from judgelib.stats.rate import Estimate, tidy
+from judgelib.stats.segments import map_rows
+from judgelib.store.accuracy import Accuracy, Reading
+from judgelib.store.day_counts import WHOLE_DAY, Counts
+from judgelib.store.metrics import SCHEMA, THE_DAY, Basis, Publication
 
 Row = dict[str, Any]
-_NO_LABELS = Confusion(0, 0, 0, 0)
+T = TypeVar("T", Estimate, Change)
 
 
 def compute_metrics(publication: Publication) -> pa.Table:
@@ -37,23 +39,19 @@ def compute_metrics(publication: Publication) -> pa.Table:
         "computed_at": publication.computed_at,
         "confidence": basis.confidence,
     }
-    overall, *segments = counted.counts
-    status = gate.status_without_estimate(basis)
-    if status or test is None:
-        figures = [{"status": status}] * len(counted.counts)
+    return pa.Table.from_pylist([shared | row for row in compute_rows(basis)], SCHEMA)
+
+
+def compute_rows(basis: Basis) -> list[Row]:
+    """The counts and figures of the whole day, and then of each segment."""
+    counts, status = basis.counted.counts, gate.status_without_estimate(basis)
+    if status or basis.test is None:
+        figures = [{"status": status}] * len(counts)
     else:
-        figures = [_overall(basis, test, overall)]
-        for dimension, counts in groupby(segments, key=lambda counts: counts.dimension):
-            figures += _segments(basis, test, dimension, list(counts))
-    rows = [
-        shared | _counted(counts) | gate.mark(row, counts, basis)
-        for counts, row in zip(counted.counts, figures, strict=True)
+        figures = _Estimator(basis, basis.test).rows()
+    return [
+        _counted(own) | gate.mark(row, own, basis) for own, row in zip(counts, figures, strict=True)
     ]
-    return pa.Table.from_pylist(rows, SCHEMA)
-
-
-def as_observed(counts: Counts) -> Observed:
-    return Observed(counts.passed, counts.judged, counts.unjudged)
 
 
 def _counted(counts: Counts) -> Row:
@@ -64,67 +62,111 @@ def _counted(counts: Counts) -> Row:
     }
 
 
-def _tested(test: Confusion) -> Row:
-    return {
-        "tpr": test.tpr,
-        "tnr": test.tnr,
-        "n_test_pass": test.tp + test.fn,
-        "n_test_fail": test.tn + test.fp,
-    }
+class _Fitted(NamedTuple):
+    """One reading's fit for a part of the traffic."""
+
+    fit: Fit
+    is_source: bool
 
 
-def _overall(basis: Basis, accuracy: Accuracy, counts: Counts) -> Row:
-    test, observed = accuracy.overall, as_observed(counts)
-    draws: dict[str, Any] = {"confidence": basis.confidence, "seed": basis.seed}
-    estimate = estimate_rate(**observed._asdict(), **test._asdict(), method=basis.method, **draws)
-    row = _tested(test) | asdict(estimate)
-    if basis.audit:
-        with suppress(InputError):  # the day has since gained a verdict that the audit lacks
-            row |= asdict(estimate_audited(observed, basis.audit, **draws)) | {
-                "n_audit": sum(basis.audit),
-                "calibration_fit": calibration_fit(observed, basis.audit, test, seed=basis.seed),
-            }
-    for name, baseline in basis.baselines.items():
-        if estimate.estimate is not None:
-            change = estimate_change(as_observed(baseline[0]), observed, test, **draws)
-            row |= {
-                name: change.estimate,
-                f"{name}_low": change.ci_low,
-                f"{name}_high": change.ci_high,
-            }
-    return row
+class _Estimator:
+    """The first reading gives each figure. The others widen its interval until it holds theirs."""
 
+    def __init__(self, basis: Basis, accuracy: Accuracy) -> None:
+        self._basis, self._accuracy = basis, accuracy
+        options = Options(tail_of(basis.confidence), basis.seed, basis.method)
+        self._wholes = [fit_whole(reading.overall, options) for reading in accuracy.readings]
+        self._tests = {(d, s): test for d, s, test in accuracy.segments}
+        self._tests[WHOLE_DAY] = accuracy.overall
+        self._baselines = {
+            name: {counts[:2]: counts.observed for counts in baseline}
+            for name, baseline in basis.baselines.items()
+        }
+        self._common = {
+            (period, dimension, segment): shares
+            for period, dimension, segment, shares in basis.common_shares
+        }
 
-def _segments(
-    basis: Basis, accuracy: Accuracy, dimension: str, counts: Sequence[Counts]
-) -> list[Row]:
-    tests = {segment: test for name, segment, test in accuracy.segments if name == dimension}
-    observed: dict[str | None, Observed] = {c.segment: as_observed(c) for c in counts}
-    # Labels of segments that had no traffic that day still tell how much segments differ.
-    observed |= {segment: Observed(0, 0) for segment in tests if segment not in observed}
-    baselines = [
-        {c.segment: as_observed(c) for c in baseline if c.dimension == dimension}
-        for baseline in basis.baselines.values()
-    ]
-    schema = {"segment": pl.String} | dict.fromkeys(Confusion._fields, pl.Int64)
-    for prefix in ("", *(f"{name}_" for name in basis.baselines)):
-        schema |= {prefix + field: pl.Float64 for field in Observed._fields}  # type: ignore[misc]
-    rows = [
-        (
-            segment or "",
-            *tests.get(segment, _NO_LABELS),
-            *today,
-            *(n for baseline in baselines for n in baseline.get(segment or "", (None,) * 3)),
+    def rows(self) -> list[Row]:
+        whole_day, *segments = self._basis.counted.counts
+        rows = []
+        for dimension, group in groupby(segments, key=lambda counts: counts.dimension):
+            rows += self._segments(dimension, list(group))
+        return [self._overall(whole_day), *rows]
+
+    def _overall(self, counts: Counts) -> Row:
+        accuracy = self._accuracy
+        fits = [
+            _Fitted(f, r.is_source) for f, r in zip(self._wholes, accuracy.readings, strict=True)
+        ]
+        row = self._rate(counts, fits, accuracy.readings[0].overall)
+        row |= {"n_audit": accuracy.used.drawn or None, "calibration_fit": accuracy.used.fit}
+        for name, baseline in self._baselines.items() if row["estimate"] is not None else ():
+            change = self._change(name, WHOLE_DAY, fits, baseline[WHOLE_DAY], counts.observed)
+            row |= _change_columns(name, change)
+        return row
+
+    def _segments(self, dimension: str, counts: Sequence[Counts]) -> list[Row]:
+        readings = self._accuracy.readings
+        evidence = [{s: own for d, s, own in r.segments if d == dimension} for r in readings]
+        fitters = list(map(partial(_fitter, counts), readings, evidence, self._wholes))
+
+        def row(number: int) -> Row:
+            own = counts[number]
+            fits = [fitter(own.segment) for fitter in fitters]
+            found = self._rate(own, fits, evidence[0].get(own.segment, Evidence()))
+            for name, baseline in self._baselines.items():
+                before = baseline.get(own[:2], Observed(0, 0))
+                found |= _change_columns(
+                    name, self._change(name, own[:2], fits, before, own.observed)
+                )
+            return found | {"unclipped": None}
+
+        return map_rows(row, len(counts))
+
+    def _rate(self, counts: Counts, fits: Sequence[_Fitted], evidence: Evidence) -> Row:
+        common = self._common.get((THE_DAY, *counts[:2]), CommonShares())
+        first, *others = (common.rate(counts.observed, f, is_source=own) for f, own in fits)
+        test, fit = self._tests.get(counts[:2], NO_LABELS), fits[0].fit
+        rates = evidence.by_class.tpr, evidence.by_class.tnr
+        if evidence.has_drawn:
+            rates = tidy(fit.tpr), tidy(fit.tnr)
+        return vars(_widened(first, others, 0.0)) | {
+            "tpr": rates[0],
+            "tnr": rates[1],
+            "n_test_pass": test.tp + test.fn,
+            "n_test_fail": test.tn + test.fp,
+        }
+
+    def _change(
+        self, name: str, part: Part, fits: Sequence[_Fitted], before: Observed, after: Observed
+    ) -> Change:
+        then, now = (
+            self._common.get((period, *part), CommonShares()) for period in (name, THE_DAY)
         )
-        for segment, today in observed.items()
-    ]
-    estimates = estimate_segments(
-        pl.DataFrame(rows, schema, orient="row"),
-        confidence=basis.confidence,
-        seed=basis.seed,
-        baselines=list(basis.baselines),
-    )
-    return [
-        _tested(tests.get(row["segment"], _NO_LABELS)) | row
-        for row in estimates.head(len(counts)).iter_rows(named=True)
-    ]
+        first, *others = (
+            fit.change(then.as_usual(before, fit), now.as_usual(after, fit)) for fit, _ in fits
+        )
+        return _widened(first, others, -1.0)
+
+
+def _fitter(
+    counts: Sequence[Counts], reading: Reading, evidence: dict[str | None, Evidence], whole: Fit
+) -> Callable[[str], _Fitted]:
+    # Labels of segments that had no traffic that day still tell how much segments differ.
+    every = dict.fromkeys((own.segment for own in counts), Evidence()) | evidence
+    fit_of = fit_segments(list(every.values()), whole)
+    return lambda segment: _Fitted(fit_of(every[segment]), reading.is_source)
+
+
+def _widened(first: T, others: Sequence[T], least: float) -> T:
+    """A reading that gives no interval rules nothing out."""
+    if first.ci_low is None or first.ci_high is None or not others:
+        return first
+    lows = (least if other.ci_low is None else other.ci_low for other in others)
+    highs = (1.0 if other.ci_high is None else other.ci_high for other in others)
+    return replace(first, ci_low=min(first.ci_low, *lows), ci_high=max(first.ci_high, *highs))
+
+
+def _change_columns(name: str, change: Change) -> Row:
+    return {name: change.estimate, f"{name}_low": change.ci_low, f"{name}_high": change.ci_high}

@@ -16,6 +16,7 @@ from judgelib.dates import as_day
 from judgelib.errors import InputError, suggest
 from judgelib.metrics.estimate import compute_metrics
 from judgelib.store import metrics
+from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
 from judgelib.store.formats import DamagedFile, read_record, read_table
@@ -53,9 +54,10 @@ class Explanation:
     judge_version: str
     judge: dict[str, Any] | None  # `prefix` is the exact system prompt
     reply_models: list[str]
-    calibration_id: str | None  # the snapshot of the test labels
-    test: dict[str, int] | None
-    audit: dict[str, int] | None
+    calibration_id: str | None  # the snapshot of the labels
+    test: dict[str, int] | None  # the imported labels
+    audit: dict[str, int] | None  # the drawn ones
+    labels: LabelsUsed | None
     seed: int
     verdicts_file: str
     checks: list[Check]
@@ -130,6 +132,7 @@ def _explain(
         calibration_id=basis.test.calibration_id if basis.test else None,
         test=basis.test.overall._asdict() if basis.test else None,
         audit=basis.audit._asdict() if basis.audit else None,
+        labels=basis.test.used if basis.test else None,
         seed=basis.seed,
         verdicts_file=store.locate(counted.verdicts_path),
         checks=checks,
@@ -160,7 +163,7 @@ def _check_inputs(store: Bucket, publication: Publication) -> Iterator[str]:
         yield f"The record of judge {counted.version} is missing or has changed."
     if test := basis.test:
         found = load_calibration(store, counted.criterion, test.calibration_id)
-        if not found or (found.id, found.confusion) != (test.calibration_id, test.overall):
+        if not found or found.id != test.calibration_id:
             yield f"Calibration {test.calibration_id} is missing or has changed."
 
 

@@ -1,31 +1,34 @@
 """Gathering what a day's figures depend on, and publishing them if the gate lets them through."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from itertools import groupby
 
 import polars as pl
-import pyarrow as pa
 
 from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion
+from judgelib.alignment.held_out import calibrator_for
 from judgelib.alignment.judges import save_judge
+from judgelib.calibration.calibrator import Calibrator
 from judgelib.config import Config
 from judgelib.labels.store import LabelStore
-from judgelib.metrics.estimate import as_observed, compute_metrics
+from judgelib.metrics.estimate import compute_metrics
 from judgelib.metrics.origin import save_origin
 from judgelib.metrics.restate import publishing, restate
+from judgelib.metrics.results import day_result
 from judgelib.stats.design import pool_counts
 from judgelib.store import metrics
+from judgelib.store.accuracy import Accuracy
 from judgelib.store.bucket import Bucket
-from judgelib.store.calibrations import save_calibration
-from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts
+from judgelib.store.calibrations import latest_calibration, record_use, save_calibration
+from judgelib.store.day_counts import Counts, DayCounts, whole_day_first
 from judgelib.store.drifts import read_moves
-from judgelib.store.metrics import Accuracy, Basis, Current, Publication
+from judgelib.store.metrics import THE_DAY, Basis, Current, Publication
 from judgelib.store.runs import Action, DayResult
 
 BASELINE_DAYS = {"change_day": 1, "change_week": 7}
-_SHOWN = [field.name for field in fields(DayResult) if field.name in metrics.SCHEMA.names]
 
 
 class Publisher:
@@ -42,14 +45,21 @@ class Publisher:
         self._config, self._labels, self._criterion = config, labels, criterion
         self._store, self._run_id, self._as_of = Bucket(config.store), run_id, as_of
         self._has_saved_inputs = False
-        self._accuracy = self._count_calibration()
         self._current: dict[date, Current | None] = {}
         self.look_again()
 
     def look_again(self) -> None:
         """Forget what was read of the store, since other runs write to it too."""
         self._current.clear()
+        vars(self).pop("calibrator", None)  # the days that were drawn from may have been judged
         self.moves = read_moves(self._store, self._criterion.judge.version)
+
+    @cached_property
+    def calibrator(self) -> Calibrator | None:
+        calibration, judge = self._criterion.calibration, self._criterion.judge
+        return (
+            calibrator_for(self._config, self._labels, judge, calibration) if calibration else None
+        )
 
     def current(self, day: date) -> Publication | None:
         found = self._read(day)
@@ -58,7 +68,9 @@ class Publisher:
     def publish(self, counted: DayCounts, *, may_replace: bool) -> DayResult:
         basis, day = self._basis(counted), counted.day
         if (current := self._read(day)) and current.table and self._stands(current, basis):
-            return _result(current.publication, current.table, self._action(current, "unchanged"))
+            return day_result(
+                current.publication, current.table, self._action(current, "unchanged")
+            )
         self._save_inputs()
         publication = Publication.of(basis, self._run_id, self._as_of)
         table = compute_metrics(publication)
@@ -76,26 +88,39 @@ class Publisher:
         self._current[day] = current = Current(publication, table)
         if read_moves(self._store, counted.version) != self.moves:  # just found
             current = self._restate(day) or current
-        return _result(current.publication, current.table or table, "published")
+        return day_result(current.publication, current.table or table, "published")
 
     def hold(self, day: date, hold: gate.Hold) -> DayResult:
         """The day keeps the figures that it has, if any, and the result shows those."""
         result = DayResult(day, self._criterion.name, self._criterion.judge.version, "held")
         if (current := self._restate(day)) and current.table:
-            result = _result(current.publication, current.table, self._action(current, "held"))
+            result = day_result(current.publication, current.table, self._action(current, "held"))
         return replace(result, note=hold.reason, needs_attention=hold.needs_attention)
 
+    def with_current_labels(self, day: date) -> DayResult | None:
+        """Publish a day again from its stored counts, if they are this judge's."""
+        current, criterion = self.current(day), self._criterion
+        counted = current and current.basis.counted
+        if not (counted and criterion.calibration and counted.passing == criterion.config.passing):
+            return None
+        if counted.version != criterion.judge.version or gate.counts_other_judge(
+            counted, self.moves
+        ):
+            return None
+        return self.publish(counted, may_replace=False)
+
     def without_logs(self, day: date) -> DayResult:
+        self.with_current_labels(day)
         current = self._restate(day)
         if current and current.table and current.publication.run_id == self._run_id:
-            return _result(current.publication, current.table, "published")
+            return day_result(current.publication, current.table, "published")
         return DayResult(day, self._criterion.name, self._criterion.judge.version, "no_logs")
 
     def shadow(self, counted: DayCounts) -> DayResult:
         """The figures that publishing would give."""
         self._save_inputs()
         publication = Publication.of(self._basis(counted), self._run_id, self._as_of)
-        return _result(publication, compute_metrics(publication), "shadow")
+        return day_result(publication, compute_metrics(publication), "shadow")
 
     def _action(self, current: Current, otherwise: Action) -> Action:
         return "published" if current.publication.run_id == self._run_id else otherwise
@@ -117,28 +142,25 @@ class Publisher:
     def _save_inputs(self) -> None:
         if not self._has_saved_inputs:
             save_judge(self._store, self._criterion.judge)
-            if self._criterion.calibration:
-                save_calibration(self._store, self._criterion.calibration)
+            if calibration := self._criterion.calibration:
+                # Drawn labels need no `calibrate`, so their first use says which model they are of.
+                is_known = latest_calibration(
+                    self._store, calibration.criterion, calibration.version
+                )
+                (save_calibration if is_known else record_use)(self._store, calibration)
             self._has_saved_inputs = True
 
-    def _count_calibration(self) -> Accuracy | None:
-        calibration = self._criterion.calibration
-        if calibration is None:
-            return None
-        segments = [
-            (column, segment, test)
-            for column in self._config.logs.segments
-            for segment, test in calibration.by_segment(column).items()
-        ]
-        models = list(self._criterion.identity.models)
-        return Accuracy(calibration.id, models, calibration.confusion, segments)
-
     def _basis(self, counted: DayCounts) -> Basis:
-        criterion, statistics = self._criterion, self._config.statistics
-        baselines = {
-            name: _pool(earlier)
+        criterion, statistics, calibrator = (
+            self._criterion,
+            self._config.statistics,
+            self.calibrator,
+        )
+        accuracy = calibrator.accuracy(counted, criterion.identity.models) if calibrator else None
+        earlier = {
+            name: comparable
             for name, days in BASELINE_DAYS.items()
-            if (earlier := self._comparable(counted, days))
+            if (comparable := self._comparable(counted, days, accuracy))
         }
         current = self.current(counted.day)  # only counting a day again takes its mark away
         is_marked = bool(
@@ -147,25 +169,28 @@ class Publisher:
         return Basis(
             counted,
             criterion.judge.model,
-            self._accuracy,
-            None,
-            baselines,
+            accuracy,
+            calibrator.drawn_counts(counted.day) if calibrator else None,
+            {name: _pool(days) for name, days in earlier.items()},
             statistics.confidence,
             statistics.method,
             statistics.seed,
             is_marked or gate.has_judge_moved(counted, self.moves),
+            calibrator.common_shares({THE_DAY: [counted]} | earlier) if calibrator else [],
         )
 
-    def _comparable(self, counted: DayCounts, days: int) -> list[DayCounts]:
+    def _comparable(self, counted: DayCounts, days: int, test: Accuracy | None) -> list[DayCounts]:
         """The published days before, where the same judge and settings gave sound counts."""
         before = (self.current(counted.day - timedelta(back)) for back in range(1, days + 1))
+        misfits = self.calibrator.choice(counted.day).misfits if self.calibrator else []
         return [
             other
             for publication in filter(None, before)
             if (other := publication.basis.counted).version == counted.version
             and other.settings == counted.settings
-            and gate.is_sound(replace(publication.basis, test=self._accuracy))
+            and gate.is_sound(replace(publication.basis, test=test))
             and not gate.counts_other_judge(other, self.moves)
+            and not any(misfit.lies_between(other.day, counted.day) for misfit in misfits)
         ]
 
 
@@ -174,7 +199,7 @@ def _pool(days: list[DayCounts]) -> list[Counts]:
     if len(days) == 1:
         return days[0].counts
     rows = [row for day in days for row in day.counts]
-    rows.sort(key=lambda row: (row[:2] != WHOLE_DAY, row[:2]))
+    rows.sort(key=lambda row: whole_day_first(row[:2]))
     sums = []
     for key, group in groupby(rows, lambda row: row[:2]):
         columns = zip(*(row[2:] for row in group), strict=True)
@@ -189,27 +214,4 @@ def _pool(days: list[DayCounts]) -> list[Counts]:
 def _is_plain(row: Counts) -> bool:
     """Whether every row was sampled, and counts as one."""
     is_whole = row.n_rows == row.n_judged + row.n_unjudged
-    return is_whole and as_observed(row) == (row.n_passed, row.n_judged, row.n_unjudged)
-
-
-def _result(publication: Publication, table: pa.Table, action: Action) -> DayResult:
-    counted = publication.basis.counted
-    overall = table.select(_SHOWN).slice(0, 1).to_pylist()[0]
-    segments = sum(map(gate.is_incomplete, counted.counts[1:]))
-    note = gate.ADVICE.get(overall["status"])
-    if segments and not note:
-        note = f"Over 5% of the rows have no verdict in {segments:,} of its segments."
-    path = metrics.metrics_path(counted.day, counted.criterion)
-    return DayResult(
-        action=action,
-        metrics_path=None if action == "shadow" else path,
-        metrics_rows=table.num_rows,
-        outcomes=counted.outcomes,
-        duplicate_ids=counted.duplicate_ids,
-        differing_ids=counted.differing_ids,
-        without_time=counted.without_time,
-        left_out=counted.left_out,
-        note=note,
-        needs_attention=bool(note) or overall["estimate"] is None,
-        **overall,
-    )
+    return is_whole and row.observed == (row.n_passed, row.n_judged, row.n_unjudged)

@@ -1,6 +1,7 @@
 """The report as one HTML page, made from the store alone. Every value in it is escaped."""
 
 from datetime import UTC, date, datetime
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from judgelib.errors import InputError
 from judgelib.report import charts, detail
 from judgelib.report.markup import html_templates
 from judgelib.report.trend import Trend, read_trends
-from judgelib.stats.agreement import accuracy_intervals
+from judgelib.stats.counts import NO_LABELS, Confusion, tail_of
+from judgelib.stats.error_rates import error_rates
+from judgelib.stats.fit import Options
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
 from judgelib.store.drifts import latest_drift
@@ -91,11 +94,11 @@ def _calibration(store: Bucket, day: detail.PublishedDay) -> dict[str, Any] | No
     if basis.test is None:
         return None
     stored = load_calibration(store, basis.counted.criterion, basis.test.calibration_id)
-    tpr_interval, tnr_interval = accuracy_intervals(basis.test.overall, basis.confidence)
+    options = Options(tail_of(basis.confidence), basis.seed)
     return {
         "id": basis.test.calibration_id,
         "measured_at": stored.measured_at if stored else None,
-        "test": basis.test.overall,
-        "tpr_interval": tpr_interval,
-        "tnr_interval": tnr_interval,
+        "used": basis.test.used,
+        "test": Confusion(*map(add, basis.test.overall, basis.audit or NO_LABELS)),
+        "rates": error_rates(basis.test.readings[0].overall, options),
     }

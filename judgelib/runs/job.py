@@ -13,7 +13,7 @@ from datetime import UTC, date, datetime
 from functools import partial
 
 from judgelib import gate
-from judgelib.alerts.alerts import find_alerts
+from judgelib.alerts.alerts import find_alerts, misfit_alerts
 from judgelib.alerts.webhook import notify
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
@@ -30,6 +30,7 @@ from judgelib.engine.session import Session
 from judgelib.engine.work import Job, Progress
 from judgelib.errors import NEEDS_ATTENTION, InputError, JudgelibError, LogsChanged, Stopped
 from judgelib.judge.reply import Outcome
+from judgelib.metrics.corrections import Corrections, correct_days
 from judgelib.metrics.origin import require_same_logs, save_origin
 from judgelib.runs.plan import Plan, predict
 from judgelib.runs.run_plan import DueBatch, RunPlan
@@ -88,6 +89,7 @@ class DaysJob:
         self._record = RunRecord(unique_name(), command, datetime.now(UTC), VERSION)
         self._counted: dict[_Key, tuple[ResolvedCriterion, DayCounts]] = {}
         self._results: dict[_Key, DayResult] = {}
+        self._corrections: dict[ResolvedCriterion, Corrections] = {}
         self._errors: list[JudgelibError] = []
         self._published_at = 0.0
 
@@ -135,6 +137,7 @@ class DaysJob:
             retry_before=self._record.started_at if options.retry_unjudged else None,
             replaceable=self._replaceable,
             in_batches=options.batch,
+            keep_replies=True,
         )
         self._record.skipped_files = [
             f"{at}: {why}" for at, why in sorted(run_plan.source.skipped)[:1000]
@@ -170,6 +173,8 @@ class DaysJob:
         self._session.executors.wind_down()
         # Again for every day: one that was published early could not yet look back at the rest.
         self._publish(self._counted)
+        if not self._shadow:
+            self._correct_other_days()
         if self._errors:
             raise self._errors[0]
         if all(result.action == "no_logs" for result in self._results.values()):
@@ -335,6 +340,17 @@ class DaysJob:
             self._results[key] = result
         self._published_at = time.monotonic()
 
+    def _correct_other_days(self) -> None:
+        for criterion, publisher in self._run_plan.publishers.items():
+            done = [day for day, name in self._counted if name == criterion.name]
+            retired_before = self._run_plan.labels.retired_before(criterion.name)
+            found = correct_days(self._session.store, criterion, publisher, done, retired_before)
+            self._corrections[criterion] = found
+            if found.misfits:
+                self._record.misfits[criterion.name] = found.misfits
+            if criterion.calibration and criterion.calibration.waiting:
+                self._record.waiting_labels[criterion.name] = criterion.calibration.waiting
+
     def _has_figures(self) -> bool:
         return any(result.action not in ("held", "no_logs") for result in self._results.values())
 
@@ -352,10 +368,14 @@ class DaysJob:
             if self._main_day and record.days:
                 criteria = self._run_plan.criteria
                 record.alerts = find_alerts(session.config, criteria, record.days, self._main_day)
-            if record.alerts or any(day.needs_attention for day in record.days):
+                record.alerts += misfit_alerts(session.config, record.misfits, self._main_day)
+            if record.alerts or record.misfits or any(day.needs_attention for day in record.days):
                 record.exit_code = record.exit_code or NEEDS_ATTENTION
         finally:
+            record.days += [day for found in self._corrections.values() for day in found.days]
             save_run(session.store, record)
+        for criterion, found in self._corrections.items():
+            found.save(session.store, criterion)
         notify(session.store, session.config.alerts, record)
 
 

@@ -40,9 +40,8 @@ def nightly(
     options, store = options or Options(), Bucket(config.store)
     drift, budget = Drift([], Spend()), config.budget
     if config.alerts is None or config.alerts.drift:
-        resolve_criteria(
-            config, LabelStore(store), uncalibrated=options.uncalibrated
-        )  # before any call
+        labels = LabelStore(store)  # A missing calibration stops it before any call.
+        resolve_criteria(config, labels, uncalibrated=options.uncalibrated, keep_replies=True)
         drift, budget = _try_drift(config)
     left = config.model_copy(update={"budget": budget})
     record = run(left, day, options, catch_up=catch_up, allow_empty=allow_empty)

@@ -87,8 +87,8 @@ def predict(run_plan: RunPlan, *, batch: bool = False, raise_misread: bool = Fal
         entry.cached = entry.sampled - entry.empty - entry.calls
         measured = criterion.calibration.output_tokens if criterion.calibration else 0
         entry.output_tokens = round(entry.calls * (measured or USUAL_OUTPUT_TOKENS))
-        if criterion.calibration:
-            entry.advice = advice_for(config, criterion.calibration, entry.sampled // days)
+        if calibrator := run_plan.publishers[criterion].calibrator:
+            entry.advice = advice_for(config, calibrator, criterion.name, entry.sampled // days)
     result = Plan(days, list(entries.values()), sum(entry.calls for entry in entries.values()))
     _add_cost(result, run_plan.session, batch=batch)
     return result

@@ -1,4 +1,4 @@
-"""What a job over some days has to do, found without a call or a write."""
+"""What a job over some days has to do, found without a call, and with no write unless asked."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, date, datetime
@@ -49,12 +49,16 @@ class RunPlan:
         retry_before: datetime | None = None,
         replaceable: Collection[date] = (),
         in_batches: bool = False,
+        keep_replies: bool = False,
     ) -> None:
         self.session, self.period, self.as_of = session, period, datetime.now(UTC)
         self._retry_before, self._replaceable = retry_before, replaceable
         self._in_batches = in_batches
-        config, labels = session.config, LabelStore(session.store)
-        self.criteria = resolve_criteria(config, labels, uncalibrated=uncalibrated)
+        config = session.config
+        self.labels = labels = LabelStore(session.store)
+        self.criteria = resolve_criteria(
+            config, labels, uncalibrated=uncalibrated, keep_replies=keep_replies
+        )
         self.publishers = {
             c: Publisher(config, labels, c, run_id, self.as_of) for c in self.criteria
         }

@@ -77,7 +77,9 @@ def compare_shadow(config: Config, record: RunRecord) -> list[Comparison]:
 
 def _compare(store: Bucket, criterion: ResolvedCriterion, days: list[date]) -> Comparison:
     result = Comparison(criterion.name, criterion.judge.version)
-    shadow_test = criterion.calibration.confusion if criterion.calibration else None
+    shadow_test = (
+        criterion.calibration.count(criterion.calibration.trials) if criterion.calibration else None
+    )
     # Weighted rows, pooled over the days that share a published calibration.
     sums: dict[Confusion | None, Counter[str]] = {}
     for day in sorted(days, reverse=True):

@@ -70,7 +70,7 @@ def krippendorff_alpha(
     return 1 - fsum(_disagreement(counts, ranks) for counts in items) / _disagreement(totals, ranks)
 
 
-def proportion_interval(k: int, n: int, confidence: float = 0.95) -> Interval:
+def proportion_interval(k: float, n: float, confidence: float = 0.95) -> Interval:
     """Wilson's score interval for k of n; [0, 1] when n is 0."""
     check_counts(k=k, n=n)
     if k > n:

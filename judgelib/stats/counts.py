@@ -14,10 +14,11 @@ MINIMUM = 0.80
 class Confusion(NamedTuple):
     """Judge verdicts against human labels, with pass as the positive class."""
 
-    tp: int
-    fn: int
-    tn: int
-    fp: int
+    # Effective counts need not be whole. Whole ones are stored, and hashed, as integers.
+    tp: int | float
+    fn: int | float
+    tn: int | float
+    fp: int | float
 
     @classmethod
     def from_cells(cls, cells: Counter[Any]) -> "Confusion":
@@ -39,12 +40,15 @@ class Confusion(NamedTuple):
         return self.tpr is not None and self.tnr is not None
 
 
+NO_LABELS = Confusion(0, 0, 0, 0)
+
+
 class Observed(NamedTuple):
     """The judge's verdicts on traffic. Effective counts need not be whole numbers."""
 
-    passed: float
-    judged: float
-    unjudged: float = 0
+    passed: int | float
+    judged: int | float
+    unjudged: int | float = 0
 
     @property
     def unjudged_share(self) -> float:

@@ -91,6 +91,11 @@ def draw_judge(test: Confusion, seed: int) -> JudgeDraws:
     )
 
 
+def levels(axis: Axis, seed: int) -> Floats:
+    """Each point's place along an axis, from 0 to 1."""
+    return _LEVELS.take(_order(axis, seed))
+
+
 def percentiles(ascending: Floats, tail: float) -> tuple[float, float]:
     """The values that cut off a share `tail` at each end of sorted draws."""
     cut = int(tail * len(ascending))

@@ -17,13 +17,13 @@ from judgelib.stats.draws import Distribution, Floats
 KAPPA_RANGE = (2.0, 200.0)
 
 _MEAN_STEPS, _KAPPA_STEPS = 24, 16
-_NEGLIGIBLE = 10.0  # in log density, below the mode
+NEGLIGIBLE = 10.0  # in log density, below the mode
 _EDGES = np.linspace(-9, 9, 769)  # of cells on the logit scale
 _NODES = np.concatenate([[0.0], expit(_EDGES[1:-1]), [1.0]])
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
 _LOG_PASS, _LOG_FAIL = log_expit(_CENTRES), log_expit(-_CENTRES)
 
-ClassCounts = tuple[int, int]
+ClassCounts = tuple[float, float]
 """The labels of one human class in one segment: how many the judge passed, and failed."""
 
 
@@ -55,7 +55,7 @@ def _pool(classes: tuple[tuple[ClassCounts, int], ...]) -> dict[ClassCounts, Poo
     scale = log_kernel.max(axis=0)
     kernel = np.exp(log_kernel - scale)
 
-    def posterior(passed: int, failed: int) -> Pooled:
+    def posterior(passed: float, failed: float) -> Pooled:
         """The mixture of Beta(a + passed, b + failed) over the grid."""
         alpha, beta = a + passed, b + failed
         log_factor = np.log(weight) - betaln(alpha, beta)
@@ -91,15 +91,15 @@ def _hyperposterior(classes: tuple[tuple[ClassCounts, int], ...]) -> tuple[Float
         for (passed, failed), segments in classes:
             log_density += segments * (betaln(a + passed, b + failed) - prior)
         log_density -= log_density.max()
-        matters = log_density > -_NEGLIGIBLE
-        closer = _close_in(angles, matters.any(axis=1)), _close_in(log_kappas, matters.any(axis=0))
+        matters = log_density > -NEGLIGIBLE
+        closer = close_in(angles, matters.any(axis=1)), close_in(log_kappas, matters.any(axis=0))
         if closer[0] is angles and closer[1] is log_kappas:
             weight = np.exp(log_density[matters])
             return a[matters], b[matters], weight / weight.sum()
         angles, log_kappas = closer
 
 
-def _close_in(edges: Floats, matters: Iterable[bool]) -> Floats:
+def close_in(edges: Floats, matters: Iterable[bool]) -> Floats:
     """New edges around the cells that matter, or the same ones if those fill half of the grid."""
     cells = np.flatnonzero(list(matters))
     first, last = max(cells[0] - 1, 0), min(cells[-1] + 2, len(edges) - 1)

@@ -50,10 +50,10 @@ def estimate_rate(
     *,
     passed: float,
     judged: float,
-    tp: int,
-    fn: int,
-    tn: int,
-    fp: int,
+    tp: float,
+    fn: float,
+    tn: float,
+    fp: float,
     unjudged: float = 0,
     confidence: float = 0.95,
     seed: int = 0,
@@ -73,28 +73,39 @@ def estimate_rate(
     tail = tail_of(confidence)
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}. {suggest(method, METHODS)}")
-    if judged == 0:
-        return Estimate.missing("no_data", method)
+    return corrected(observed, draw_judge(test, seed), (tpr, tnr), test, tail, seed, method)
 
-    judge = draw_judge(test, seed)
+
+def corrected(
+    observed: Observed,
+    judge: JudgeDraws,
+    point: tuple[float, float],
+    test: Confusion | None,
+    tail: float,
+    seed: int,
+    method: str,
+) -> Estimate:
+    """From draws of the judge, and its TPR and TNR as `point`. Lang-Reiczigel needs the `test`."""
+    if observed.judged == 0:
+        return Estimate.missing("no_data", method)
     rates, at_chance = sorted_ratios(draw_rate(observed, Axis.RATE, seed) - judge.fpr, judge)
     limits = ratio_limits(rates, at_chance, tail)
-    if limits is None or tpr + tnr <= 1:
+    if limits is None or sum(point) <= 1:
         return Estimate.missing("uninformative", method)
     inside = rates[rates.searchsorted(0) : rates.searchsorted(1, side="right")]
     if len(inside) < MISMATCH_SHARE * DRAWS:
         return Estimate.missing("mismatch", method)
 
-    if method == "bootstrap":
-        # Near 0 or 1 the clipped percentiles collapse; those of the possible draws do not.
-        low, high = percentiles(inside, tail)
-        limits = min(limits[0], low), max(limits[1], high)
-    else:
+    if test and method == "lang-reiczigel":
         limits = lang_reiczigel(observed, test, tail)
         if clip(limits[0]) == clip(limits[1]):
             return Estimate.missing("mismatch", method)
-    point = rogan_gladen(passed / judged, tpr, tnr)
-    return Estimate.bounded(point, limits, observed, judge_status(tpr, tnr), method)
+    else:
+        # Near 0 or 1 the clipped percentiles collapse; those of the possible draws do not.
+        low, high = percentiles(inside, tail)
+        limits = min(limits[0], low), max(limits[1], high)
+    estimate = rogan_gladen(observed.passed / observed.judged, *point)
+    return Estimate.bounded(estimate, limits, observed, judge_status(*point), method)
 
 
 def rogan_gladen(raw: float, tpr: float, tnr: float) -> float:

@@ -1,19 +1,21 @@
 """True pass rates for the segments of one breakdown, where the judge may differ between them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import TypeVar
 
 import polars as pl
 
 from judgelib.errors import InputError
 from judgelib.stats.counts import Confusion, Observed, accuracy, check_counts, tail_of
-from judgelib.stats.pooling import Pooled, pool_classes
-from judgelib.stats.segment_rate import SegmentEstimator
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.fit import Options, fit_segments, fit_whole
 
 _CHUNK = 64  # rows; fewer are not worth a thread
 _THREADS = 2  # About half of a row's time holds the GIL, so more would only queue for it.
 
-_Figures = list[float | str | None]
+T = TypeVar("T")
 
 
 def estimate_segments(
@@ -39,28 +41,23 @@ def estimate_segments(
     tail = tail_of(confidence)
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")
-    judges = pool_judges(frame)
+    tests = _tests(frame)
     today = _observed(frame, "")
     earlier = [_observed(frame, f"{name}_") for name in baselines]
     test = Confusion(*frame.select(Confusion._fields).sum().row(0))
-    estimator = SegmentEstimator(test, tail, seed)
+    fit_of = fit_segments(tests, fit_whole(Evidence(test), Options(tail, seed)))
 
-    def figures(row: int) -> _Figures:
-        rate = estimator.rate(*judges[row], today[row])
-        found: _Figures = [rate.estimate, rate.ci_low, rate.ci_high, rate.status, rate.method]
-        for change in estimator.changes(*judges[row], today[row], [past[row] for past in earlier]):
+    def figures(row: int) -> list[float | str | None]:
+        fit = fit_of(tests[row])
+        rate = fit.rate(today[row])
+        found: list[float | str | None] = [rate.estimate, rate.ci_low, rate.ci_high]
+        found += [rate.status, rate.method]
+        for past in earlier:
+            change = fit.change(past[row], today[row])
             found += [change.estimate, change.ci_low, change.ci_high]
         return found
 
-    def chunk(start: int) -> list[_Figures]:
-        return [figures(row) for row in range(start, min(start + _CHUNK, frame.height))]
-
-    if frame.height <= _CHUNK:
-        rows = chunk(0)
-    else:
-        with ThreadPoolExecutor(workers or _THREADS) as threads:
-            chunks = threads.map(chunk, range(0, frame.height, _CHUNK))
-            rows = [row for done in chunks for row in done]
+    rows = map_rows(figures, frame.height, workers)
     schema = {
         **dict.fromkeys(("estimate", "ci_low", "ci_high"), pl.Float64),
         **dict.fromkeys(("status", "method"), pl.String),
@@ -69,21 +66,29 @@ def estimate_segments(
     return frame.with_columns(pl.DataFrame(rows, schema=schema, orient="row").get_columns())
 
 
-def pool_judges(frame: pl.DataFrame) -> list[tuple[Pooled, Pooled]]:
-    """For each row of segment, tp, fn, tn and fp, the posteriors of its TPR and of 1 - TNR."""
+def map_rows(figures: Callable[[int], T], count: int, workers: int | None = None) -> list[T]:
+    """The figures of each row by its number, on several threads where there are many."""
+
+    def chunk(start: int) -> list[T]:
+        return [figures(row) for row in range(start, min(start + _CHUNK, count))]
+
+    if count <= _CHUNK:
+        return chunk(0)
+    with ThreadPoolExecutor(workers or _THREADS) as threads:
+        return list(chain.from_iterable(threads.map(chunk, range(0, count, _CHUNK))))
+
+
+def _tests(frame: pl.DataFrame) -> list[Evidence]:
     tests = []
     for segment, *counts in _rows(frame, Confusion._fields):
-        tests.append(Confusion(*counts))  # type: ignore[arg-type]
+        tests.append(Confusion(*counts))
         try:
             check_counts(**tests[-1]._asdict())
         except InputError as error:
             raise InputError(f"Segment {segment!r}: {error}") from None
-    if not tests:
-        return []
-    accuracy(Confusion(*map(sum, zip(*tests, strict=True))))
-    tprs = pool_classes((test.tp, test.fn) for test in tests)
-    fprs = pool_classes((test.fp, test.tn) for test in tests)
-    return [(tprs[test.tp, test.fn], fprs[test.fp, test.tn]) for test in tests]
+    if tests:
+        accuracy(Confusion(*map(sum, zip(*tests, strict=True))))
+    return list(map(Evidence, tests))
 
 
 def _rows(frame: pl.DataFrame, columns: Sequence[str]) -> Iterable[tuple[float, ...]]:

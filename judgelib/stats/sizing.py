@@ -13,8 +13,8 @@ import polars as pl
 
 from judgelib.errors import InputError
 from judgelib.stats.counts import Confusion, accuracy, check_counts
+from judgelib.stats.fit import pool_judges
 from judgelib.stats.rate import clip, estimate_rate, smoothed
-from judgelib.stats.segments import pool_judges
 
 _RATES = np.linspace(0, 1, 51)
 _MOST_LABELS = 1_000_000
@@ -50,9 +50,11 @@ def rows_needed(test: Confusion, population: int, *, tolerance: float = 0.05) ->
 
 def segment_rows_needed(frame: pl.DataFrame, *, tolerance: float = 0.05) -> pl.Series:
     """`rows_needed` under partial pooling, for each row of segment, rows, tp, fn, tn and fp."""
+    tests = [Confusion(*row) for row in frame.select(Confusion._fields).iter_rows()]
+    judges = map(pool_judges(tests).__getitem__, tests)
     needed = [
         _rows((tpr.mean, tpr.variance), (fpr.mean, fpr.variance), population, tolerance)
-        for (tpr, fpr), population in zip(pool_judges(frame), frame["rows"], strict=True)
+        for (tpr, fpr), population in zip(judges, frame["rows"], strict=True)
     ]
     return pl.Series("rows_needed", needed, pl.Int64)
 
@@ -82,7 +84,7 @@ def advise(
     pass_share = min(max(for_pass / (for_pass + for_fail), 0.05), 0.95)
 
     def split(more: int) -> tuple[int, int]:
-        more_pass = min(max(round((passes + fails + more) * pass_share) - passes, 0), more)
+        more_pass = min(max(round((passes + fails + more) * pass_share) - round(passes), 0), more)
         return more_pass, more - more_pass
 
     def raw_rate(labels: Confusion) -> float:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from judgelib.stats.counts import Confusion
 from judgelib.store.bucket import Bucket
@@ -20,21 +21,40 @@ from judgelib.store.formats import (
 _USUAL_SHARE = 0.1
 
 
+SourceKey = tuple[date, int]
+"""A day that labels were drawn from, and the rows that it then had; 0 if that is not known."""
+
+
+class Drawn(NamedTuple):
+    """How a row was drawn."""
+
+    weight: float  # its share of the traffic over its share of the draw
+    day_rows: int
+
+
 @dataclass(frozen=True)
 class Trial:
-    """One test item: what people said, and what the judge did."""
+    """One held-out item: what people said, and what the judge did."""
 
     id: str
     key: str  # of the text that the judge saw
-    human: str
+    human: str | None  # None for a drawn row that was skipped or tied
     judge: str | None
     model: str | None
     segments: dict[str, str | None]
+    day: date | None = None  # of its row
+    labelled_on: date | None = None
+    family: str | None = None  # a key that it shares with its relatives
+    drawn: Drawn | None = None
+
+    @property
+    def source_key(self) -> SourceKey | None:
+        return (self.day, self.drawn.day_rows) if self.day and self.drawn else None
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A judge version's verdicts on the test split, from which its error rates follow."""
+    """A judge version's verdicts on the held-out labels, from which its error rates follow."""
 
     criterion: str
     version: str
@@ -43,37 +63,36 @@ class Calibration:
     measured_at: datetime
     output_tokens: float  # of the mean reply, for predicting cost
     parser_version: int = 1  # that read the trials' replies
+    waiting: int = 0  # labels that are no trial yet, since the judge has not seen their items
 
     @cached_property
     def id(self) -> str:
-        trials = [hashed_fields(t, "id key human judge model segments") for t in self.trials]
+        names = "id key human judge model segments"
+        trials = [hashed_fields(trial, names, drawn=None) for trial in self.trials]
         return f"c_{digest([self.version, sorted(self.passing), trials])}"
 
     @property
     def models(self) -> list[str]:
         return usual_models(trial.model for trial in self.trials if trial.judge)
 
-    @cached_property
-    def confusion(self) -> Confusion:
-        return self._count(self.trials)
+    @property
+    def is_usable(self) -> bool:
+        """Imported labels need both passes and fails. Drawn ones say something even without."""
+        drawn = self.count(trial for trial in self.trials if trial.drawn and trial.drawn.weight)
+        return any(drawn) or self.count(self.trials).has_both_classes
 
-    def by_segment(self, column: str) -> dict[str | None, Confusion]:
-        """Items whose segment is not known come under None."""
-        groups: dict[str | None, list[Trial]] = {}
-        for trial in self.trials:
-            groups.setdefault(trial.segments.get(column), []).append(trial)
-        return {segment: self._count(trials) for segment, trials in groups.items()}
-
-    def _count(self, trials: Iterable[Trial]) -> Confusion:
+    def count(self, trials: Iterable[Trial]) -> Confusion:
+        """Plain counts of those that have both a label and a verdict."""
+        passing = self.passing
         cells = Counter(
-            (t.human in self.passing, t.judge in self.passing) for t in trials if t.judge
+            (t.human in passing, t.judge in passing) for t in trials if t.human and t.judge
         )
         return Confusion.from_cells(cells)
 
 
 @dataclass(frozen=True)
 class Use:
-    """One run of `calibrate`."""
+    """One run of `calibrate`, or the first use of drawn labels."""
 
     version: str
     calibration_id: str

@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from judgelib.config.model import OVERALL
+from judgelib.stats.counts import Observed
 from judgelib.store.bucket import Bucket
 from judgelib.store.cache import VERDICT_FIELDS
 from judgelib.store.formats import (
@@ -71,6 +72,10 @@ class Counts(NamedTuple):
     passed: float
     judged: float
     unjudged: float
+
+    @property
+    def observed(self) -> Observed:
+        return Observed(self.passed, self.judged, self.unjudged)
 
 
 class CommonText(NamedTuple):

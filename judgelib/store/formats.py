@@ -68,6 +68,18 @@ def _replies_from_1(replies: pa.Table, path: str) -> pa.Table:
     return replies.append_column("bought_at", pa.repeat(written, replies.num_rows))
 
 
+def _publication_from_3(record: dict[str, Any], _path: str) -> dict[str, Any]:
+    """An audit stood alone in its day's overall row, and test labels in every other."""
+    basis, none = record["basis"], [0, 0, 0, 0]
+    if test := basis["test"]:
+        audit, source = basis["audit"], basis["counted"]["counts"][0][6:8]
+        overall = [none, audit, source] if audit else [test["overall"]]
+        segments = [[dimension, name, [own]] for dimension, name, own in test["segments"]]
+        test["readings"] = [{"overall": overall, "segments": segments, "is_source": bool(audit)}]
+        test["used"] = {"drawn": sum(audit or none), "imported": sum(test["overall"])}
+    return record
+
+
 def _journal_from_3(file: dict[str, Any], _path: str) -> dict[str, Any]:
     for change in file["changes"]:
         change["audit_samples"] = change.pop("draws", [])
@@ -80,6 +92,7 @@ MIGRATIONS = [
     Migration(1, "publications/*.json", _publication_from_1),
     Migration(1, "cache/*.parquet", _replies_from_1),
     Migration(2, "publications/*.json", rename("basis.tally", "counted")),
+    Migration(3, "publications/*.json", _publication_from_3),
     Migration(3, "labels/journal/*.json", _journal_from_3),
 ]
 

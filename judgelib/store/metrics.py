@@ -2,14 +2,16 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
 
+from judgelib.stats.common_texts import CommonShares
 from judgelib.stats.counts import Confusion
+from judgelib.store.accuracy import Accuracy
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.day_counts import Counts, DayCounts, verdicts_path
 from judgelib.store.formats import (
@@ -27,7 +29,7 @@ from judgelib.store.formats import (
 from judgelib.threads import map_ahead
 from judgelib.version import VERSION
 
-ESTIMATOR_VERSION = 2  # raise it when the same basis would give other figures
+ESTIMATOR_VERSION = 3  # raise it when the same basis would give other figures
 
 _TEXT, _COUNT, _RATE = pa.string(), pa.int64(), pa.float64()
 COLUMNS: list[tuple[str, pa.DataType, str]] = [
@@ -37,7 +39,7 @@ COLUMNS: list[tuple[str, pa.DataType, str]] = [
     ("segment", _TEXT, "`all`, or that column's value; `(none)` where it is null."),
     ("judge_version", _TEXT, "The hash of all that can change a verdict."),
     ("model", _TEXT, "The model that the replies name, else the config's."),
-    ("calibration_id", _TEXT, "The test labels and verdicts used; null if uncalibrated."),
+    ("calibration_id", _TEXT, "The labels and verdicts used; null if uncalibrated."),
     ("run_id", _TEXT, "The run that published the row."),
     ("publication_id", _TEXT, "This set of figures, for `explain`."),
     ("computed_at", pa.timestamp("us", "UTC"), "When it was published."),
@@ -48,10 +50,10 @@ COLUMNS: list[tuple[str, pa.DataType, str]] = [
     ("n_unjudged", _COUNT, "Sampled rows with no label. They widen the interval."),
     ("n_effective", _RATE, "Independent rows that the judged ones are worth."),
     ("raw_rate", _RATE, "The judge's own pass rate, weighted back where sampled. Biased."),
-    ("tpr", _RATE, "P(judge pass given human pass), on this row's own test labels."),
-    ("tnr", _RATE, "P(judge fail given human fail), on this row's own test labels."),
-    ("n_test_pass", _COUNT, "Test items that people passed."),
-    ("n_test_fail", _COUNT, "Test items that people failed."),
+    ("tpr", _RATE, "P(judge pass given human pass), from this row's labels."),
+    ("tnr", _RATE, "P(judge fail given human fail), from this row's labels."),
+    ("n_test_pass", _COUNT, "Imported test items that people passed."),
+    ("n_test_fail", _COUNT, "Imported test items that people failed."),
     ("estimate", _RATE, "The corrected pass rate. Where it is null, `status` says why."),
     ("ci_low", _RATE, "The interval's lower limit."),
     ("ci_high", _RATE, "The interval's upper limit."),
@@ -65,21 +67,14 @@ COLUMNS: list[tuple[str, pa.DataType, str]] = [
     ("change_week", _RATE, "The change against the seven days before, under the same judge."),
     ("change_week_low", _RATE, "The lower limit of its paired interval."),
     ("change_week_high", _RATE, "The upper limit."),
-    ("n_audit", _COUNT, "Audit labels of this day, on the overall row."),
-    ("calibration_fit", _RATE, "The p-value that the calibration fits those audit labels."),
+    ("n_audit", _COUNT, "Drawn labels that the day rests on, on the overall row."),
+    ("calibration_fit", _RATE, "The p-value that newer drawn labels fit older and imported ones."),
 ]
 SCHEMA = pa.schema([(name, kind) for name, kind, _ in COLUMNS])
 CHANGE_COLUMNS = [name for name in SCHEMA.names if name.startswith("change_")]
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    """A calibration, as counts."""
-
-    calibration_id: str
-    models: list[str]
-    overall: Confusion
-    segments: list[tuple[str, str | None, Confusion]]  # by dimension and segment
+THE_DAY = "day"  # as a period, beside the names of the baselines
 
 
 @dataclass(frozen=True)
@@ -89,12 +84,14 @@ class Basis:
     counted: DayCounts
     model: str
     test: Accuracy | None
-    audit: Confusion | None
+    audit: Confusion | None  # plain counts of the drawn labels
     baselines: dict[str, list[Counts]]  # by the name of their change column
     confidence: float
     method: str
     seed: int
     has_judge_moved: bool = False  # since before some of the verdicts were given
+    # By period, dimension and segment.
+    common_shares: list[tuple[str, str, str, CommonShares]] = field(default_factory=list)
 
 
 def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
@@ -104,13 +101,21 @@ def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
     if estimator_version > 1:
         names += " counter_version listed_at bought_until to_retry differing_ids without_time_share"
         names += " left_out"
+    if estimator_version > 2:
+        names += " common_texts"
     return hashed_fields(counts, names)
 
 
 def _digest(basis: Basis, estimator_version: int) -> str:
-    added = " has_judge_moved" if estimator_version > 1 else ""
-    fields = hashed_fields(basis, f"model audit confidence method seed{added}")
-    test = basis.test and hashed_fields(basis.test, "calibration_id models overall segments")
+    names, test_names = (
+        "model audit confidence method seed",
+        "calibration_id models overall segments",
+    )
+    if estimator_version > 1:
+        names += " has_judge_moved"
+    if estimator_version > 2:
+        names, test_names = f"{names} common_shares", f"{test_names} readings used"
+    fields, test = hashed_fields(basis, names), basis.test and hashed_fields(basis.test, test_names)
     counts = _published(basis.counted, estimator_version)
     # Tuples are hashed by position, so the slices leave out any field that is added to them.
     counts["sources"] = [source[:3] for source in counts["sources"]]

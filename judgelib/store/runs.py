@@ -4,11 +4,25 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal
 
+from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import read_if_sound, write_record
+from judgelib.store.misfits import Misfit
 from judgelib.threads import map_ahead
 
 Action = Literal["published", "unchanged", "held", "shadow", "no_logs"]
+
+
+@dataclass(frozen=True)
+class WeakSegment:
+    """One of a day's lowest, or least certain, segments."""
+
+    dimension: str
+    segment: str
+    n_rows: int
+    estimate: float | None
+    ci_low: float
+    ci_high: float
 
 
 @dataclass
@@ -36,6 +50,9 @@ class DayResult:
     left_out: list[str] = field(default_factory=list)  # the first few rows that could not be read
     note: str | None = None  # why it was held, or what its status asks for
     needs_attention: bool = False
+    labels: LabelsUsed | None = None
+    weakest_segments: list[WeakSegment] = field(default_factory=list)
+    unlabelled_texts: float = 0.0  # the share of its traffic in common texts that have no label
 
 
 @dataclass
@@ -68,6 +85,8 @@ class RunRecord:
     days: list[DayResult] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     skipped_files: list[str] = field(default_factory=list)  # in the logs, each with the reason
+    misfits: dict[str, list[Misfit]] = field(default_factory=dict)  # newly found, by criterion
+    waiting_labels: dict[str, int] = field(default_factory=dict)  # for `calibrate`, by criterion
 
 
 def save_run(store: Bucket, run: RunRecord) -> None:

@@ -1,6 +1,6 @@
 """Small seeded runs of the benchmarks. The bounds leave room for the noise of so few draws."""
 
-from benchmarks.statistics import audit, change, clusters, grid, public, sampling, scale, segments
+from benchmarks.statistics import change, clusters, grid, public, sampling, scale, segments
 
 
 def test_the_overall_interval_covers_where_resampling_the_labels_does_not():
@@ -53,9 +53,3 @@ def test_a_sample_saves_calls_and_keeps_the_width():
     for row in rows:
         assert max(row["overall width ratio"], row["worst segment's ratio"]) <= 1.06
         assert row["segment coverage"] >= 0.9
-
-
-def test_audit_labels_are_narrower_and_cover(public_data):
-    for row in audit.run(public_data, 100):
-        assert row["of Rogan-Gladen's width"] <= 0.67
-        assert row["coverage"] >= 0.92

@@ -10,10 +10,12 @@ from judgelib.config.model import Logs, Sample
 from judgelib.judge.prompt import Judge
 from judgelib.labels.store import LabelStore
 from judgelib.stats.counts import Confusion
+from judgelib.stats.evidence import Evidence
+from judgelib.store.accuracy import Accuracy, LabelsUsed, Reading
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import Calibration, Trial
 from judgelib.store.day_counts import Counts, DayCounts, Source
-from judgelib.store.metrics import Accuracy, Basis, Publication
+from judgelib.store.metrics import Basis, Publication
 
 NOON = datetime(2027, 1, 2, 12, tzinfo=UTC)
 JUDGE = Judge("Pass a good answer.", "{{ text }}", ("pass", "fail"), "simulated-judge")
@@ -39,7 +41,10 @@ DAY_COUNTS = DayCounts(
     bought_until=NOON,
 )
 TEST = Confusion(46, 4, 44, 6)
-ACCURACY = Accuracy("c_1", ["simulated-judge"], TEST, [("product", None, TEST)])
+READINGS = [Reading(Evidence(TEST), [("product", None, Evidence(TEST))])]
+ACCURACY = Accuracy(
+    "c_1", ["simulated-judge"], TEST, [("product", None, TEST)], READINGS, LabelsUsed()
+)
 BASIS = Basis(DAY_COUNTS, "judge", ACCURACY, TEST, {"change_day": [ROW]}, 0.95, "bootstrap", 0)
 
 

@@ -1,0 +1,181 @@
+"""The held-out labels with one judge's verdicts on them, which are its calibration."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache
+from itertools import chain, takewhile
+from statistics import fmean
+from typing import NamedTuple
+
+from judgelib import gate
+from judgelib.alignment.judges import identity_of
+from judgelib.alignment.judging import judge_items
+from judgelib.calibration.calibrator import Calibrator
+from judgelib.calibration.sources import read_sources
+from judgelib.config import Config
+from judgelib.errors import InputError
+from judgelib.judge.prompt import Judge, content_key
+from judgelib.judge.reply import PARSER_VERSION, Verdict
+from judgelib.labels.draws import drawn_labels
+from judgelib.labels.records import Item
+from judgelib.labels.splits import OPEN_SPLITS
+from judgelib.labels.store import LabelStore, segment_of
+from judgelib.store.calibrations import Calibration, Drawn, Trial, latest_calibration
+
+
+class HeldOut(NamedTuple):
+    """A label that no judge was tuned on, as a trial that still lacks its verdict."""
+
+    item: Item
+    trial: Trial
+
+
+def held_out(
+    config: Config, label_store: LabelStore, name: str, judge: Judge
+) -> tuple[list[HeldOut], list[list[HeldOut]]]:
+    """The test split, and each draw as far as it is labelled."""
+    criterion, assignments = config.criteria[name], label_store.assignments(name)
+
+    def hold(item: Item, label: str | None, **fields: object) -> HeldOut:
+        segments = {column: segment_of(item, column) for column in config.logs.segments}
+        trial = Trial(item.id, _key(judge, item), label, None, None, segments, item.day)
+        return HeldOut(item, replace(trial, **fields))  # type: ignore[arg-type]
+
+    labelled = label_store.labelled_items(name, criterion, "test")
+    sizes = Counter(key for test in labelled for key in assignments[test.item.id].keys)
+    tests = [
+        hold(
+            item,
+            label,
+            labelled_on=label_store.labelled_on(name, item.id),
+            family=max(assignments[item.id].keys, key=sizes.__getitem__, default=None),
+        )
+        for item, label, _ in labelled
+    ]
+    draws = [
+        [hold(row.item, row.label, drawn=Drawn(row.weight, row.day_rows)) for row in draw]
+        for draw in drawn_labels(label_store, name, criterion)
+    ]
+    return tests, draws
+
+
+def calibration_of(
+    config: Config,
+    name: str,
+    judge: Judge,
+    tests: Sequence[HeldOut],
+    draws: Sequence[Sequence[HeldOut]],
+    verdicts: Mapping[str, Verdict],
+) -> Calibration:
+    """From the verdicts by key. A draw counts up to its first row that the judge has not seen."""
+
+    def is_asked(held: HeldOut) -> bool:
+        return held.trial.key in verdicts
+
+    # A row that two draws chose is one label, with both weights.
+    drawn: dict[object, Trial] = {}
+    for _, trial in chain.from_iterable(takewhile(is_asked, draw) for draw in draws):
+        if (earlier := drawn.get(row := (trial.id, trial.day))) and earlier.drawn and trial.drawn:
+            both = trial.drawn._replace(weight=earlier.drawn.weight + trial.drawn.weight)
+            trial = replace(trial, drawn=both, human=trial.human or earlier.human)
+        drawn[row] = trial
+    keys = {trial.key for trial in drawn.values()}
+    imported = [held.trial for held in tests if is_asked(held) and held.trial.key not in keys]
+    trials = [
+        replace(trial, judge=verdicts[trial.key].label, model=verdicts[trial.key].model)
+        for trial in (*imported, *drawn.values())
+    ]
+    return Calibration(
+        name,
+        judge.version,
+        config.criteria[name].passing,
+        trials,
+        datetime.now(UTC),
+        fmean([verdicts[trial.key].output_tokens or 0 for trial in trials] or [0]),
+        PARSER_VERSION,
+        waiting=sum(not is_asked(held) for held in chain(tests, *draws)),
+    )
+
+
+def current_calibration(
+    config: Config, label_store: LabelStore, name: str, judge: Judge, *, keep_replies: bool = False
+) -> Calibration | None:
+    """The version's stored verdicts, against today's labels and `passing`. Calls nothing.
+
+    Test items need `calibrate`. Drawn rows were judged with their day, so they need it only after
+    a change of judge. `keep_replies` copies their replies to where labelled items' are kept.
+    """
+    stored = latest_calibration(label_store.store, name, judge.version)
+    tests, draws = held_out(config, label_store, name, judge)
+    tried = {trial.key: trial for trial in stored.trials} if stored else {}
+    sought, verdicts = list(chain(*draws)), {}
+    if stored and stored.parser_version != PARSER_VERSION:  # test and traffic must be read alike
+        sought += [held for held in tests if held.trial.key in tried]
+    else:
+        verdicts = {key: Verdict("", t.judge, model=t.model) for key, t in tried.items()}
+    if sought:
+        found = judge_items(
+            config,
+            [(judge, held.item) for held in sought],
+            call=False,
+            keep=keep_replies,
+            identities={judge.version: identity_of(label_store.store, name, judge.version)},
+        )
+        verdicts |= {held.trial.key: v for held, v in zip(sought, found.verdicts, strict=True) if v}
+
+    ids = {trial.id for trial in tried.values() if not trial.drawn}
+    tested = [held for held in tests if held.item.id in ids]
+    if gate.is_partial(sum(held.trial.key not in verdicts for held in tested), len(tested)):
+        return None  # its items or replies now read otherwise
+    calibration = calibration_of(config, name, judge, tests, draws, verdicts)
+    if stored:
+        calibration = replace(
+            calibration, measured_at=stored.measured_at, output_tokens=stored.output_tokens
+        )
+    if calibration.is_usable:
+        return calibration
+    if tested:
+        raise InputError(
+            f"With today's labels and `passing`, the calibration of {name!r} lacks passes or "
+            "fails. Draw labels with `judgelib labels sample`, or import more test labels and "
+            "run `judgelib calibrate`."
+        )
+    return None
+
+
+def calibrator_for(
+    config: Config, label_store: LabelStore, judge: Judge, calibration: Calibration
+) -> Calibrator:
+    store, name = label_store.store, calibration.criterion
+    sources = read_sources(store, calibration, identity_of(store, name, judge.version))
+    texts = cache(lambda: _text_labels(config, label_store, name, judge))  # most days need none
+    return Calibrator(calibration, config.statistics, sources, lambda key: texts().get(key))
+
+
+def _text_labels(
+    config: Config, label_store: LabelStore, name: str, judge: Judge
+) -> dict[str, float]:
+    """What people said of each text, in any split or draw."""
+    criterion = config.criteria[name]
+    labelled = [
+        (item, label)
+        for split in (*OPEN_SPLITS, "test")
+        for item, label, _ in label_store.labelled_items(name, criterion, split)
+    ]
+    labelled += [
+        (row.item, row.label)
+        for row in chain(*drawn_labels(label_store, name, criterion))
+        if row.label and not row.is_repeat
+    ]
+    passes: defaultdict[str, list[bool]] = defaultdict(list)
+    for item, label in labelled:
+        with suppress(InputError):  # a train or dev item that today's template does not fit
+            passes[_key(judge, item)].append(label in criterion.passing)
+    return {key: fmean(own) for key, own in passes.items()}
+
+
+def _key(judge: Judge, item: Item) -> str:
+    return content_key(judge.render_item(item.fields) or "").hex()

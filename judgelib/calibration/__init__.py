@@ -1,0 +1,1 @@
+"""Which labels count for a day, and what they come to."""

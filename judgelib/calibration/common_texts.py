@@ -1,0 +1,45 @@
+"""A day's common texts, against the labels that people gave them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from math import fsum, hypot
+
+from judgelib.stats.common_texts import CommonShares
+from judgelib.store.day_counts import DayCounts, whole_day_first
+
+Part = tuple[str, str]  # a dimension and a segment
+TextLabels = Callable[[str], float | None]
+"""For a text's key, the share of its labels that pass; None if it has none."""
+
+
+def common_shares(counted: DayCounts, labels: TextLabels) -> dict[Part, CommonShares]:
+    texts: defaultdict[Part, list[tuple[float, bool, float | None]]] = defaultdict(list)
+    for key, _, label, shares in counted.common_texts:
+        for dimension, segment, share in shares:
+            texts[dimension, segment].append((share, label in counted.passing, labels(key)))
+    return {part: _shares(own) for part, own in texts.items()}
+
+
+def pooled_shares(days: Sequence[DayCounts], labels: TextLabels) -> dict[Part, CommonShares]:
+    """Of several days as one, by their rows."""
+    found = [common_shares(day, labels) for day in days]
+    sizes = [{c[:2]: c.n_rows for c in day.counts} for day in days] if any(found) else []
+    pooled = {}
+    for part in sorted({part for own in found for part in own}, key=whole_day_first):
+        rows = [own.get(part, 0) for own in sizes]
+        columns = zip(*(own.get(part, CommonShares()) for own in found), strict=True)
+        pooled[part] = CommonShares(
+            *(fsum(n * x for n, x in zip(rows, c, strict=True)) / sum(rows) for c in columns)
+        )
+    return pooled
+
+
+def _shares(texts: Sequence[tuple[float, bool, float | None]]) -> CommonShares:
+    labelled = [(share, judge, human) for share, judge, human in texts if human is not None]
+    return CommonShares(
+        fsum(share for share, _, _ in labelled),
+        fsum(share for share, judge, _ in labelled if judge),
+        fsum(share * human for share, _, human in labelled),
+        hypot(*(share for share, judge, human in texts if human is None and judge)),
+        hypot(*(share for share, judge, human in texts if human is None and not judge)),
+    )

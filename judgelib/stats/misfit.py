@@ -1,0 +1,43 @@
+"""Whether two sets of labels can be of one judge."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from judgelib.stats.draws import DRAWS, JudgeDraws, draw_judge
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.joint import COARSE, draw_table
+
+_PAIRINGS = 16  # of each draw with the other side's, so that small p-values can be told apart
+
+
+@lru_cache(maxsize=4096)
+def fit_p_value(newer: Evidence, older: Evidence, rate: float, seed: int) -> float:
+    """The two-sided posterior p-value that both would give the same figure.
+
+    One side's TPR and FPR should turn the other's true rate into its raw rate. That is one test,
+    of just what moves the figures. Where neither side has a raw rate, the true one is `rate`.
+    """
+    shown, other = (older, newer) if older.has_drawn and not newer.has_drawn else (newer, older)
+    if shown.has_drawn:
+        table = draw_table(shown, seed, COARSE)
+        raw, rates = table.raw, table.rate
+    else:
+        tpr, fpr = _judge(shown, seed)
+        raw, rates = rate * tpr + (1 - rate) * fpr, np.full_like(tpr, rate)
+    tpr, fpr = (values.take(_partners(seed)) for values in _judge(other, seed))
+    gaps = rates * tpr + (1 - rates) * fpr - raw
+    rarer = min(np.count_nonzero(gaps >= 0), np.count_nonzero(gaps <= 0))
+    return min(1.0, 2 * (int(rarer) + 1) / gaps.size)
+
+
+def _judge(evidence: Evidence, seed: int) -> JudgeDraws:
+    if evidence.has_drawn:
+        return draw_table(evidence, seed, COARSE).judge
+    return JudgeDraws(*(values[::COARSE] for values in draw_judge(evidence.by_class, seed)))
+
+
+@lru_cache(maxsize=4)
+def _partners(seed: int) -> np.ndarray:
+    places = np.tile(np.arange(DRAWS // COARSE), (_PAIRINGS, 1))
+    return np.random.default_rng(seed).permuted(places, axis=1)

@@ -1,0 +1,43 @@
+"""The labels behind one day's figures, as counts. A publication holds them."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from judgelib.stats.counts import Confusion
+from judgelib.stats.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class LabelsUsed:
+    """The human labels that a day's figures rest on."""
+
+    drawn: int = 0
+    imported: int = 0
+    unknown: int = 0  # drawn rows that were skipped or tied
+    without_source: int = 0  # drawn from days that this judge has not judged
+    first_day: date | None = None  # of their rows
+    last_day: date | None = None
+    is_stale: bool = False  # too few lie within `label_days`, so the nearest are used
+    is_doubted: bool = False  # they may not all be of one judge, and the interval allows for it
+    fit: float | None = None  # the p-value that they are
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to count the labels. Where some are unknown or in doubt, there are several."""
+
+    overall: Evidence
+    segments: list[tuple[str, str | None, Evidence]]  # by dimension and segment
+    is_source: bool = False  # the drawn labels are all of this very day
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """A calibration, as one day sees it."""
+
+    calibration_id: str
+    models: list[str]
+    overall: Confusion  # plain counts of the imported labels
+    segments: list[tuple[str, str | None, Confusion]]
+    readings: list[Reading]  # the likeliest first
+    used: LabelsUsed
