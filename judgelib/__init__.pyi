@@ -17,9 +17,10 @@ from judgelib.errors import (
     JudgelibError as JudgelibError,
     Stopped as Stopped,
 )
-from judgelib.labelling.audit import AuditSheet as AuditSheet, sample_audit as sample_audit
 from judgelib.labelling.export import export_labels as export_labels
 from judgelib.labelling.importing import Imported as Imported, import_labels as import_labels
+from judgelib.labelling.retiring import Retired as Retired, retire_labels as retire_labels
+from judgelib.labelling.sampling import AuditSheet as AuditSheet, sample_audit as sample_audit
 from judgelib.labelling.status import (
     LabelStatus as LabelStatus,
     label_status as label_status,

@@ -107,8 +107,10 @@ class Aligner:
                 items[name] = sorted(dev, key=lambda i: digest(i.id))[:limit] if limit else dev
         if not items:
             raise InputError(
-                "The dev split has no labels. Add some with `judgelib labels import CONFIG FILE`, "
-                "or on the labelling page of `judgelib serve CONFIG`."
+                "The dev split has no labels. Draw rows to label with `judgelib labels sample "
+                "CONFIG --for dev`, after `judgelib run CONFIG --uncalibrated` if no day is judged "
+                "yet. Or add your own with `judgelib labels import CONFIG FILE`, or on the "
+                "labelling page of `judgelib serve CONFIG`."
             )
         return items
 

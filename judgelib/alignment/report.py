@@ -12,6 +12,7 @@ from judgelib import gate
 from judgelib.alignment.history import DevVerdict, History, StoredRun
 from judgelib.alignment.scores import ADVICE, Score, VersionChanges, changes, next_step, score
 from judgelib.config import Config
+from judgelib.labels.draws import dev_weights
 from judgelib.labels.items import ItemView
 from judgelib.labels.store import LabelStore
 
@@ -44,6 +45,7 @@ class Alignment(Score):
     rubric: str
     config_snippet: str | None  # the rubric as YAML, where the config has another
     n_dev: int
+    is_weighted: bool  # some items were drawn, so the rates are not those of `confusion`
     unjudged: dict[str, int]  # by outcome
     is_partial: bool  # over 5% have no verdict, so there is no rating
     next_step: str
@@ -103,6 +105,7 @@ class Reporter:
         self._views = {name: ItemView(config, name) for name in config.criteria}
         self._texts: dict[tuple[str, str], str] = {}
         self._human: dict[str, dict[str, str]] = {}
+        self._weights: dict[str, dict[str, float]] = {}
         self._scores: dict[tuple[str, str | None], Score] = {}
 
     def report(self, version: str | None, baseline: str | None) -> AlignmentReport:
@@ -111,6 +114,7 @@ class Reporter:
         for name, criterion in self._config.criteria.items():
             dev = self._labels.labelled_items(name, criterion, "dev")
             self._human[name] = {item.id: label for item, label, _ in dev}
+            self._weights[name] = dev_weights(self._labels, name, criterion)
         runs = list(self._history.versions.values())
         version = version or self._history.latest
         run = self._history.find(version) if version else None
@@ -135,9 +139,8 @@ class Reporter:
     def _score(self, name: str, version: str | None) -> Score:
         if (name, version) not in self._scores:
             judged, human = self._judged(name, version), self._human[name]
-            pairs = Counter((human[id_], label) for id_, label in judged.items())
             criterion, confidence = self._config.criteria[name], self._config.statistics.confidence
-            found = score(pairs, criterion, confidence)
+            found = score(human, judged, self._weights[name], criterion, confidence)
             is_partial = self._is_partial(name, version)
             self._scores[name, version] = replace(found, rating=None) if is_partial else found
         return self._scores[name, version]
@@ -187,6 +190,7 @@ class Reporter:
             rubric=rubric,
             config_snippet=None if rubric == configured else _snippet(name, rubric),
             n_dev=len(self._human[name]),
+            is_weighted=not self._weights[name].keys().isdisjoint(self._human[name]),
             unjudged=dict(Counter(failures)),
             is_partial=is_partial,
             next_step=step,

@@ -3,12 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from math import fsum
+
+import numpy as np
 
 from judgelib.config.model import Criterion
-from judgelib.labels.votes import in_order, square_table
-from judgelib.stats.agreement import accuracy_intervals, cohen_kappa, landis_koch, paired_test
-from judgelib.stats.counts import MINIMUM, TARGET, Confusion
+from judgelib.labels.votes import in_order
+from judgelib.stats.agreement import (
+    Interval,
+    cohen_kappa,
+    landis_koch,
+    paired_test,
+    proportion_interval,
+)
+from judgelib.stats.counts import MINIMUM, TARGET
 
 # The judge has stalled when this many versions in a row fail to gain this much.
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
@@ -54,34 +62,56 @@ class VersionChanges:
     p_value: float  # McNemar's exact test
 
 
-def score(pairs: Counter[tuple[str, str]], criterion: Criterion, confidence: float) -> Score:
-    """From the count of each (human label, judge label)."""
+def score(
+    human: Mapping[str, str],
+    judged: Mapping[str, str],
+    weights: Mapping[str, float],
+    criterion: Criterion,
+    confidence: float,
+) -> Score:
+    """Labels and weights are by item; one with no weight weighs 1. Counts are never weighted."""
     labels, passing = criterion.labels, criterion.passing
-    table = square_table(pairs, in_order(criterion))
-    n = sum(map(sum, table))
-    sides: Counter[tuple[bool, bool]] = Counter()
-    for human, judge in product(labels, labels):
-        sides[human in passing, judge in passing] += pairs[human, judge]
-    binary = Confusion.from_cells(sides)
-    tpr_interval, tnr_interval = accuracy_intervals(binary, confidence)
-    tpr, tnr, kappa = binary.tpr, binary.tnr, cohen_kappa(table)
+    rated = [(human[id_], x, weights.get(id_, 1.0)) for id_, x in judged.items() if x in labels]
+    pairs, order = Counter((label, verdict) for label, verdict, _ in rated), in_order(criterion)
+    table = np.zeros((len(order), len(order)))
+    sides: dict[bool, list[tuple[bool, float]]] = {True: [], False: []}
+    for label, verdict, weight in rated:
+        table[order.index(label), order.index(verdict)] += weight
+        sides[label in passing].append(((label in passing) == (verdict in passing), weight))
+    tpr, tpr_interval = _share_right(sides[True], confidence)
+    tnr, tnr_interval = _share_right(sides[False], confidence)
+    kappa = cohen_kappa(table)
     rating = None
     if tpr is not None and tnr is not None:
         weaker = min(tpr, tnr)
         rating = "target" if weaker > TARGET else "minimum" if weaker > MINIMUM else "below_minimum"
     return Score(
-        n=n,
+        n=len(rated),
         kappa=kappa,
         interpretation=landis_koch(kappa),
         weighted_kappa=cohen_kappa(table, quadratic=True) if criterion.ordered else None,
-        agreement_rate=sum(pairs[label, label] for label in labels) / n if n else None,
-        confusion={human: {judge: pairs[human, judge] for judge in labels} for human in labels},
+        agreement_rate=float(table.trace() / table.sum()) if rated else None,
+        confusion={
+            label: {verdict: pairs[label, verdict] for verdict in labels} for label in labels
+        },
         tpr=tpr,
-        tpr_interval=None if tpr is None else tpr_interval,
+        tpr_interval=tpr_interval,
         tnr=tnr,
-        tnr_interval=None if tnr is None else tnr_interval,
+        tnr_interval=tnr_interval,
         rating=rating,
     )
+
+
+def _share_right(
+    items: Sequence[tuple[bool, float]], confidence: float
+) -> tuple[float | None, Interval | None]:
+    """The weighted share, with Wilson's interval on Kish's effective count, (Σw)² / Σw²."""
+    if not items:
+        return None, None
+    total = fsum(weight for _, weight in items)
+    right = fsum(weight for is_right, weight in items if is_right)
+    scale = total / fsum(weight**2 for _, weight in items)
+    return right / total, proportion_interval(right * scale, total * scale, confidence)  # type: ignore[arg-type]
 
 
 def next_step(scores: Sequence[Score]) -> str:

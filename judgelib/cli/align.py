@@ -105,6 +105,8 @@ def _show_scores(result: "judgelib.Alignment") -> None:
     say(f"Kappa {rate(result.kappa)} ({band}){weighted}")
     items = f"{result.n:,} of {result.n_dev:,} dev items"
     say(f"Agreement {rate(result.agreement_rate)} on {items}")
+    if result.is_weighted:
+        say("These figures weight drawn items back to the traffic. The table counts items.")
     rows = [(human, *counts.values()) for human, counts in result.confusion.items()]
     say_table(["human \\ judge", *result.confusion], rows)
 

@@ -2,12 +2,15 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import judgelib
 from judgelib.cli.shared import DAY, config_argument, emit, json_option, rate, say, say_table
+
+if TYPE_CHECKING:
+    from judgelib.labelling.progress import AuditProgress
 
 _IDS_SHOWN = 20
 _criterion_option = click.option("--criterion", help="Only this criterion.")
@@ -18,7 +21,7 @@ _force_option = click.option(
 
 @click.group()
 def labels() -> None:
-    """Import, review and export human labels."""
+    """Draw, import, review and export human labels."""
 
 
 @labels.command("import")
@@ -29,23 +32,29 @@ def labels() -> None:
 @click.option("--label-column", help="The column of labels, if it is not label.")
 @click.option("--annotator-columns", default="", help="One column for each annotator, as a,b,c.")
 @click.option("--annotator", help="Who gave the labels, where the file does not say.")
+@click.option(
+    "--random", is_flag=True, help="The file is a simple random sample of its days' traffic."
+)
+@click.option(
+    "--split",
+    type=click.Choice(["train", "dev", "test"]),
+    help="Put all of the file in this split.",
+)
 @json_option
-def import_(
-    config: "judgelib.Config", file: Path, annotator_columns: str, **names: str | None
-) -> None:
+def import_(config: "judgelib.Config", file: Path, annotator_columns: str, **options: Any) -> None:
     """Store a file's labels, and assign splits.
 
     FILE is CSV, TSV, xlsx, JSON, JSONL or Parquet, or an export from Potato or Label Studio.
     """
     columns = [name.strip() for name in annotator_columns.split(",") if name.strip()]
-    emit(judgelib.import_labels(config, file, annotator_columns=columns, **names), _show_import)
+    emit(judgelib.import_labels(config, file, annotator_columns=columns, **options), _show_import)
 
 
 @labels.command()
 @config_argument
 @json_option
 def status(config: "judgelib.Config") -> None:
-    """Show counts, agreement, ties and what is missing."""
+    """Show counts, draws, agreement, ties and what is missing."""
     emit(judgelib.label_status(config), _show_status)
 
 
@@ -64,15 +73,50 @@ def export(config: "judgelib.Config", file: Path, **options: Any) -> None:
 
 @labels.command()
 @config_argument
-@click.option("--date", "day", type=DAY, required=True, help="A published day.")
-@click.option("--size", default=100, show_default=True, help="How many rows to draw.")
-@click.option("--out", type=click.Path(path_type=Path), help="[default: audit-CRITERION-DATE.csv]")
+@click.option("--date", "day", type=DAY, help="One published day.")
+@click.option("--from", "first", type=DAY, help="The first day of a period.")
+@click.option("--to", "last", type=DAY, help="Its last day.")
+@click.option("--size", default=100, show_default=True, help="How many rows to label.")
+@click.option(
+    "--for",
+    "purpose",
+    type=click.Choice(["test", "dev"]),
+    default="test",
+    show_default=True,
+    help="Held out to measure the judge, or for aligning it.",
+)
+@click.option("--out", type=click.Path(path_type=Path), help="[default: audit-CRITERION-DATES.csv]")
 @_criterion_option
 @_force_option
 @json_option
-def sample(config: "judgelib.Config", day: date, out: Path | None, **options: Any) -> None:
-    """Draw a blind audit sample of a day, as a sheet to fill in."""
-    emit(judgelib.sample_audit(config, day, out, **options), _show_sample)
+def sample(
+    config: "judgelib.Config",
+    day: date | None,
+    first: date | None,
+    last: date | None,
+    out: Path | None,
+    **options: Any,
+) -> None:
+    """Draw rows to label, as a blind sheet to fill in.
+
+    With no dates, it draws from the newest seven published days.
+    """
+    if bool(first) != bool(last) or (day and first):
+        raise click.UsageError("Give --date, or both --from and --to, or none of them.")
+    emit(judgelib.sample_audit(config, day or first, out, last=last, **options), _show_sample)
+
+
+@labels.command()
+@config_argument
+@click.option("--before", type=DAY, required=True, help="The first day whose labels still count.")
+@_criterion_option
+@json_option
+def retire(config: "judgelib.Config", before: date, criterion: str | None) -> None:
+    """Take older held-out labels out of the calibration.
+
+    They stay stored, and an earlier date brings them back.
+    """
+    emit(judgelib.retire_labels(config, before, criterion=criterion), _show_retired)
 
 
 @labels.command()
@@ -92,17 +136,37 @@ def _show_import(result: "judgelib.Imported") -> None:
     for name, gained in result.splits.items():
         if any(gained.values()):
             say(f"New items for {name}: {', '.join(f'{n:,} {s}' for s, n in gained.items())}.")
-    for day in result.audit_days:
-        say(f"Once the whole audit sample is labelled, run `judgelib run CONFIG --date {day}`.")
+    for draw in result.draws:
+        say(_describe(draw))
     for warning in result.warnings:
         say(f"Warning: {warning}")
+    if days := result.audit_days:
+        period = f"backfill CONFIG --from {days[0]} --to {days[-1]}"
+        command = period if len(days) > 1 else f"run CONFIG --date {days[0]}"
+        say(f"Next: `judgelib {command}`. Days that are already judged need no calls.")
+    elif any(gained["dev"] for gained in result.splits.values()):
+        say("Next: `judgelib align CONFIG`.")
+    elif any(gained["test"] for gained in result.splits.values()):
+        say("Next: `judgelib calibrate CONFIG`.")
+
+
+def _describe(draw: "AuditProgress") -> str:
+    kind = "Random sample" if draw.is_declared else f"Draw for {draw.purpose}"
+    counts = {"unknown": draw.unknown, "waiting": draw.waiting, "retired": draw.retired}
+    others = "".join(f", {n:,} {what}" for what, n in counts.items() if n)
+    return f"{kind}, {draw.period}: {draw.labelled:,} of {draw.size:,} labelled{others}."
 
 
 def _show_status(statuses: dict[str, "judgelib.LabelStatus"]) -> None:
     for name, state in statuses.items():
         say(name)
+        for draw in state.audits:
+            say(_describe(draw))
         rows = [(split, *n.values(), sum(n.values())) for split, n in state.counts.items()]
-        say_table(["split", *state.counts["train"], "all"], rows)
+        if not state.audits or any(row[-1] for row in rows):
+            say_table(["split", *state.counts["train"], "all"], rows)
+        if state.retired_before:
+            say(f"Retired: {state.retired:,} labels of rows before {state.retired_before}.")
         if state.pairs:
             alpha = f"Krippendorff's {state.alpha_kind} alpha {rate(state.alpha)}"
             say(f"\n{len(state.annotators)} annotators, {alpha}")
@@ -116,17 +180,33 @@ def _show_status(statuses: dict[str, "judgelib.LabelStatus"]) -> None:
             if ids:
                 more = ", ... (--json lists all)" if len(ids) > _IDS_SHOWN else ""
                 say(f"{title}: {', '.join(ids[:_IDS_SHOWN])}{more}")
-        for audit in state.audits:
-            say(f"Audit of {audit.day}: {audit.labelled} of {audit.size} labelled")
         for warning in state.warnings:
             say(f"Warning: {warning}")
 
 
 def _show_sample(sheet: "judgelib.AuditSheet") -> None:
-    again = "" if sheet.is_new else " They are the unfinished sample that was drawn before."
-    say(f"{sheet.rows:,} rows of {sheet.day} are in {sheet.path}.{again}")
-    say("Give every row a label, there or in `judgelib serve`. Then:")
-    say(f"judgelib labels import CONFIG {sheet.path}\njudgelib run CONFIG --date {sheet.day}")
+    from judgelib.labelling.candidates import describe_passed_over
+    from judgelib.labels.records import span
+
+    say(f"{sheet.rows:,} rows of {span(sheet.day, sheet.last)} are in {sheet.path}.")
+    if not sheet.is_new:
+        say("They are what is left of an unfinished draw. Another --size makes a new one.")
+    if sheet.repeats:
+        say(f"{sheet.repeats:,} more were drawn, and take the label of a row with the same text.")
+    if sheet.passed_over:
+        say(f"Passed over: {describe_passed_over(sheet.passed_over)}.")
+    if sheet.rows:
+        say("Label them from the top, there or in `judgelib serve`. You can stop at any row. Then:")
+        say(f"judgelib labels import CONFIG {sheet.path}")
+
+
+def _show_retired(found: dict[str, "judgelib.Retired"]) -> None:
+    for name, labels in found.items():
+        say(
+            f"{name}: {labels.retired:,} labels of rows before {labels.before} are retired, "
+            f"and {labels.remaining:,} remain."
+        )
+    say("Published days change when `judgelib run` or `judgelib backfill` next covers them.")
 
 
 def _show_examples(chosen: dict[str, list[str]]) -> None:

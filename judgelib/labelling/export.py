@@ -1,23 +1,49 @@
-"""The stored labels as a sheet, which imports back unchanged, here or into another store."""
+"""The stored labels as a sheet, which imports back unchanged. Drawn ones need their store."""
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from judgelib.choices import Choices
 from judgelib.config import Config
+from judgelib.config.model import Criterion
+from judgelib.labels.draws import draw_state
 from judgelib.labels.files.writing import (
+    AUDIT_COLUMN,
     ITEM_COLUMN,
     TRACE_COLUMN,
     ExportedItem,
+    audit_cell,
     trace_cell,
     write_sheet,
 )
 from judgelib.labels.items import ItemView
+from judgelib.labels.records import Vote
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
 
-_HEADERS = ("id", "criterion", "annotator", "label", "split", "note", TRACE_COLUMN, ITEM_COLUMN)
+_HEADERS = (
+    "id",
+    "criterion",
+    "annotator",
+    "label",
+    "split",
+    "note",
+    TRACE_COLUMN,
+    ITEM_COLUMN,
+    AUDIT_COLUMN,
+)
+
+
+class _Labelled(NamedTuple):
+    item: ExportedItem
+    votes: list[Vote]
+    is_tied: bool
+    split: str = ""
+    audit: str = ""
 
 
 def export_labels(
@@ -32,19 +58,38 @@ def export_labels(
     label_store, rows = LabelStore(Bucket(config.store)), []
     for name in [criterion] if criterion else config.criteria:
         view, choices = ItemView(config, name), Choices(config.criteria[name].labels)
-        for id_, state in sorted(label_store.item_states(name, config.criteria[name]).items()):
-            if ties_only and state.label is not None:
+        settings = config.criteria[name]
+        found = chain(_plain(label_store, name, settings), _drawn(label_store, name, settings))
+        for item, votes, is_tied, split, audit in found:
+            if ties_only and not is_tied:
                 continue
-            item, split = label_store.items[id_], state.split or ""
-            # Labels that count in test were all given before any verdict was shown.
-            is_seen = id_ in label_store.verdict_shown_at and split != "test"
-            whole = msgspec.json.encode(ExportedItem(id_, item.fields, item.day, is_seen)).decode()
-            trace = trace_cell(view.text_to_read(item))
-            before = label_store.verdict_shown_at.get(id_) if split == "test" else None
+            trace, whole = trace_cell(view.text_to_read(item)), msgspec.json.encode(item).decode()
             rows += [
-                (id_, name, vote.annotator, label, split, vote.note, trace, whole)
-                for vote in label_store.votes(name).on(id_, before)
+                (item.id, name, vote.annotator, label, split, vote.note, trace, whole, audit)
+                for vote in votes
                 if (label := choices.match(vote.label))
             ]
     write_sheet(Path(path), _HEADERS, rows, overwrite=overwrite)
     return len(rows)
+
+
+def _plain(label_store: LabelStore, name: str, criterion: Criterion) -> Iterator[_Labelled]:
+    for id_, state in sorted(label_store.item_states(name, criterion).items()):
+        item, split = label_store.items[id_], state.split or ""
+        # Labels that count in test were all given before any verdict was shown.
+        is_seen = id_ in label_store.verdict_shown_at and split != "test"
+        before = label_store.verdict_shown_at.get(id_) if split == "test" else None
+        exported = ExportedItem(id_, item.fields, item.day, is_seen)
+        yield _Labelled(exported, label_store.votes(name).on(id_, before), not state.label, split)
+
+
+def _drawn(label_store: LabelStore, name: str, criterion: Criterion) -> Iterator[_Labelled]:
+    for draw in label_store.draws_for(name, "test"):
+        state = draw_state(label_store, draw, criterion)
+        for place in state.asked:
+            item = draw.rows[place].item
+            if votes := label_store.votes(name, draw.id).on(item.id):
+                exported = ExportedItem(item.id, item.fields, item.day)
+                yield _Labelled(
+                    exported, votes, not state.labels[place], "", audit_cell(draw, place)
+                )

@@ -1,16 +1,20 @@
 """Importing human labels: all of a file or none of it, and twice is the same as once."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from judgelib.config import Config
+from judgelib.errors import InputError
+from judgelib.labelling.declaring import Declaration
+from judgelib.labelling.placing import place
+from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labels.files.label_file import UNNAMED, LabelRow, Layout, Problems, read_label_file
-from judgelib.labels.items import ItemFinder, index_columns, regroup
-from judgelib.labels.records import SPLITS, Item, LabelChange, Vote
-from judgelib.labels.splits import TEXT, NewItem
+from judgelib.labels.files.writing import AUDIT_COLUMN
+from judgelib.labels.finder import Entry, ItemFinder
+from judgelib.labels.items import index_columns, text_columns
+from judgelib.labels.records import SPLITS, Draw, LabelChange, Vote
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key
 from judgelib.store.bucket import Bucket
@@ -25,7 +29,8 @@ class Imported:
     unchanged: int
     blank_rows: int
     splits: dict[str, dict[str, int]]  # by criterion, the items that each split gained
-    audit_days: list[str]  # the days of the audit samples that gained labels
+    audit_days: list[str]  # the days of the held-out drawn rows that gained labels
+    draws: list[AuditProgress]  # those that the file's rows belong to
     warnings: list[str]
 
 
@@ -38,55 +43,63 @@ def import_labels(
     label_column: str | None = None,
     annotator_columns: Sequence[str] = (),
     annotator: str | None = None,
+    random: bool = False,
+    split: str | None = None,
 ) -> Imported:
     """Store a file's labels, with their items, and give each new item a split.
 
-    The options say what the file's headers do not. Raises InputError, with row numbers and with
-    nothing stored, if any row is wrong.
+    `random` declares the file a simple random sample of its days' traffic, and `split` places all
+    of it. The other options say what its headers do not. Raises InputError, with row numbers and
+    with nothing stored, if any row is wrong.
     """
     path = Path(path)
     if criterion:
         config.criterion(criterion)
+    if split is not None and split not in SPLITS:
+        raise InputError(f"{split!r} is no split. Use train, dev or test.")
+    if random and split:
+        raise InputError("A random sample is held out whole. Give --random or --split, not both.")
     label_store, problems = LabelStore(Bucket(config.store)), Problems(path)
-    finder = ItemFinder(config, label_store, problems)
-    layout = Layout(criterion, id_column, label_column, annotator_columns, annotator)
-    file = read_label_file(path, config, layout, [*finder.text_columns, *index_columns(config)])
+    layout = Layout(criterion, id_column, label_column, annotator_columns, annotator, random)
+    file = read_label_file(path, config, layout, [*text_columns(config), *index_columns(config)])
+    _apply_options(file.rows, problems, random=random, split=split)
 
+    change, warnings = LabelChange(), file.warnings
     plain = [row for row in file.rows if not row.audit]
-    labelled = list(zip(plain, finder.find(plain), strict=True))
-    drawn = (row for row in file.rows if row.audit)
-    audited = [(row, item) for row in drawn if (item := _audit_item(label_store, row, problems))]
+    finder = ItemFinder(config, plain, problems)
+    if random:
+        declaration = Declaration(config, label_store, change, problems)
+        entries = declaration.entries(plain, finder)
+        warnings += declaration.warnings
+    else:
+        entries = _plain_entries(label_store, plain, finder, change)
+        warnings += _drawn_as_plain(label_store, entries)
+    drawn = _drawn_entries(label_store, [row for row in file.rows if row.audit], problems, warnings)
+    entries += [entry for entry, _ in drawn]
     problems.check()
-    votes = _votes(label_store, labelled + audited, problems)
-    changed = []
+    votes, changed = _votes(label_store, entries, problems), []
     for new in votes:
         old = label_store.votes(new.criterion, new.audit).by(new.annotator, new.id)
         if old is None or (new.label, new.note) != (old.label, old.note):
             changed.append((new, old))
-    items = {item.id: item for _, item in labelled}
-    seen = {item.id for row, item in labelled if row.exported and row.exported.verdict_seen}
-    change = LabelChange(
-        items=[item for item in items.values() if label_store.items.get(item.id) != item],
-        votes=[new for new, _ in changed],
-        sightings=sorted(seen - label_store.verdict_shown_at.keys()),
-    )
-    splits = {}
-    for name in dict.fromkeys(vote.criterion for vote in votes if not vote.audit):
-        change.placements += regroup(config, label_store, name, change.items)
-        new_items = _new_items(label_store, name, labelled, finder, problems)
-        assignments = label_store.assign_splits(name, config.criteria[name], new_items, change)
-        change.placements += assignments
-        gained = Counter(assignment.split for assignment in assignments)
-        splits[name] = {split: gained[split] for split in SPLITS}
+    change.votes = [new for new, _ in changed]
+    splits = place(config, label_store, [e for e in entries if not e.audit], change, problems)
     problems.check()
     label_store.record(change)
 
-    warnings = file.warnings + finder.warnings
+    warnings += finder.warnings
     if n := sum(1 for new, old in changed if old and new.annotator == UNNAMED):
         warnings.append(
             f"{n:,} labels with no annotator replaced earlier ones. If they are a second opinion, "
             "import each person's file again with --annotator NAME."
         )
+    touched = {draw.id for _, draw in drawn} | {entry.audit for entry in entries}
+    draws = [
+        progress_of(label_store, draw, config.criteria[draw.criterion])
+        for draw in label_store.draws.values()
+        if draw.id in touched
+    ]
+    gained = {(vote.audit, vote.id) for vote in change.votes if vote.audit}
     replaced = sum(old is not None for _, old in changed)
     return Imported(
         added=len(changed) - replaced,
@@ -94,34 +107,93 @@ def import_labels(
         unchanged=len(votes) - len(changed),
         blank_rows=file.blank_rows,
         splits=splits,
-        audit_days=sorted({str(label_store.draws[v.audit].last) for v in change.votes if v.audit}),
-        warnings=warnings,
+        audit_days=sorted({str(e.item.day) for e in entries if (e.audit, e.item.id) in gained}),
+        draws=draws,
+        warnings=warnings + [warning for draw in draws for warning in progress_warnings(draw)],
     )
 
 
-def _audit_item(label_store: LabelStore, row: LabelRow, problems: Problems) -> Item | None:
-    """The drawn item that a row of an audit sheet stands for, by its cell `sample/place`."""
-    sample_id, _, place = row.audit.partition("/")
-    sample = label_store.draws.get(sample_id)
-    if not sample or not re.fullmatch(r"[1-9][0-9]{0,8}", place) or int(place) > len(sample.rows):
-        problems.add(row.number, f"{row.audit[:40]!r} is in no audit sample of this store.")
+def _apply_options(
+    rows: Sequence[LabelRow], problems: Problems, *, random: bool, split: str | None
+) -> None:
+    for row in rows:
+        if random and row.audit:
+            problems.add(row.number, "judgelib drew this row, and has its weight. Drop --random.")
+        if split and row.split not in (None, split):
+            problems.add(
+                row.number, f"its split is {row.split}, not {split}. Clear it, or drop --split."
+            )
+        row.split = split or row.split
+    problems.check()
+
+
+def _plain_entries(
+    label_store: LabelStore, rows: Sequence[LabelRow], finder: ItemFinder, change: LabelChange
+) -> list[Entry]:
+    """Their new items and sightings are added to the change."""
+    found = list(zip(rows, finder.find(rows, label_store.items), strict=True))
+    items = {item.id: item for _, item in found}
+    seen = {item.id for row, item in found if row.exported and row.exported.verdict_seen}
+    change.items = [item for item in items.values() if label_store.items.get(item.id) != item]
+    change.sightings = sorted(seen - label_store.verdict_shown_at.keys())
+    return [Entry(row, name, item) for row, item in found for name in row.criteria]
+
+
+def _drawn_as_plain(label_store: LabelStore, entries: Sequence[Entry]) -> list[str]:
+    """A warning, if a draw's sheet seems to have lost the column that ties it to the draw."""
+    draws = [draw for draw in label_store.draws.values() if draw.audit]
+    asked = {(d.criterion, *row.source) for d in draws for row in d.rows if not row.same_as}
+    rows = {(e.criterion, e.item.id, e.item.day) for e in entries if not e.row.exported}
+    if 2 * (n := len(rows & asked)) <= len(rows):
+        return []
+    return [
+        f"{n:,} of these items are rows of a held-out draw, but their labels are stored as chosen "
+        f"ones, and do not count in it. Import a drawn sheet with its {AUDIT_COLUMN} column, and a "
+        "random sample with --random."
+    ]
+
+
+def _drawn_entries(
+    label_store: LabelStore, rows: Sequence[LabelRow], problems: Problems, warnings: list[str]
+) -> list[tuple[Entry, Draw]]:
+    foreign = [r.exported and r.audit.partition("/")[0] not in label_store.draws for r in rows]
+    if n := sum(map(bool, foreign)):
+        warnings.append(
+            f"{n:,} labels were drawn in another store, and are passed over: without their draw, "
+            "they would bias the figures. To move a draw, copy that store's labels/ folder."
+        )
+    own = (row for row, is_foreign in zip(rows, foreign, strict=True) if not is_foreign)
+    return [found for row in own if (found := _drawn_entry(label_store, row, problems))]
+
+
+def _drawn_entry(
+    label_store: LabelStore, row: LabelRow, problems: Problems
+) -> tuple[Entry, Draw] | None:
+    """What a row of a drawn sheet stands for, by its cell `draw/place`."""
+    draw_id, _, place = row.audit.partition("/")
+    draw = label_store.draws.get(draw_id)
+    if not draw or not re.fullmatch(r"[1-9][0-9]{0,8}", place) or int(place) > len(draw.rows):
+        problems.add(row.number, f"{row.audit[:40]!r} is in no draw of this store.")
         return None
-    item = sample.rows[int(place) - 1].item
+    drawn = draw.rows[int(place) - 1]
+    item = drawn.item
     # A spreadsheet may retype an id that looks like a number, so only others can be compared.
     if row.id != item.id and not re.fullmatch(r"-?[\d.,]+([eE][+-]?\d+)?", item.id):
         problems.add(row.number, f"{row.audit} was drawn for {item.id!r}, not {row.id[:80]!r}.")
-    if any(answer.criterion != sample.criterion for answer in row.answers):
-        problems.add(row.number, f"this audit sample is for {sample.criterion} alone.")
-    return item
+    elif drawn.same_as:
+        problems.add(row.number, f"{row.audit} was on no sheet. Restore that cell.")
+    if row.criteria != [draw.criterion]:
+        problems.add(row.number, f"this draw is for {draw.criterion} alone.")
+        return None
+    if row.split and (row.split == "test") != (draw.purpose == "test"):
+        problems.add(row.number, f"it was drawn for {draw.purpose}, so cannot be in {row.split}.")
+    return Entry(row, draw.criterion, item, draw.audit), draw
 
 
-def _votes(
-    label_store: LabelStore, rows: Sequence[tuple[LabelRow, Item]], problems: Problems
-) -> list[Vote]:
+def _votes(label_store: LabelStore, entries: Sequence[Entry], problems: Problems) -> list[Vote]:
     votes: dict[tuple[str, ...], tuple[int, Vote]] = {}
-    for row, item in rows:
-        audit = row.audit.partition("/")[0]
-        for name, annotator, label in row.answers:
+    for row, name, item, audit in entries:
+        for _, annotator, label in (a for a in row.answers if a.criterion == name):
             stored = label_store.votes(name, audit).by(annotator, item.id)
             note = stored.note if stored and row.note is None else row.note or ""
             vote = Vote(name, item.id, annotator, label, note, audit)
@@ -134,42 +206,3 @@ def _votes(
                     "Remove one or, if two people gave them, name each in an annotator column.",
                 )
     return [vote for _, vote in votes.values()]
-
-
-def _new_items(
-    label_store: LabelStore,
-    name: str,
-    labelled: Sequence[tuple[LabelRow, Item]],
-    finder: ItemFinder,
-    problems: Problems,
-) -> list[NewItem]:
-    """The items that have no split yet. Splits that the file gives must move and part nothing."""
-    placed = label_store.assignments(name)
-    new_items: dict[str, NewItem] = {}
-    numbers = {}
-    for row, item in labelled:
-        if all(answer.criterion != name for answer in row.answers):
-            continue
-        known = new_items.get(item.id)
-        split = placed[item.id].split if item.id in placed else known and known.given
-        if split and row.split and row.split != split:
-            problems.add(
-                row.number,
-                f"{item.id[:80]!r} is already in {split}, and an item never moves. "
-                "Clear its split.",
-            )
-        elif item.id not in placed and not split:
-            keys = known.keys if known else finder.views[name].keys(item)
-            new_items[item.id], numbers[item.id] = NewItem(item.id, keys, row.split), row.number
-    key_splits = dict(label_store.key_splits(name))
-    for new in new_items.values():
-        for key in new.keys:
-            if new.given and (other := key_splits.setdefault(key, new.given)) != new.given:
-                shared = "text" if key[0] == TEXT else "cluster"
-                problems.add(
-                    numbers[new.id],
-                    f"{new.id[:80]!r} has the same {shared} as an item in {other}, so it "
-                    f"cannot be in {new.given}. Give both one split, or clear this one.",
-                )
-                break
-    return list(new_items.values())

@@ -1,8 +1,6 @@
 """Inline mode: which items may show the judge's verdict, and the running agreement."""
 
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.judging import judge_items
@@ -11,6 +9,8 @@ from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.judge.reply import Verdict
+from judgelib.labels.draws import dev_weights
+from judgelib.labels.held_out import HeldOut
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import SPLITS, Item
 from judgelib.labels.splits import OPEN_SPLITS, falls_to_test
@@ -18,9 +18,16 @@ from judgelib.labels.store import LabelStore
 
 
 class InlineVerdicts:
-    """The judge's verdicts for the labelling page, kept away from test and audit items."""
+    """The judge's verdicts for the labelling page, kept away from held-out items."""
 
-    def __init__(self, config: Config, label_store: LabelStore, views: dict[str, ItemView]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        label_store: LabelStore,
+        views: dict[str, ItemView],
+        held_out: dict[str, HeldOut],
+    ) -> None:
+        self._held_out = held_out
         self._config, self._labels, self._views = config, label_store, views
         settings = config.inline
         self.criteria = list(settings.criteria or config.criteria) if settings.enabled else []
@@ -31,18 +38,19 @@ class InlineVerdicts:
         """Where a new item may go. With verdicts on show, a hash holds some back for test."""
         if not self.criteria:
             return SPLITS
-        keys = self._keys(next(iter(self._views)), item)
+        keys = next(iter(self._views.values())).known_keys(item)
         return ("test",) if falls_to_test(item.id, keys) else OPEN_SPLITS
 
     def may_show(self, name: str, item: Item) -> bool:
-        """Never for an item that is, or is due to be, in any criterion's test split or audit."""
-        samples = self._labels.draws.values()
-        if name not in self.criteria or any(r.item.id == item.id for d in samples for r in d.rows):
+        """Never for an item that any criterion holds out, or is due to."""
+        if name not in self.criteria:
             return False
-        for other in self._views:
+        for other, view in self._views.items():
+            keys, key_splits = view.known_keys(item), self._labels.key_splits(other)
+            if self._held_out[other].covers(item, keys):
+                return False
             assignment = self._labels.assignments(other).get(item.id)
-            key_splits = self._labels.key_splits(other)
-            splits = [key_splits[key] for key in self._keys(other, item) if key in key_splits]
+            splits = [key_splits[key] for key in keys if key in key_splits]
             splits += [assignment.split] if assignment else []
             if "test" in (splits or self.allowed_splits(item)):
                 return False
@@ -73,15 +81,11 @@ class InlineVerdicts:
         }
         if unknown := [self._labels.items[id_] for id_ in human if id_ not in verdicts]:
             self.look_up(name, unknown, call=False)
-        pairs = Counter((label, verdicts.get(id_) or "") for id_, label in human.items())
-        return score(pairs, criterion, self._config.statistics.confidence)
+        judged = {id_: label for id_ in human if (label := verdicts.get(id_))}
+        weights = dev_weights(self._labels, name, criterion)
+        return score(human, judged, weights, criterion, self._config.statistics.confidence)
 
     def forget_misses(self) -> None:
         """After a run of the judge, which may have cached what was missing."""
         for name, verdicts in self._verdicts.items():
             self._verdicts[name] = {id_: label for id_, label in list(verdicts.items()) if label}
-
-    def _keys(self, name: str, item: Item) -> tuple[str, ...]:
-        with suppress(InputError):  # imported for another criterion, without this one's columns
-            return self._views[name].keys(item)
-        return ()

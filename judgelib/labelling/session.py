@@ -14,7 +14,8 @@ from judgelib.judge.reply import Verdict
 from judgelib.labelling.inline import InlineVerdicts
 from judgelib.labelling.pool import TracePool
 from judgelib.labelling.trace import Part, lay_out
-from judgelib.labels.draws import draw_state
+from judgelib.labels.draws import draw_state, open_draws
+from judgelib.labels.held_out import HeldOut
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Draw, Item, LabelChange, Vote
 from judgelib.labels.splits import NewItem
@@ -30,7 +31,7 @@ class LabellingTask(NamedTuple):
 
     annotator: str
     criterion: str
-    queue: str  # NEW, SECOND, TIES, or the id of an audit sample
+    queue: str  # NEW, SECOND, TIES, or the id of a draw
 
 
 class Queue(NamedTuple):
@@ -83,13 +84,14 @@ class LabellingSession:
     def __init__(self, config: Config) -> None:
         self._config, self._labels = config, LabelStore(Bucket(config.store))
         self._views = {name: ItemView(config, name) for name in config.criteria}
-        self._inline = InlineVerdicts(config, self._labels, self._views)
+        self._held_out = {n: HeldOut(self._labels, n, view) for n, view in self._views.items()}
+        self._inline = InlineVerdicts(config, self._labels, self._views, self._held_out)
         self._lock = threading.Lock()
         self._progress: defaultdict[LabellingTask, _Progress] = defaultdict(_Progress)
         self._pool, self.logs_problem = None, None
         try:
             self._pool = TracePool(config, list(self._labels.items))
-        except (InputError, LogsChanged) as error:  # ties, audits and the reports need no logs
+        except (InputError, LogsChanged) as error:  # ties, draws and the reports need no logs
             self.logs_problem = str(error)
         for name in config.criteria:
             self._inline.agreement(name)
@@ -97,38 +99,39 @@ class LabellingSession:
     def page(self, task: LabellingTask, id_: str | None = None) -> LabelPage:
         """The page for an item: this one, or else the next in the queue."""
         with self._lock:
-            progress, sample = self._open(task)
+            progress, draw = self._open(task)
             name, criterion = task.criterion, self._config.criteria[task.criterion]
             item = self._item(task, id_) if id_ else self._next(task)
             progress.showing = item.id if item else None
-            if sample:
-                labels = draw_state(self._labels, sample, criterion).labels
+            if draw:
+                state = draw_state(self._labels, draw, criterion)
+                labels = [state.labels[place] for place in state.asked]
             else:
                 labels = [s.label for s in self._labels.item_states(name, criterion).values()]
             passes = sum(map(labels.count, criterion.passing))
             done = len(labels) - labels.count(None)
             return LabelPage(
                 item=self._shown(task, item) if item else None,
-                queues=self._queues(name),
+                queues=self._queues(name, draw),
                 done=done,
-                goal=len(labels) if sample else max(200, (done // 100 + 1) * 100),
+                goal=len(labels) if draw else max(200, (done // 100 + 1) * 100),
                 passes=passes,
                 fails=done - passes,
                 skipped=len(progress.skipped),
                 can_undo=bool(progress.steps),
-                agreement=None if sample else self._inline.agreement(name),
+                agreement=None if draw else self._inline.agreement(name),
                 problem=self.logs_problem if task.queue == NEW else None,
             )
 
     def save(self, task: LabellingTask, id_: str, label: str, note: str = "") -> Score | None:
         """Store a label, and return the judge's agreement so far, in inline mode."""
         with self._lock:
-            progress, sample = self._open(task)
+            progress, draw = self._open(task)
             name, criterion = task.criterion, self._config.criteria[task.criterion]
             chosen = Choices(criterion.labels).match(label)
             if chosen is None:
                 raise InputError(f"{label[:40]!r} is no label. {suggest(label, criterion.labels)}")
-            item, audit = self._item(task, id_), sample.id if sample else ""
+            item, audit = self._item(task, id_), draw.audit if draw else ""
             vote = Vote(name, id_, task.annotator, chosen, note.strip(), audit)
             earlier = self._labels.votes(name, audit).by(task.annotator, id_)
             if vote != earlier:
@@ -137,7 +140,7 @@ class LabellingSession:
                 progress.steps.append((id_, undoing))
             progress.saved.add(id_)
             progress.skipped.discard(id_)
-            return None if sample else self._inline.agreement(name)
+            return None if draw else self._inline.agreement(name)
 
     def skip(self, task: LabellingTask, id_: str) -> None:
         with self._lock:
@@ -187,15 +190,18 @@ class LabellingSession:
     def _open(self, task: LabellingTask) -> tuple[_Progress, Draw | None]:
         self._config.criterion(task.criterion)
         self._labels.refresh()
-        sample = self._labels.draws.get(task.queue)
-        is_audit = sample and sample.criterion == task.criterion
-        if task.queue not in (NEW, SECOND, TIES) and not is_audit:
+        draw = self._labels.draws.get(task.queue)
+        is_draw = draw and draw.criterion == task.criterion
+        if task.queue not in (NEW, SECOND, TIES) and not is_draw:
             raise InputError(f"{task.criterion} has no queue {task.queue[:40]!r}.")
-        return self._progress[task], sample
+        return self._progress[task], draw
 
     def _item(self, task: LabellingTask, id_: str) -> Item:
-        if sample := self._labels.draws.get(task.queue):
-            item = next((row.item for row in sample.rows if row.item.id == id_), None)
+        if draw := self._labels.draws.get(task.queue):
+            asked = (row.item for row in draw.rows if not row.same_as)
+            item = next((item for item in asked if item.id == id_), None)
+            if item and not draw.audit:  # stored, and perhaps with more columns by now
+                item = self._labels.items[id_]
         else:
             item = self._labels.items.get(id_)
             if self._pool and id_ not in self._labels.assignments(task.criterion):
@@ -235,9 +241,8 @@ class LabellingSession:
 
     def _waiting(self, task: LabellingTask) -> Iterator[str]:
         criterion = self._config.criteria[task.criterion]
-        if sample := self._labels.draws.get(task.queue):
-            labels = draw_state(self._labels, sample, criterion).labels
-            return (r.item.id for r, label in zip(sample.rows, labels, strict=True) if not label)
+        if draw := self._labels.draws.get(task.queue):
+            return (draw.rows[p].item.id for p in draw_state(self._labels, draw, criterion).open)
         states = self._labels.item_states(task.criterion, criterion)
         if task.queue == NEW:
             return (id_ for id_ in self._pool or () if id_ not in states)
@@ -246,17 +251,18 @@ class LabellingSession:
         votes = self._labels.votes(task.criterion)
         return (id_ for id_ in states if not votes.by(task.annotator, id_))
 
-    def _queues(self, name: str) -> list[Queue]:
-        audits = {s.id: f"Audit of {s.last}" for s in self._labels.draws_for(name)}
-        counted = [
-            Queue(queue, title, sum(1 for _ in self._waiting(LabellingTask("", name, queue))))
-            for queue, title in ({TIES: "Ties"} | audits).items()
-        ]
-        return [Queue(NEW, "New traces", None), Queue(SECOND, "Second opinions", None), *counted]
+    def _queues(self, name: str, shown: Draw | None) -> list[Queue]:
+        ties = sum(1 for _ in self._waiting(LabellingTask("", name, TIES)))
+        queues = [Queue(NEW, "New traces", None), Queue(SECOND, "Second opinions", None)]
+        draws = open_draws(self._labels, name, self._config.criteria[name])
+        if shown and all(draw.id != shown.id for draw, _ in draws):
+            draws.append((shown, []))
+        drawn = [Queue(d.id, f"Drawn for {d.purpose}, {d.period}", len(p)) for d, p in draws]
+        return [*queues, Queue(TIES, "Ties", ties), *drawn]
 
     def _shown(self, task: LabellingTask, item: Item) -> ShownItem:
         view = self._views[task.criterion]
-        audit = task.queue if task.queue in self._labels.draws else ""
+        audit = draw.audit if (draw := self._labels.draws.get(task.queue)) else ""
         return ShownItem(
             id=item.id,
             parts=lay_out(view, item),
@@ -266,7 +272,7 @@ class LabellingSession:
         )
 
     def _change_for(self, vote: Vote, item: Item) -> LabelChange:
-        """A vote with its item and, if that is new, its split. An audit vote needs neither."""
+        """A vote with its item and, if that is new, its split. A held-out draw's needs neither."""
         name, criterion = vote.criterion, self._config.criteria[vote.criterion]
         change = LabelChange(votes=[vote])
         if vote.audit:
@@ -275,6 +281,7 @@ class LabellingSession:
             change.items = [item]
         if item.id not in self._labels.assignments(name):
             keys, allowed = self._views[name].keys(item), self._inline.allowed_splits(item)
-            new = NewItem(item.id, keys, allowed=allowed)
+            given = "test" if self._held_out[name].covers(item, keys) else None
+            new = NewItem(item.id, keys, given, allowed)
             change.placements = self._labels.assign_splits(name, criterion, [new], change)
         return change

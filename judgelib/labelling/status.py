@@ -10,10 +10,11 @@ from judgelib.choices import Choices
 from judgelib.config import Config
 from judgelib.config.model import Criterion
 from judgelib.errors import InputError
-from judgelib.labels.draws import draw_state
+from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
+from judgelib.labelling.retiring import held_out_items
 from judgelib.labels.examples import current_pin, pin_examples
 from judgelib.labels.items import prepare
-from judgelib.labels.records import SPLITS, Draw
+from judgelib.labels.records import SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key, in_order, square_table
 from judgelib.stats.agreement import cohen_kappa, krippendorff_alpha, landis_koch
@@ -36,21 +37,10 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class AuditProgress:
-    """How much of an audit sample is labelled."""
-
-    id: str
-    day: date
-    version: str
-    size: int
-    labelled: int
-
-
-@dataclass(frozen=True)
 class LabelStatus:
     """One criterion's labels: their counts, their agreement, and what is missing."""
 
-    counts: dict[str, dict[str, int]]  # by split, then label
+    counts: dict[str, dict[str, int]]  # by split, then label; without held-out draws
     ties: list[str]
     left_out: list[str]
     annotators: dict[str, int]
@@ -58,16 +48,18 @@ class LabelStatus:
     alpha_kind: str  # nominal or ordinal
     kappa_kind: str  # of the pairs: unweighted or quadratic-weighted
     pairs: list[Pair]  # among the busiest annotators
-    missing: dict[str, int]  # passes and fails still wanted across dev and test
+    missing: dict[str, int]  # passes and fails still wanted across dev and test; 0 with draws
     examples: list[str] | None  # None if none are pinned
-    audits: list[AuditProgress]
+    audits: list[AuditProgress]  # the draws
+    retired: int  # held-out labels
+    retired_before: date | None
     warnings: list[str]
 
 
 def label_status(config: Config) -> dict[str, LabelStatus]:
     """The state of each criterion's labels. Writes nothing."""
     label_store = LabelStore(Bucket(config.store))
-    return {name: _status(label_store, name, c) for name, c in config.criteria.items()}
+    return {name: _status(config, label_store, name) for name in config.criteria}
 
 
 def refresh_examples(config: Config, criterion: str | None = None) -> dict[str, list[str]]:
@@ -84,18 +76,27 @@ def refresh_examples(config: Config, criterion: str | None = None) -> dict[str, 
     return chosen
 
 
-def _status(label_store: LabelStore, name: str, criterion: Criterion) -> LabelStatus:
+def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
+    criterion = config.criteria[name]
     states = dict(sorted(label_store.item_states(name, criterion).items()))
-    counts = Counter((split, label) for split, label, _ in states.values())
+    counts = Counter(
+        (split, found.label)
+        for split in SPLITS
+        for found in label_store.labelled_items(name, criterion, split)
+    )
     ratings, unknown = _ratings(label_store, name, criterion)
     annotators = Counter(annotator for labels in ratings for annotator in labels)
     busiest = sorted(annotator for annotator, _ in annotators.most_common(_ANNOTATORS_COMPARED))
     pairs = (_pair(ratings, *two, criterion) for two in combinations(busiest, 2))
     measured = Counter(
         "pass" if label in criterion.passing else "fail"
-        for split, label, _ in states.values()
-        if label and split in ("dev", "test")
+        for split, label in counts.elements()
+        if split in ("dev", "test")
     )
+    draws = label_store.draws_for(name)
+    # Draws need no quota, and hunting for failures to fill one would bias the figures.
+    quota = 0 if draws else FEWEST_OF_A_CLASS
+    held_out = held_out_items(config, label_store, name) if label_store.retired_before(name) else []
     pin = current_pin(label_store.store, name, criterion)
     scale = in_order(criterion) if criterion.ordered else None
     status = LabelStatus(
@@ -107,9 +108,11 @@ def _status(label_store: LabelStore, name: str, criterion: Criterion) -> LabelSt
         alpha_kind="ordinal" if scale else "nominal",
         kappa_kind="quadratic-weighted" if scale else "unweighted",
         pairs=[pair for pair in pairs if pair.n],
-        missing={side: max(FEWEST_OF_A_CLASS - measured[side], 0) for side in ("pass", "fail")},
+        missing={side: max(quota - measured[side], 0) for side in ("pass", "fail")},
         examples=[item.id for item, _ in pin.examples] if pin else None,
-        audits=[_progress(label_store, s, criterion) for s in label_store.draws_for(name)],
+        audits=[progress_of(label_store, draw, criterion) for draw in draws],
+        retired=sum(label_store.is_retired(name, item) for item in held_out),
+        retired_before=label_store.retired_before(name),
         warnings=[],
     )
     status.warnings.extend(_warnings(status))
@@ -124,18 +127,23 @@ def _status(label_store: LabelStore, name: str, criterion: Criterion) -> LabelSt
     return status
 
 
-def _progress(label_store: LabelStore, sample: Draw, criterion: Criterion) -> AuditProgress:
-    labelled = sum(map(bool, draw_state(label_store, sample, criterion).labels))
-    return AuditProgress(sample.id, sample.last, sample.version, len(sample.rows), labelled)
-
-
 def _warnings(status: LabelStatus) -> Iterator[str]:
-    total = sum(sum(counts.values()) for counts in status.counts.values())
-    if total < FEWEST_LABELS:
+    drawn = sum(d.labelled - d.waiting - d.retired for d in status.audits if d.purpose == "test")
+    total = drawn + sum(sum(counts.values()) for counts in status.counts.values())
+    if not total:
+        is_drawn = any(draw.labelled < draw.size for draw in status.audits)
+        step = "Fill in the drawn sheet" if is_drawn else "Start with `judgelib labels sample`"
+        yield f"No label counts yet. {step}."
+    elif total < FEWEST_LABELS:
         yield f"Only {total} items are labelled. Under {FEWEST_LABELS}, intervals are very wide."
+    if total and status.audits and not (drawn or any(status.counts["test"].values())):
+        yield "No held-out label measures the judge yet. `judgelib labels sample` draws them."
     for side, missing in status.missing.items():
-        if missing:
-            yield f"Dev and test need {missing} more items that {side}: aim for 30 to 50 of each."
+        if missing and total:
+            yield (
+                f"Dev and test need {missing} more items that {side}: aim for 30 to 50 of each, "
+                "from rows read at random. Or let `judgelib labels sample` draw the rows."
+            )
     if status.ties:
         yield f"A tied item is not used until another vote settles it. Ties: {len(status.ties):,}."
     if status.left_out:
@@ -143,21 +151,24 @@ def _warnings(status: LabelStatus) -> Iterator[str]:
             f"{len(status.left_out):,} items are left out: each has a relative in another split, "
             "or belongs to test and was labelled in sight of a verdict."
         )
-    for audit in status.audits:
-        if audit.labelled < audit.size:
-            yield f"The audit sample of {audit.day} is not used until every row has a label."
+    for draw in status.audits:
+        yield from progress_warnings(draw)
 
 
 def _ratings(
     label_store: LabelStore, name: str, criterion: Criterion
 ) -> tuple[list[dict[str, str]], int]:
     """Each item's labels by annotator, and how many votes are for none of today's labels."""
-    votes, choices = label_store.votes(name), Choices(criterion.labels)
+    audits = ["", *(draw.id for draw in label_store.draws_for(name, "test"))]
+    every_votes, choices = (
+        [label_store.votes(name, audit) for audit in audits],
+        Choices(criterion.labels),
+    )
     spellings: dict[str, str] = {}
     ratings, unknown = [], 0
-    for id_ in votes.ids():
+    for cast in (votes.on(id_) for votes in every_votes for id_ in votes.ids()):
         labels = {}
-        for vote in votes.on(id_):
+        for vote in cast:
             if label := choices.match(vote.label):
                 labels[spellings.setdefault(annotator_key(vote.annotator), vote.annotator)] = label
             else:

@@ -1,9 +1,11 @@
 """The labels of a draw, and how much of it counts before it is finished."""
 
+from collections.abc import Callable
+from itertools import chain, count
 from typing import NamedTuple
 
 from judgelib.config.model import Criterion
-from judgelib.labels.records import Draw, Item
+from judgelib.labels.records import Draw, DrawnRow, Item
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
 
@@ -57,6 +59,41 @@ def drawn_labels(
             ]
         )
     return found
+
+
+def dev_weights(label_store: LabelStore, name: str, criterion: Criterion) -> dict[str, float]:
+    """By id, for the items that draws for dev have weighted. Any other weighs 1."""
+    weights: dict[str, float] = {}
+    for draw in label_store.draws_for(name, "dev"):
+        reached = draw_state(label_store, draw, criterion).reached
+        for place, row in enumerate(draw.rows):
+            if not row.same_as:
+                weights[row.item.id] = weights.get(row.item.id, 0) + row.weight
+            elif place < reached and not row.same_as.audit:
+                weights[row.same_as.id] = weights.get(row.same_as.id, 1) + row.weight
+    return weights
+
+
+def open_draws(
+    label_store: LabelStore, name: str, criterion: Criterion
+) -> list[tuple[Draw, list[int]]]:
+    """The unfinished draws that are not wholly retired, each with the places that need a label."""
+    before = label_store.retired_before(name)
+    return [
+        (draw, places)
+        for draw in label_store.draws_for(name)
+        if not (draw.audit and before and draw.last < before)
+        and (places := draw_state(label_store, draw, criterion).open)
+    ]
+
+
+def new_row(item: Item, weight: float, is_taken: Callable[[str], bool]) -> DrawnRow:
+    """Ids are unique only within a day, so one that is taken gets its day added."""
+    dated = f"{item.id}@{item.day}"
+    ids = chain([item.id, dated], (f"{dated}~{n}" for n in count(2)))
+    if (free := next(id_ for id_ in ids if not is_taken(id_))) == item.id:
+        return DrawnRow(item, weight)
+    return DrawnRow(Item(free, item.fields, item.day), weight, logged_id=item.id)
 
 
 def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> DrawState:

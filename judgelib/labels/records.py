@@ -50,6 +50,12 @@ class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
     item: Item
     weight: float  # its share of the traffic over its share of the draw
     same_as: Link | None = None  # the label of the same text, so that nobody is asked again
+    logged_id: str = ""  # if its item had to take another
+
+    @property
+    def source(self) -> tuple[str, date | None]:
+        """Its id as the logs have it, and its day."""
+        return self.logged_id or self.item.id, self.item.day
 
 
 class Draw(msgspec.Struct, frozen=True):
@@ -71,9 +77,17 @@ class Draw(msgspec.Struct, frozen=True):
         """What its votes are filed under. Those of a draw for dev are plain."""
         return self.id if self.purpose == "test" else ""
 
+    @property
+    def period(self) -> str:
+        return span(self.first, self.last)
+
     def rows_on(self, row: DrawnRow) -> int:
         """How many rows this one's day had; 0 if that is not known."""
         return self.day_rows.get(row.item.day or date.min, 0)
+
+
+def span(first: date, last: date) -> str:
+    return str(first) if first == last else f"{first} to {last}"
 
 
 class Retirement(msgspec.Struct, frozen=True):

@@ -8,6 +8,7 @@ from judgelib.labels.records import SPLITS
 from judgelib.store.formats import digest
 
 SHARES = {"train": 0.15, "dev": 0.425, "test": 0.425}
+DRAWN_SHARES = {"train": 0.25, "dev": 0.75, "test": 0.0}  # of a draw for dev
 OPEN_SPLITS = ("train", "dev")  # those whose verdicts people may see
 TEXT, CLUSTER = "t", "c"  # the first letter of a key
 
@@ -32,6 +33,7 @@ def assign(
     new_items: Sequence[NewItem],
     key_splits: Mapping[str, str],
     placed: Iterable[tuple[str | None, str | None]],
+    shares: Mapping[str, float] = SHARES,
 ) -> dict[str, str]:
     """Each new item's split, given the split and label of each item that is already placed.
 
@@ -55,7 +57,7 @@ def assign(
         theirs = {key_splits.get(key) or given_keys.get(key) for n in family for key in n.keys}
         # A family that links two splits takes the less exposed, so that it displaces nothing.
         shared = next((split for split in reversed(SPLITS) if split in theirs), None)
-        split = shared or _furthest_short(family, counts)
+        split = shared or _furthest_short(family, counts, shares)
         for new in family:
             put(new, split)
     return chosen
@@ -67,13 +69,15 @@ def falls_to_test(id_: str, keys: Sequence[str]) -> bool:
 
 
 def _furthest_short(
-    family: Sequence[NewItem], counts: Counter[tuple[str | None, str | None]]
+    family: Sequence[NewItem],
+    counts: Counter[tuple[str | None, str | None]],
+    shares: Mapping[str, float],
 ) -> str:
     labels = Counter(new.label for new in family)
 
     def need(split: str) -> float:
         return sum(
-            n * (SHARES[split] * (n + sum(counts[s, label] for s in SPLITS)) - counts[split, label])
+            n * (shares[split] * (n + sum(counts[s, label] for s in SPLITS)) - counts[split, label])
             for label, n in labels.items()
         )
 

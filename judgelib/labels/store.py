@@ -14,7 +14,7 @@ from judgelib.config.model import Criterion
 from judgelib.labels.audit_samples import as_draw
 from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
-from judgelib.labels.splits import OPEN_SPLITS, NewItem, assign
+from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
 from judgelib.labels.votes import Consensus, VoteRule, Votes
 from judgelib.logs.index import NO_SEGMENT, as_names
 from judgelib.store.bucket import Bucket
@@ -70,10 +70,13 @@ class LabelStore:
         self._journal.append(change)
         self._apply(change)
 
-    def labelled_items(self, name: str, criterion: Criterion, split: str) -> list[LabelledItem]:
+    def labelled_items(
+        self, name: str, criterion: Criterion, split: str, *, with_retired: bool = False
+    ) -> list[LabelledItem]:
         """The resolved labels of a split, sorted by id.
 
-        Test leaves out those that are retired, and those that count in a declared random sample.
+        Test leaves out those that are retired, those that count in a declared random sample, and
+        those that were drawn for dev, and so by verdict, before a relative was held out.
         """
         found = [
             LabelledItem(self.items[id_], state.label, state.agreement)
@@ -82,12 +85,14 @@ class LabelStore:
         ]
         if split != "test":
             return found
-        declared = self.declared_rows(name)
+        declared = {row.source for d in self.draws_for(name) if d.is_declared for row in d.rows}
+        for_dev = self._drawn_for_dev(name)
         return [
             labelled
             for labelled in found
-            if (labelled.item.id, labelled.item.day) not in declared
-            and not self.is_retired(name, labelled.item)
+            if (item := labelled.item).id not in for_dev
+            and (item.id, item.day) not in declared
+            and (with_retired or not self.is_retired(name, item))
         ]
 
     def item_states(self, name: str, criterion: Criterion) -> dict[str, ItemState]:
@@ -114,11 +119,6 @@ class LabelStore:
         return [
             draw for draw in draws if draw.criterion == name and purpose in (None, draw.purpose)
         ]
-
-    def declared_rows(self, name: str) -> dict[tuple[str, date | None], Draw]:
-        """The declared random sample that holds each row, by its id and day."""
-        declared = (draw for draw in self.draws_for(name) if draw.is_declared)
-        return {(row.item.id, row.item.day): draw for draw in declared for row in draw.rows}
 
     def retired_before(self, name: str) -> date | None:
         return self._retired_before.get(name)
@@ -159,15 +159,22 @@ class LabelStore:
             if vote.criterion == name and not vote.audit:
                 votes.setdefault(vote.id, []).append(vote)
         rule, just_shown = VoteRule(criterion), set(change.sightings)
-        labelled = []
+        for_dev, labelled = self._drawn_for_dev(name), []
         for new in new_items:
             result = rule.resolve(votes.get(new.id, []))
-            is_shown = new.id in self.verdict_shown_at or new.id in just_shown
-            allowed = OPEN_SPLITS if is_shown else new.allowed
+            is_open = new.id in self.verdict_shown_at or new.id in just_shown or new.id in for_dev
+            allowed = OPEN_SPLITS if is_open else new.allowed
             labelled.append(new._replace(label=result.label if result else None, allowed=allowed))
-        placed = ((split, label) for split, label, _ in self.item_states(name, criterion).values())
-        splits = assign(labelled, self.key_splits(name), placed)
+        states, splits = self.item_states(name, criterion), dict[str, str]()
+        for is_drawn, shares in (False, SHARES), (True, DRAWN_SHARES):
+            if own := [new for new in labelled if (new.id in for_dev) == is_drawn]:
+                placed = (s[:2] for id_, s in states.items() if (id_ in for_dev) == is_drawn)
+                splits |= assign(own, self.key_splits(name), placed, shares)
         return [SplitAssignment(name, new.id, splits[new.id], new.keys) for new in new_items]
+
+    def _drawn_for_dev(self, name: str) -> set[str]:
+        draws = self.draws_for(name, "dev")
+        return {row.item.id for draw in draws for row in draw.rows if not row.same_as}
 
     def _state_of(self, name: str, id_: str, result: Consensus, rule: VoteRule) -> ItemState:
         assignment, splits = self._assignments[name].get(id_), self.key_splits(name)
@@ -233,6 +240,12 @@ def segment_of(item: Item, column: str) -> str | None:
     if isinstance(value, dict | list):
         return _name.__wrapped__(column, value)
     return NO_SEGMENT if value is None else _name(column, value)
+
+
+def field_of(fields: dict[str, Any], column: str) -> Any:
+    """A column's value, which may be nested; None if there is no such column."""
+    value = _find(fields, column)
+    return None if value is _ABSENT else value
 
 
 @lru_cache(maxsize=4096, typed=True)

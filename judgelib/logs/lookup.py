@@ -1,6 +1,6 @@
 """Whole rows of the logs, for the few that people will label."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -21,6 +21,8 @@ from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.store.day_counts import Source
 
 T = TypeVar("T")
+DayAndId = tuple[date, str]
+_DAY_AND_ID = ("day", "id")
 _LISTINGS = 3  # more, when the logs change under a read
 
 
@@ -34,29 +36,29 @@ class LogRow:
 
 
 class LogLookup:
-    """The index of some days (by default all), from which rows can be chosen and fetched.
+    """The index of the logs, from which rows can be chosen and fetched.
 
-    While all of `judged_files` are unchanged, no other file is read, so that a copy that came
-    after a run is not taken for the one that it judged. `recent_rows` keeps to the newest days
-    that hold so many rows.
+    `recent_rows` keeps to the newest days that hold so many rows, and `where` to some of its rows.
     """
 
     def __init__(
-        self,
-        config: Config,
-        days: Collection[date] = (),
-        judged_files: Collection[Source] = (),
-        *,
-        recent_rows: int | None = None,
+        self, config: Config, *, recent_rows: int | None = None, where: pl.Expr | bool = True
     ) -> None:
-        self._config, self._days = config, days
-        self._judged_files, self._recent_rows = set(judged_files), recent_rows
+        self._config, self._recent_rows, self._where = config, recent_rows, where
         self._is_current = False
         self._on_current_logs(lambda: None)
 
     def fetch(self, ids: Collection[str]) -> dict[str, LogRow]:
         """The rows with these ids. Of several with one id, the one that a run judges."""
-        return self._on_current_logs(lambda: self._fetch(ids))
+        is_wanted = pl.col("id").is_in(list(ids))
+        rows = self._on_current_logs(lambda: self._fetch(self.index.filter(is_wanted), ["id"]))
+        return {row.id: row for row in rows}
+
+    def fetch_on(self, keys: Sequence[DayAndId]) -> dict[DayAndId, LogRow]:
+        """The same, where each row is named by its day too."""
+        wanted = _as_frame(keys)
+        rows = self._on_current_logs(lambda: self._fetch(_among(self.index, wanted), _DAY_AND_ID))
+        return {(row.day, row.id): row for row in rows if row.day}
 
     def _on_current_logs(self, read: Callable[[], T]) -> T:
         def attempt() -> T:
@@ -73,25 +75,27 @@ class LogLookup:
         return attempt()
 
     def _read_index(self) -> None:
-        logs, days = self._config.logs, self._days
-        source = open_logs(self._config, days, self._judged_files)
-        fragments = source.fragments()
+        source = open_logs(self._config)
+        fragments, days = source.fragments(), None
         warn_of(source.skipped)
-        for day in days:
-            if damage := source.damage_to(day):
-                raise damage
         if self._recent_rows and (days := _recent_days(fragments, self._recent_rows)):
             fragments = [f for f in fragments if any(map(f.may_hold, days))]
-        check_index_columns(fragments, logs)
-        self._fragments = numbered(fragments)
-        is_wanted = pl.col("day").is_in(list(days)) if days else True
-        batches = read_index(self._fragments, logs)
-        self.index = pl.concat(batch.filter(is_wanted) for batch in batches).drop_nulls("id")
+        is_recent = pl.col("day").is_in(list(days)) if days else pl.lit(True)
+        self._index(fragments, lambda batch: batch.filter(is_recent & self._where))
 
-    def _fetch(self, ids: Collection[str]) -> dict[str, LogRow]:
-        rows = self.index.filter(pl.col("id").is_in(list(ids)))
-        copies = find_copies(rows, ["id"], rank_fragments(self._fragments))
-        chosen = without_superseded(rows, copies)
+    def _index(
+        self, fragments: Sequence[Fragment], keep: Callable[[pl.DataFrame], pl.DataFrame]
+    ) -> None:
+        check_index_columns(fragments, self._config.logs)
+        self._fragments = numbered(fragments)
+        batches = read_index(self._fragments, self._config.logs)
+        self.index: pl.DataFrame = pl.concat(map(keep, batches)).drop_nulls("id")
+
+    def _latest(self, rows: pl.DataFrame, same: Sequence[str]) -> pl.DataFrame:
+        return without_superseded(rows, find_copies(rows, same, rank_fragments(self._fragments)))
+
+    def _fetch(self, rows: pl.DataFrame, same: Sequence[str]) -> list[LogRow]:
+        chosen = self._latest(rows, same)
         positions = np.asarray(chosen["position"], np.int64)
         records: list[dict[str, Any]] = []
         for _, table in read_rows(self._fragments, None, positions):
@@ -105,7 +109,49 @@ class LogLookup:
                 for row in zip(*columns, strict=True)
             ]
         found = zip(chosen["id"], chosen["day"], records, strict=True)
-        return {id_: LogRow(id_, day, fields) for id_, day, fields in found}
+        return [LogRow(*row) for row in found]
+
+
+class JudgedLookup(LogLookup):
+    """Some rows of days that were judged, given the files that each day was judged from.
+
+    While all of a day's files are unchanged, no other file speaks for it, so that a copy that came
+    after a run is not taken for the one that it judged.
+    """
+
+    def __init__(
+        self, config: Config, files: Mapping[date, Collection[Source]], keys: Sequence[DayAndId]
+    ) -> None:
+        self._files, self._wanted = files, _as_frame(keys)
+        self.damage: dict[date, str] = {}  # why a day cannot be read
+        super().__init__(config)
+
+    def latest_copies(self) -> pl.DataFrame:
+        """The index, with one row for each day and id."""
+        return self._latest(self.index, _DAY_AND_ID)
+
+    def _read_index(self) -> None:
+        source = open_logs(self._config, list(self._files), set().union(*self._files.values()))
+        fragments, present = source.fragments(), set(source.versions)
+        warn_of(source.skipped)
+        whole = {day: set(files) for day, files in self._files.items() if present.issuperset(files)}
+        damage = {day: source.damage_to(day) for day in self._files.keys() - whole.keys()}
+        self.damage = {day: f"unreadable: {e}".rstrip(".") for day, e in damage.items() if e}
+        self._index(fragments, lambda batch: _among(batch, self._wanted))
+        own = np.searchsorted([f.first for f in self._fragments], self.index["position"], "right")
+        is_judged = [
+            day not in whole or self._fragments[number - 1].file.version in whole[day]
+            for day, number in zip(self.index["day"], own, strict=True)
+        ]
+        self.index = self.index.filter(pl.Series(is_judged, dtype=pl.Boolean))
+
+
+def _as_frame(keys: Sequence[DayAndId]) -> pl.DataFrame:
+    return pl.DataFrame(keys, {"day": pl.Date, "id": pl.String}, orient="row")
+
+
+def _among(index: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
+    return index.join(wanted, _DAY_AND_ID, "semi", maintain_order="left")
 
 
 def _recent_days(fragments: Sequence[Fragment], wanted_rows: int) -> set[date]:

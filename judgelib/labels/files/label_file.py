@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from judgelib.labels.files.writing import (
     unguard,
 )
 from judgelib.labels.records import SPLITS
+from judgelib.labels.times import read_days, time_cell
 
 UNNAMED = "unnamed"
 MAX_LABEL_ROWS = 200_000
@@ -79,6 +81,7 @@ class Layout:
     label_column: str | None = None
     annotator_columns: Sequence[str] = ()
     annotator: str | None = None
+    keeps_blanks: bool = False  # whether a row with no label is a row too
 
 
 class Answer(NamedTuple):
@@ -91,16 +94,18 @@ class Answer(NamedTuple):
 
 @dataclass
 class LabelRow:
-    """A row of a label file that holds at least one label."""
+    """A row of a label file that holds a label or, where blanks are kept, could have."""
 
     number: int
     id: str
     answers: list[Answer]
+    criteria: list[str]  # that it is about
     fields: dict[str, Any]
     split: str | None
     note: str | None  # None where the file has no column for notes
     audit: str
     exported: ExportedItem | None
+    day: date | None = None
 
 
 @dataclass
@@ -139,9 +144,14 @@ def read_label_file(
     reader.problems.check()
     if reader.placeholders:
         reader.warnings.append(f"{reader.placeholders:,} cells such as n/a were taken as no label.")
-    if not rows:
+    if not (labelled := sum(bool(row.answers) for row in rows)):
         raise InputError(f"{path} holds no labels: {reader.sources[0].header!r} is blank.")
-    return LabelFile(rows, len(sheet.rows) - len(rows), reader.warnings)
+    cells = [
+        time_cell(row.exported.fields if row.exported else row.fields, config.logs) for row in rows
+    ]
+    for row, day in zip(rows, read_days(cells, config.logs), strict=True):
+        row.day = (row.exported.day if row.exported else None) or day
+    return LabelFile(rows, len(sheet.rows) - labelled, reader.warnings)
 
 
 def sole_criterion(config: Config, name: str | None) -> str:
@@ -199,12 +209,16 @@ class _Reader:
 
     def read(self, row: Row, item: dict[str, Any]) -> LabelRow | None:
         answers = [answer for source in self.sources if (answer := self._answer(row, source))]
-        if not answers:
+        if not answers and not self._layout.keeps_blanks:
             return None
+        fields = {name: as_cell(item.get(header)) for header, name in self._fields.items()}
         exported = self._exported(row)
         id_ = exported.id if exported else self._text(row, self._id)
+        if not (answers or id_ or any(value is not None for value in fields.values())):
+            return None
         if not id_:
-            self.problems.add(row.number, f"there is a label, but {self._id!r} is blank.")
+            what = "a label" if answers else "a row of the sample"
+            self.problems.add(row.number, f"there is {what}, but {self._id!r} is blank.")
         elif isinstance(row.cells[self._id], dict | list):
             self.problems.add(row.number, f"{self._id!r} holds several values, not an id.")
         split = self._text(row, self._split)
@@ -214,12 +228,22 @@ class _Reader:
             number=row.number,
             id=id_,
             answers=answers,
-            fields={name: as_cell(item.get(header)) for header, name in self._fields.items()},
+            criteria=self._criteria_of(row, answers),
+            fields=fields,
             split=_SPLIT_NAMES.get(spelling(split)),
             note=self._text(row, self._note) if self._note else None,
             audit=self._text(row, self._audit),
             exported=exported,
         )
+
+    def _criteria_of(self, row: Row, answers: list[Answer]) -> list[str]:
+        if not self._layout.keeps_blanks:
+            return list(dict.fromkeys(answer.criterion for answer in answers))
+        # A row that names no criterion was left blank for all of them.
+        named = self._criteria.get(header_key(self._text(row, self._criterion)))
+        names = [source.criterion or named for source in self.sources]
+        wanted = [self._layout.criterion] if self._layout.criterion else self._config.criteria
+        return [name for name in wanted if name in names or None in names]
 
     def _text(self, row: Row, header: str | None) -> str:
         text = cell_text(row.cells[header]) if header else ""

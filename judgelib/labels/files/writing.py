@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from judgelib.errors import InputError
-from judgelib.labels.records import Item
+from judgelib.labels.records import Draw, Item
 
 # Either column marks a sheet as ours: `trace` is then only for reading, and guards are removed.
 ITEM_COLUMN = "judgelib_item"
@@ -21,6 +21,11 @@ class ExportedItem(Item, frozen=True, omit_defaults=True):
     """An item as JSON in one cell, where a spreadsheet cannot retype its values."""
 
     verdict_seen: bool = False
+
+
+def audit_cell(draw: Draw, place: int) -> str:
+    """What ties a row of a sheet to its place in a draw, which counts from 0."""
+    return f"{draw.id}/{place + 1}"
 
 
 def guard(text: str) -> str:

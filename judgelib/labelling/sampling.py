@@ -1,0 +1,128 @@
+"""`labels sample`: a draw from published days, as a blind sheet to fill in."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from judgelib.config import Config
+from judgelib.dates import Period
+from judgelib.errors import InputError, suggest
+from judgelib.labelling.candidates import find_candidates, newest_days
+from judgelib.labelling.choosing import RowChooser
+from judgelib.labels.draws import open_draws
+from judgelib.labels.files.label_file import sole_criterion
+from judgelib.labels.files.writing import (
+    AUDIT_COLUMN,
+    TRACE_COLUMN,
+    audit_cell,
+    check_target,
+    trace_cell,
+    write_sheet,
+)
+from judgelib.labels.items import ItemView
+from judgelib.labels.records import PURPOSES, Draw, LabelChange, span
+from judgelib.labels.store import LabelStore
+from judgelib.store.bucket import Bucket
+from judgelib.store.formats import digest
+
+MAX_SIZE = 10_000
+_HEADERS = ("id", TRACE_COLUMN, "label", "annotator", "note", "criterion", AUDIT_COLUMN)
+
+
+@dataclass(frozen=True)
+class AuditSheet:
+    """The sheet that a draw was written to."""
+
+    id: str
+    criterion: str
+    day: date  # the first of its period
+    last: date
+    purpose: str
+    judge_version: str  # of its newest day
+    rows: int  # on the sheet
+    repeats: int  # drawn too, but not on the sheet, since they take another row's label
+    passed_over: dict[date, str]  # days of the period that gave no rows, and why
+    path: str
+    is_new: bool  # false if what is left of an unfinished draw was written out again
+
+
+def sample_audit(
+    config: Config,
+    day: date | str | None = None,
+    path: str | Path | None = None,
+    *,
+    last: date | str | None = None,
+    purpose: str = "test",
+    criterion: str | None = None,
+    size: int = 100,
+    overwrite: bool = False,
+) -> AuditSheet:
+    """Draw rows to label from `day` to `last`, by default the newest seven published days.
+
+    A draw for "test" is held out, and one for "dev" is for aligning. What is left of an unfinished
+    draw of the same period, size and purpose is written again, so a lost sheet costs nothing.
+    """
+    name, store = sole_criterion(config, criterion), Bucket(config.store)
+    if not 2 <= size <= MAX_SIZE:
+        raise InputError(f"A draw has from 2 to {MAX_SIZE:,} rows, not {size}.")
+    if purpose not in PURPOSES:
+        raise InputError(
+            f"A draw is for test or dev, not {purpose!r}. {suggest(purpose, PURPOSES)}"
+        )
+    if last and not day:
+        raise InputError("The period has a last day but no first. Give both, or neither.")
+    period = Period.of(day, last) if day else newest_days(store, name)
+    days = span(period.first, period.last).replace(" ", "-")
+    path = Path(path or f"{'audit' if purpose == 'test' else purpose}-{name}-{days}.csv")
+    check_target(path, overwrite=overwrite)
+
+    label_store, request = LabelStore(store), (period.first, period.last, size, purpose)
+    unfinished = [
+        (draw, places)
+        for draw, places in open_draws(label_store, name, config.criteria[name])
+        if (draw.first, draw.last, draw.size, draw.purpose) == request and not draw.is_declared
+    ]
+    passed_over: dict[date, str] = {}
+    if unfinished:
+        draw, places = unfinished[-1]
+    else:
+        draw, passed_over = _draw(config, label_store, name, period, size, purpose)
+        places = [place for place, row in enumerate(draw.rows) if not row.same_as]
+        # The votes of a draw for dev are plain ones, on stored items.
+        items = [] if draw.audit else [draw.rows[place].item for place in places]
+        label_store.record(LabelChange(items=items, draws=[draw]))
+    view = ItemView(config, name)
+    rows = [
+        (item.id, trace_cell(view.text(item)), "", "", "", name, audit_cell(draw, place))
+        for place in places
+        for item in [draw.rows[place].item]
+    ]
+    write_sheet(path, _HEADERS, rows, overwrite=overwrite)
+    return AuditSheet(
+        id=draw.id,
+        criterion=name,
+        day=draw.first,
+        last=draw.last,
+        purpose=purpose,
+        judge_version=draw.version,
+        rows=len(rows),
+        repeats=sum(bool(row.same_as) for row in draw.rows),
+        passed_over=passed_over,
+        path=str(path),
+        is_new=not unfinished,
+    )
+
+
+def _draw(
+    config: Config, label_store: LabelStore, name: str, period: Period, size: int, purpose: str
+) -> tuple[Draw, dict[date, str]]:
+    seed = digest([config.statistics.seed, list(label_store.draws), name, period, size, purpose])
+    random, id_ = np.random.default_rng(int(seed, 16)), f"a_{seed[:10]}"
+    candidates = find_candidates(config, name, period, size, random)
+    rows = RowChooser(config, label_store, name, candidates, id_, purpose).choose(size, random)
+    version = candidates.days[-1].version
+    day_rows = {day.day: day.n_rows for day in candidates.days}
+    draw = Draw(id_, name, purpose, period.first, period.last, version, size, rows, day_rows)
+    return draw, candidates.passed_over
