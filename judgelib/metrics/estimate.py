@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from judgelib import gate
 from judgelib.errors import InputError
+from judgelib.metrics.changes import overall_change
 from judgelib.stats.audit import calibration_fit, estimate_audited
 from judgelib.stats.change import estimate_change
 from judgelib.stats.counts import Confusion, Observed
@@ -42,9 +44,10 @@ def compute_metrics(publication: Publication) -> pa.Table:
     if status or test is None:
         figures = [{"status": status}] * len(counted.counts)
     else:
-        figures = [_overall(basis, test, overall)]
+        figures = []
         for dimension, counts in groupby(segments, key=lambda counts: counts.dimension):
             figures += _segments(basis, test, dimension, list(counts))
+        figures.insert(0, _overall(basis, test, overall, figures))
     rows = [
         shared | _counted(counts) | gate.mark(row, counts, basis)
         for counts, row in zip(counted.counts, figures, strict=True)
@@ -73,7 +76,7 @@ def _tested(test: Confusion) -> Row:
     }
 
 
-def _overall(basis: Basis, accuracy: Accuracy, counts: Counts) -> Row:
+def _overall(basis: Basis, accuracy: Accuracy, counts: Counts, segments: list[Row]) -> Row:
     test, observed = accuracy.overall, as_observed(counts)
     draws: dict[str, Any] = {"confidence": basis.confidence, "seed": basis.seed}
     estimate = estimate_rate(**observed._asdict(), **test._asdict(), method=basis.method, **draws)
@@ -86,7 +89,8 @@ def _overall(basis: Basis, accuracy: Accuracy, counts: Counts) -> Row:
             }
     for name, baseline in basis.baselines.items():
         if estimate.estimate is not None:
-            change = estimate_change(as_observed(baseline[0]), observed, test, **draws)
+            change_of = partial(estimate_change, test=test, **draws)
+            change = overall_change(baseline, basis.counted.counts, segments, change_of)
             row |= {
                 name: change.estimate,
                 f"{name}_low": change.ci_low,
@@ -125,6 +129,6 @@ def _segments(
         baselines=list(basis.baselines),
     )
     return [
-        _tested(tests.get(row["segment"], _NO_LABELS)) | row
+        _tested(tests.get(row["segment"], _NO_LABELS)) | row | {"dimension": dimension}
         for row in estimates.head(len(counts)).iter_rows(named=True)
     ]
