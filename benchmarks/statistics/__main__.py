@@ -5,7 +5,17 @@ from pathlib import Path
 
 import click
 
-from benchmarks.statistics import audit, change, clusters, grid, public, sampling, scale, segments
+from benchmarks.statistics import (
+    alerts,
+    audit,
+    change,
+    clusters,
+    grid,
+    public,
+    sampling,
+    scale,
+    segments,
+)
 from benchmarks.statistics.score import Row
 
 SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
@@ -13,6 +23,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "segments": segments.run_simulated,
     "clusters": clusters.run,
     "change": change.run,
+    "alerts": alerts.run,
     "drift": change.run_drift,
     "sampling": sampling.run,
     "accuracy": scale.run_accuracy,

@@ -5,7 +5,9 @@ from datetime import date
 
 import polars as pl
 
-from judgelib.alerts.drops import BASELINE, find_drops
+from judgelib.alerts.drops import find_drops
+from judgelib.alerts.history import History
+from judgelib.alerts.wording import describe_drops, describe_mix
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
 from judgelib.config.model import Alerts
@@ -15,25 +17,27 @@ from judgelib.store.formats import read_table
 from judgelib.store.metrics import read_publication
 from judgelib.store.runs import Alert, DayResult
 
-_NAMED_SEGMENTS = 3
 _Findings = Iterator[tuple[str, str]]  # kind and message
 
 
 def find_alerts(
     config: Config, criteria: Sequence[ResolvedCriterion], days: Iterable[DayResult], main_day: date
 ) -> list[Alert]:
-    """The alerts of the main day, and of every other day that this run has published."""
+    """The alerts of the main day, and of every other day that this run has published.
+
+    A shift in the mix that needs nobody is added to its day's note.
+    """
     if (rules := config.alerts) is None:
         return []
     store, by_name = Bucket(config.store), {criterion.name: criterion for criterion in criteria}
-    alerts = []
+    history, alerts = History(store), []
     for day in days:
         findings = (
             [("held", day.note or "")] if day.action == "held" and day.needs_attention else []
         )
         if day.date == main_day or day.action == "published":
             findings += _of_figures(rules, day)
-            findings += _of_change(store, day, len(criteria)) if rules.drop else []
+            findings += _of_change(store, history, day, len(criteria)) if rules.drop else []
         if day.date == main_day:
             findings += _of_judge(store, rules, by_name[day.criterion], main_day)
         alerts += [Alert(kind, day.date, day.criterion, message) for kind, message in findings]
@@ -52,23 +56,20 @@ def _of_figures(rules: Alerts, day: DayResult) -> _Findings:
         yield "unjudged", f"{share:.1%} of the sampled rows have no verdict ({reasons})."
 
 
-def _of_change(store: Bucket, day: DayResult, criteria: int) -> _Findings:
+def _of_change(store: Bucket, history: History, day: DayResult, criteria: int) -> _Findings:
     publication = read_publication(store, day.date, day.criterion)
     if publication is None:
         return
     figures = pl.DataFrame(read_table(store, publication.table_path))
-    drops = find_drops(publication.basis, figures, criteria)
-    if drops.is_empty():
-        return
-    shown = drops.head(_NAMED_SEGMENTS + (not drops["is_segment"][0]))
-    falls = [
-        (f"{row['dimension']} {row['segment'][:60]!r}" if row["is_segment"] else "overall")
-        + f" by {-100 * row[BASELINE]:.1f} points"
-        + f" ({-100 * row[f'{BASELINE}_high']:.1f} to {-100 * row[f'{BASELINE}_low']:.1f})"
-        for row in shown.iter_rows(named=True)
-    ]
-    falls += [f"and {more:,} more"] if (more := drops.height - shown.height) else []
-    yield "drop", f"The rate fell against the week before: {'; '.join(falls)}."
+    drops = find_drops(history, publication.basis, figures, criteria)
+    if not drops.rows.is_empty():
+        yield "drop", describe_drops(drops.rows)
+    if drops.mix:
+        shift = describe_mix(drops.mix, figures.row(0, named=True), drops.has_mix_lowered_rate)
+        if drops.has_mix_lowered_rate:
+            yield "mix", shift
+        else:
+            day.note = f"{day.note} {shift}" if day.note else shift
 
 
 def _of_judge(store: Bucket, rules: Alerts, criterion: ResolvedCriterion, day: date) -> _Findings:

@@ -264,7 +264,7 @@ class Alerts(Section):
     floor: Share | None = None
     """Alert when the whole interval is under this rate."""
     drop: bool = True
-    """Alert on a real drop in the rate."""
+    """Alert when the rate falls by more than days ordinarily differ, as a `drop` or a `mix`."""
     max_width: Share | None = None
     """Alert when the overall interval is wider than this."""
     max_unjudged: Share = 0.05

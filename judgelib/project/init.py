@@ -50,6 +50,11 @@ sample: auto  # just enough rows for an interval within 5% of judging them all; 
 budget:  # for each run
   max_calls: 25000
   {max_usd}
+
+alerts:  # each makes a run exit with 4; remove the section to have none
+  drop: true  # the rate fell by more than days ordinarily differ
+  # floor: 0.8  # the whole interval is under this rate
+  # webhook_env: JUDGE_WEBHOOK  # the variable that holds a Slack, Teams or Google Chat URL
 """
 
 

@@ -6,6 +6,8 @@ from itertools import islice
 import polars as pl
 
 from judgelib.alerts.drops import BASELINE, find_drops
+from judgelib.alerts.history import History
+from judgelib.alerts.wording import describe_mix
 from judgelib.config.model import OVERALL
 from judgelib.report.trend import Row, Trend
 from judgelib.stats.change import split_change
@@ -54,6 +56,7 @@ class Drop:
 
     overall: Row
     is_overall: bool  # or else only segments fell surely
+    mix: str | None  # where a shift in the mix explains the overall fall, in the alert's words
     splits: list[ChangeParts]
     segments: list[Row]
     segment_count: int
@@ -78,11 +81,12 @@ def rank_segments(day: PublishedDay) -> list[Breakdown]:
 
 def explain_drops(store: Bucket, trend: Trend, criteria: int) -> list[Drop]:
     """The newest days that alerted, then the steepest, if they pass the alert's own test."""
-    alerted = {alert.date for alert in trend.alerts if alert.kind == "drop"}
+    alerted = {alert.date for alert in trend.alerts if alert.kind in ("drop", "mix")}
     falls = [day for day in trend.days if (day[f"{BASELINE}_high"] or 0) < 0]
     rows = [day for day in reversed(trend.days) if day["date"] in alerted]
     rows += sorted((d for d in falls if d["date"] not in alerted), key=lambda d: d[BASELINE])
-    drops = (_drop(read_day(store, row), criteria) for row in rows[:_DROP_CANDIDATES])
+    history = History(store)
+    drops = (_drop(history, read_day(store, row), criteria) for row in rows[:_DROP_CANDIDATES])
     found = islice(filter(None, drops), MOST_DROPS)
     return sorted(found, key=lambda drop: drop.overall["date"], reverse=True)
 
@@ -98,19 +102,20 @@ def failing_examples(store: Bucket, day: PublishedDay) -> list[Row]:
     return ranked.unique("reasoning", keep="first", maintain_order=True)[:MOST_EXAMPLES].to_dicts()
 
 
-def _drop(day: PublishedDay, criteria: int) -> Drop | None:
+def _drop(history: History, day: PublishedDay, criteria: int) -> Drop | None:
     basis = day.publication.basis
-    drops = find_drops(basis, day.figures, criteria)
-    if drops.is_empty():
+    drops = find_drops(history, basis, day.figures, criteria)
+    if drops.rows.is_empty() and not drops.has_mix_lowered_rate:
         return None
-    overall, segments = day.figures.row(0, named=True), drops.filter("is_segment")
+    overall, segments = day.figures.row(0, named=True), drops.rows.filter("is_segment")
+    mix = describe_mix(drops.mix, overall, drops.has_mix_lowered_rate) if drops.mix else None
     splits = _splits(basis, overall) if overall[BASELINE] is not None else []
-    is_overall = segments.height < drops.height
-    return Drop(overall, is_overall, splits, segments.head(5).to_dicts(), segments.height)
+    is_overall = segments.height < drops.rows.height
+    return Drop(overall, is_overall, mix, splits, segments.head(5).to_dicts(), segments.height)
 
 
 def _splits(basis: Basis, overall: Row) -> list[ChangeParts]:
-    """Raw rates over the overall TPR + TNR - 1, as in the change that is being split."""
+    """Raw rates over the overall TPR + TNR - 1, so a judge's bias by segment counts as mix."""
     youden = overall["tpr"] + overall["tnr"] - 1
     both = _rates(basis.baselines[BASELINE], "before").join(
         _rates(basis.counted.counts, "after"), ["dimension", "segment"], "full", coalesce=True

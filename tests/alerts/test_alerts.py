@@ -1,19 +1,12 @@
 import socket
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import fisher_exact
 
 import judgelib
 from judgelib.alerts import webhook
-from judgelib.alerts.drops import find_drops
-from judgelib.stats.counts import Observed
-from judgelib.stats.drop import drop_p_values
-from judgelib.store.day_counts import Counts, DayCounts
-from judgelib.store.drifts import EVER
-from judgelib.store.metrics import Basis
 from judgelib.testing import Response, completion, error
 from tests.conftest import DAY, marked_verdict
 
@@ -115,49 +108,6 @@ def test_a_failed_post_is_a_warning_and_is_tried_again(
     assert len(posts) == 1
 
 
-def simulated_drops(rng, rows, rates, criteria=1, fall=0.0):
-    """The rows called drops on one generated night, as if every paired interval agreed."""
-
-    def counts(sizes, chances):
-        passes = rng.binomial(sizes, chances)
-        cells = [
-            ("all", sizes.sum(), passes.sum()),
-            *zip(map(str, rows), sizes, passes, strict=True),
-        ]
-        return [Counts(str(i), s, n, n, k, 0, k, n, 0) for i, (s, n, k) in enumerate(cells)]
-
-    today = counts(rows, rates - fall)
-    counted = DayCounts("", date.min, "", "", [], "", "", [], today, {}, [], 0, 0, EVER, EVER)
-    basis = Basis(counted, "", None, None, {"change_week": counts(7 * rows, rates)}, 0.95, "", 0)
-    return find_drops(basis, pl.DataFrame({"change_week_high": [-1.0] * len(today)}), criteria)
-
-
-@pytest.mark.parametrize(
-    ("segments", "criteria", "nights"), [(1, 1, 400), (30, 5, 100), (1000, 1, 100)]
-)
-def test_few_quiet_nights_raise_a_drop_however_many_segments(segments, criteria, nights):
-    rng = np.random.default_rng(0)
-    rows, rates = 1 + 20_000 // np.arange(1, segments + 1), rng.uniform(0.5, 0.99, segments)
-    noisy = sum(
-        any(simulated_drops(rng, rows, rates, criteria).height for _ in range(criteria))
-        for _ in range(nights)
-    )
-    assert noisy <= 0.05 * nights
-
-
-def test_a_drop_in_one_small_segment_of_many_is_found():
-    fall = np.where(np.arange(1000) == 7, 0.25, 0)
-    drops = simulated_drops(np.random.default_rng(0), np.full(1000, 200), 0.85, fall=fall)
-    assert drops["is_segment"].to_list() == [True]
-
-
-@pytest.mark.parametrize("table", [(560, 700, 60, 100), (70, 70, 6, 10), (9900, 10_000, 95, 100)])
-def test_the_p_value_is_near_that_of_the_exact_test(table):
-    k1, n1, k2, n2 = table
-    exact = fisher_exact([[k1, n1 - k1], [k2, n2 - k2]], alternative="greater").pvalue
-    assert 0.5 < drop_p_values([Observed(k1, n1)], [Observed(k2, n2)])[0] / exact < 2
-
-
 def test_a_month_of_quiet_nights_raises_next_to_nothing_from_end_to_end(calibrated):
     rng, days = np.random.default_rng(0), [DAY - timedelta(back) for back in range(30)]
     calibrated.set(alerts={"floor": 0.7, "max_width": 0.5}, logs__segments=["product"])
@@ -166,7 +116,3 @@ def test_a_month_of_quiet_nights_raises_next_to_nothing_from_end_to_end(calibrat
     record = judgelib.run(calibrated.config, DAY, catch_up=29)
     assert len(record.days) == 30
     assert len({alert.date for alert in record.alerts}) <= 0.05 * 30
-
-
-def test_unjudged_rows_cannot_make_a_drop():
-    assert drop_p_values([Observed(800, 1000)], [Observed(300, 500, 500)])[0] == 1

@@ -112,7 +112,7 @@ def test_a_drop_is_split_into_mix_and_within(calibrated, today, mix, within):
     [drop] = detail.explain_drops(store, read_trends(store, None, None)[0], 1)
     [split] = drop.splits
     assert (split.mix, split.within) == pytest.approx((mix, within))
-    assert split.mix + split.within == pytest.approx(drop.overall["change_week"])
+    assert ("The shift in the mix on" in render_report(calibrated.config)) == bool(mix)
 
 
 def test_examples_come_from_the_first_batches_alone(fortnight, monkeypatch):

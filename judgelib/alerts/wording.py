@@ -1,0 +1,44 @@
+"""Drops and shifts in the mix, as sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from judgelib.alerts.drops import BASELINE
+from judgelib.metrics.mix import MixShift
+
+_NAMED_SEGMENTS = 3
+
+
+def describe_drops(rows: pl.DataFrame) -> str:
+    shown = rows.head(_NAMED_SEGMENTS + (not rows["is_segment"][0]))
+    falls = list(map(_fall, shown.iter_rows(named=True)))
+    falls += [f"and {more:,} more"] if (more := rows.height - shown.height) else []
+    return f"The rate fell against the week before: {'; '.join(falls)}."
+
+
+def describe_mix(shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: bool) -> str:
+    segment, before, after = shift.grown()
+    name = f"the small segments of {shift.dimension}"
+    name = name if segment is None else _name(shift.dimension, segment)
+    change, low, high = (100 * overall[BASELINE + end] for end in ("", "_low", "_high"))
+    rate = "corrected" if has_lowered_rate else "judge's raw"
+    return (
+        f"The traffic's mix shifted: {name} grew from {before:.1%} to {after:.1%} of the rows. "
+        f"That, more than any change within segments, lowered the {rate} rate. The corrected "
+        f"change against the week before is {change:+.1f} points ({low:+.1f} to {high:+.1f})."
+    )
+
+
+def _fall(row: Mapping[str, Any]) -> str:
+    name = _name(row["dimension"], row["segment"]) if row["is_segment"] else "overall"
+    fall, least, most = (-100 * row[BASELINE + end] for end in ("", "_high", "_low"))
+    if least > 0:
+        return f"{name} by {fall:.1f} points ({least:.1f} to {most:.1f})"
+    # The published change also allows for every unjudged row, an outage in the week, and the mix.
+    return f"{name} by about {100 * min(row['fall'], 1):.1f} points, against its ordinary days"
+
+
+def _name(dimension: str, segment: str) -> str:
+    return f"{dimension} {segment[:60]!r}"
