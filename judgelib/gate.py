@@ -5,11 +5,13 @@ It works for every command, with or without `alerts`.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from judgelib.errors import Stopped
 from judgelib.judge.reply import Outcome, Verdict
+from judgelib.store.accuracy import Accuracy
 from judgelib.store.day_counts import Counts, DayCounts
 from judgelib.store.drifts import Move
 from judgelib.store.metrics import CHANGE_COLUMNS, Basis, Publication
@@ -102,6 +104,18 @@ def is_sound(basis: Basis) -> bool:
     """Whether the day as a whole was judged, by the judge that was calibrated."""
     whole_day = basis.counted.counts[0]
     return whole_day.n_judged > 0 and _doubt(basis, whole_day) is None
+
+
+def is_baseline(
+    earlier: Basis, counted: DayCounts, test: Accuracy | None, moves: Iterable[Move]
+) -> bool:
+    """Whether a day may be compared with an earlier one: the same judge and settings, and sound."""
+    other = earlier.counted
+    return (
+        (other.version, other.settings) == (counted.version, counted.settings)
+        and is_sound(replace(earlier, test=test))
+        and not counts_other_judge(other, moves)
+    )
 
 
 def has_judge_moved(counted: DayCounts, moves: Iterable[Move]) -> bool:

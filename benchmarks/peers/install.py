@@ -13,6 +13,7 @@ REQUIREMENTS = {
         "pyarrow==27.0.0",
         "judgy==0.1.0",
     ],
+    "ppi": ["ppi-python==0.2.3"],
     "curator": ["bespokelabs-curator==0.1.31"],
 }
 

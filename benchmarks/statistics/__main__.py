@@ -5,14 +5,32 @@ from pathlib import Path
 
 import click
 
-from benchmarks.statistics import change, clusters, grid, public, sampling, scale, segments
+from benchmarks.statistics import (
+    alerts,
+    change,
+    clusters,
+    drawn,
+    freshness,
+    grid,
+    public,
+    rivals,
+    sampling,
+    scale,
+    segments,
+    unfair_labels,
+)
 from benchmarks.statistics.score import Row
 
 SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
+    "drawn": drawn.run_simulated,
+    "drawn-segments": drawn.run_weak_segments,
+    "freshness": freshness.run,
+    "unfair": unfair_labels.run_simulated,
     "grid": grid.run,
     "segments": segments.run_simulated,
     "clusters": clusters.run,
     "change": change.run,
+    "alerts": alerts.run,
     "drift": change.run_drift,
     "sampling": sampling.run,
     "accuracy": scale.run_accuracy,
@@ -20,6 +38,10 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
 }
 ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "public": segments.run_public,
+    "drawn-public": drawn.run_public,
+    "drawn-segments-public": drawn.run_segments,
+    "unfair-public": unfair_labels.run_public,
+    "rivals": rivals.run,
 }
 NAMES = [*SIMULATED, *ON_PUBLIC_DATA]
 

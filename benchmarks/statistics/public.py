@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.statistics.labelled_days import Rows
 from judgelib.stats.counts import Confusion, Observed
 
 DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "data"
@@ -40,6 +41,14 @@ def load(folder: Path, name: str) -> pl.DataFrame:
     file, segment, verdict = DATA_SETS[name]
     rows = pl.read_parquet(folder / f"{file}.parquet")
     return rows.select(segment=segment, human="human_pass", judge=verdict).drop_nulls("human")
+
+
+def as_rows(folder: Path, name: str) -> Rows:
+    """Those that GPT-4 gave a verdict, so that a file's rows are the same under every judge."""
+    file, segment, verdict = DATA_SETS[name]
+    rows = pl.read_parquet(folder / f"{file}.parquet").drop_nulls(["human_pass", "judge_gpt4"])
+    number = pl.col(segment).rank("dense").cast(pl.Int64) - 1
+    return Rows(*(c.to_numpy() for c in rows.select("human_pass", verdict, number)))
 
 
 def choose(rng: np.random.Generator, *strata: tuple[pl.Series, int]) -> pl.Series:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from judgelib import gate
-from judgelib.alignment.held_out import HeldOut, calibration_of, calibrator_for, held_out
+from judgelib.alignment.held_out import HeldOutLabel, calibration_of, calibrator_for, held_out
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import judge_items, local_session
 from judgelib.calibration.calibrator import Calibrator
@@ -113,7 +113,7 @@ def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
 def _judge_tests(
     session: Session,
     judge: Judge,
-    tests: list[HeldOut],
+    tests: list[HeldOutLabel],
     identity: Identity,
     retry_unjudged: bool,
 ) -> list[Verdict]:

@@ -20,13 +20,14 @@ from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.reply import PARSER_VERSION, Verdict
 from judgelib.labels.draws import drawn_labels
+from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore, segment_of
 from judgelib.store.calibrations import Calibration, Drawn, Trial, latest_calibration
 
 
-class HeldOut(NamedTuple):
+class HeldOutLabel(NamedTuple):
     """A label that no judge was tuned on, as a trial that still lacks its verdict."""
 
     item: Item
@@ -35,14 +36,16 @@ class HeldOut(NamedTuple):
 
 def held_out(
     config: Config, label_store: LabelStore, name: str, judge: Judge
-) -> tuple[list[HeldOut], list[list[HeldOut]]]:
+) -> tuple[list[HeldOutLabel], list[list[HeldOutLabel]]]:
     """The test split, and each draw as far as it is labelled."""
     criterion, assignments = config.criteria[name], label_store.assignments(name)
 
-    def hold(item: Item, label: str | None, **fields: object) -> HeldOut:
+    def hold(item: Item, label: str | None, **fields: object) -> HeldOutLabel:
         segments = {column: segment_of(item, column) for column in config.logs.segments}
-        trial = Trial(item.id, _key(judge, item), label, None, None, segments, item.day)
-        return HeldOut(item, replace(trial, **fields))  # type: ignore[arg-type]
+        trial = Trial(
+            item.id, _key(judge, item), label, None, None, segments, item_day(config, item)
+        )
+        return HeldOutLabel(item, replace(trial, **fields))  # type: ignore[arg-type]
 
     labelled = label_store.labelled_items(name, criterion, "test")
     sizes = Counter(key for test in labelled for key in assignments[test.item.id].keys)
@@ -66,13 +69,13 @@ def calibration_of(
     config: Config,
     name: str,
     judge: Judge,
-    tests: Sequence[HeldOut],
-    draws: Sequence[Sequence[HeldOut]],
+    tests: Sequence[HeldOutLabel],
+    draws: Sequence[Sequence[HeldOutLabel]],
     verdicts: Mapping[str, Verdict],
 ) -> Calibration:
     """From the verdicts by key. A draw counts up to its first row that the judge has not seen."""
 
-    def is_asked(held: HeldOut) -> bool:
+    def is_asked(held: HeldOutLabel) -> bool:
         return held.trial.key in verdicts
 
     # A row that two draws chose is one label, with both weights.

@@ -111,7 +111,7 @@ def _share_right(
     total = fsum(weight for _, weight in items)
     right = fsum(weight for is_right, weight in items if is_right)
     scale = total / fsum(weight**2 for _, weight in items)
-    return right / total, proportion_interval(right * scale, total * scale, confidence)  # type: ignore[arg-type]
+    return right / total, proportion_interval(right * scale, total * scale, confidence)
 
 
 def next_step(scores: Sequence[Score]) -> str:

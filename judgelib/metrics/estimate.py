@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from judgelib import gate
 from judgelib.calibration.common_texts import Part
+from judgelib.metrics.changes import overall_change
 from judgelib.stats.change import Change
 from judgelib.stats.common_texts import CommonShares
 from judgelib.stats.counts import NO_LABELS, Observed, tail_of
@@ -92,17 +93,20 @@ class _Estimator:
         rows = []
         for dimension, group in groupby(segments, key=lambda counts: counts.dimension):
             rows += self._segments(dimension, list(group))
-        return [self._overall(whole_day), *rows]
+        return [self._overall(whole_day, rows), *rows]
 
-    def _overall(self, counts: Counts) -> Row:
+    def _overall(self, counts: Counts, segments: Sequence[Row]) -> Row:
         accuracy = self._accuracy
         fits = [
             _Fitted(f, r.is_source) for f, r in zip(self._wholes, accuracy.readings, strict=True)
         ]
         row = self._rate(counts, fits, accuracy.readings[0].overall)
         row |= {"n_audit": accuracy.used.drawn or None, "calibration_fit": accuracy.used.fit}
-        for name, baseline in self._baselines.items() if row["estimate"] is not None else ():
-            change = self._change(name, WHOLE_DAY, fits, baseline[WHOLE_DAY], counts.observed)
+        for name, baseline in self._basis.baselines.items() if row["estimate"] is not None else ():
+            change_of = partial(self._change, name, WHOLE_DAY, fits)
+            change = overall_change(
+                baseline, self._basis.counted.counts, segments, change_of, fits[0].fit.youden
+            )
             row |= _change_columns(name, change)
         return row
 
@@ -120,7 +124,7 @@ class _Estimator:
                 found |= _change_columns(
                     name, self._change(name, own[:2], fits, before, own.observed)
                 )
-            return found | {"unclipped": None}
+            return found | {"dimension": dimension, "segment": own.segment, "unclipped": None}
 
         return map_rows(row, len(counts))
 

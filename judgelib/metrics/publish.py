@@ -184,13 +184,10 @@ class Publisher:
         before = (self.current(counted.day - timedelta(back)) for back in range(1, days + 1))
         misfits = self.calibrator.choice(counted.day).misfits if self.calibrator else []
         return [
-            other
-            for publication in filter(None, before)
-            if (other := publication.basis.counted).version == counted.version
-            and other.settings == counted.settings
-            and gate.is_sound(replace(publication.basis, test=test))
-            and not gate.counts_other_judge(other, self.moves)
-            and not any(misfit.lies_between(other.day, counted.day) for misfit in misfits)
+            basis.counted
+            for basis in (publication.basis for publication in before if publication)
+            if gate.is_baseline(basis, counted, test, self.moves)
+            and not any(misfit.lies_between(basis.counted.day, counted.day) for misfit in misfits)
         ]
 
 
