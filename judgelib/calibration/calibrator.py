@@ -105,8 +105,8 @@ class Calibrator:
         return self._choices[day]
 
     def _test(self, newer: Sequence[Trial], older: Sequence[Trial]) -> float:
-        known = [(t.human, t.drawn.weight) for t in newer if t.human and t.drawn]
-        passes = [human in self._calibration.passing for human, _ in known]
-        rate = fmean(passes, [weight for _, weight in known])
+        known = [t for t in newer if t.human]
+        passes = [t.human in self._calibration.passing for t in known]
+        rate = fmean(passes, [t.drawn.weight if t.drawn else 1 for t in known])
         count = self._weigher.evidence
         return fit_p_value(count(newer), count(older), rate, self._statistics.seed)

@@ -1,21 +1,27 @@
-"""Testing newer drawn labels against older and imported ones, and choosing between them."""
+"""Testing newer labels against older ones, and drawn against imported, and choosing between them.
+
+A test finds only a large change. So where one merely hints at a change, all the labels still count,
+and the interval also holds what the nearer labels give alone.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import pairwise
 from math import ceil
-from statistics import median_low
+from statistics import fmean
 from typing import NamedTuple
 
 from judgelib.store.calibrations import Trial
 from judgelib.store.misfits import Misfit
 
-MISFIT = 0.01  # the adjusted p-value under which labels stop counting
-DOUBT = 0.1  # the plain one under which the interval also holds that of the nearer labels
+MISFIT = 0.01  # the p-value, adjusted for the number of tests, under which labels stop counting
+DOUBT = 0.3  # the plain one that is a hint, between labels that lie a month or more apart
+IMPORTED_DOUBT = 0.05  # imported labels may be unfair at any age
 FEWEST_TESTED, FEWEST_ALONE = 20, 40  # labels on a side: to test it, and to doubt the other by it
-_MOST_CUTS = 30
-_LOOKS = 0.75  # Neighbouring cuts give much the same test, so n days count as n to this power.
+_MONTH = 30
+_BATCH_GAP = 14  # days without an imported label, which part two batches
+_MOST_CUTS = 16
 _AS_LIKELY = 20  # a cut whose p-value is within this factor of the least may be the true one
 
 Test = Callable[[Sequence[Trial], Sequence[Trial]], float]
@@ -29,13 +35,28 @@ class Choice:
     trials: list[Trial]
     others: list[list[Trial]] = field(default_factory=list)  # that might be the right ones instead
     misfits: list[Misfit] = field(default_factory=list)
-    p_value: float | None = None  # the least of the tests, adjusted for their number
+    p_value: float | None = None  # the least of the tests, adjusted
+
+    def is_misfit(self, p_value: float, days: int) -> bool:
+        """Each labelled day brings a test, and a night on which to make it, but they overlap."""
+        adjusted = float(p_value * days**0.75)
+        self.p_value = min(adjusted, self.p_value or 1.0)
+        return adjusted < MISFIT
 
 
 class _Cut(NamedTuple):
     p_value: float
     last_older: date
     first_newer: date
+    is_hint: bool = False
+
+    def sides(self, trials: Sequence[Trial]) -> tuple[list[Trial], list[Trial]]:
+        """The older, with those that have no date, and the newer."""
+        newer = [trial for trial in trials if trial.day and trial.day > self.last_older]
+        return [t for t in trials if not t.day or t.day <= self.last_older], newer
+
+    def side_of(self, day: date, trials: Sequence[Trial]) -> list[Trial]:
+        return self.sides(trials)[day > self.last_older]
 
 
 class Chooser:
@@ -43,68 +64,83 @@ class Chooser:
 
     def __init__(self, test: Test) -> None:
         self._test = test
-        self._known_cuts: dict[tuple[date, ...], list[_Cut]] = {}
+        self._known_cuts: dict[tuple[int, ...], list[_Cut]] = {}
 
     def choose(self, trials: Sequence[Trial], day: date) -> Choice:
         """Labels stop counting for the days on the other side of a misfit, and only for those."""
-        drawn = [trial for trial in trials if trial.drawn]
-        imported = [trial for trial in trials if not trial.drawn]
-        choice, looks = Choice([]), float(len(_days(drawn)) ** _LOOKS)
-
-        def is_misfit(p_value: float) -> bool:
-            choice.p_value = min(p_value * looks, choice.p_value or 1.0)
-            return p_value * looks < MISFIT
-
-        while (cuts := self._cuts(drawn)) and is_misfit((best := min(cuts)).p_value):
-            likely = [cut for cut in cuts if cut.p_value <= _AS_LIKELY * best.p_value]
-            after, by = likely[0].last_older, likely[-1].first_newer
-            older, newer = _sides(drawn, best)
-            choice.misfits.append(Misfit(after, by, _count(older), _count(newer), best.p_value))
-            side = int(day > best.last_older)
-            drawn, imported = (older, newer)[side], _sides(imported, best)[side]
-            if after < day < by:
-                choice.others.append((newer, older)[side])
-        doubted = (
-            _sides(drawn, cut)[day > cut.last_older] for cut in sorted(cuts) if cut.p_value < DOUBT
-        )
-        if nearer := next((own for own in doubted if _count(own) >= FEWEST_ALONE), None):
-            choice.others.append(nearer)
-
-        if imported and _count(drawn) >= FEWEST_TESTED // 2:
-            p_value, days = self._test(drawn, imported), _days(drawn)
-            if is_misfit(p_value):
-                misfit = Misfit(None, days[0], _count(imported), _count(drawn), p_value)
-                choice.misfits.append(misfit)
-                if min(day, median_low(t.day or date.min for t in imported)) > days[-1]:
-                    choice.others.append(imported)  # they are newer, and the judge may have changed
-                imported = []
-            elif p_value < DOUBT and _count(drawn) >= FEWEST_ALONE:
-                choice.others.append(drawn)
-        choice.trials = imported + drawn
+        choice, days = Choice(list(trials)), len(_days([t for t in trials if t.drawn]))
+        self._follow_cuts(choice, day, is_drawn=True)
+        self._follow_cuts(choice, day, is_drawn=False)
+        drawn = [trial for trial in choice.trials if trial.drawn]
+        imported = [trial for trial in choice.trials if not trial.drawn]
+        if not imported or _count(drawn) < FEWEST_TESTED // 2:
+            return choice
+        p_value, apart = self._test(drawn, imported), _days_after(drawn, imported)
+        if choice.is_misfit(p_value, days):
+            choice.trials, own = drawn, _days(drawn)
+            choice.misfits.append(Misfit(None, own[0], _count(imported), _count(drawn), p_value))
+            if apart < -_BATCH_GAP and day > own[-1]:  # the judge may have changed since the draw
+                choice.others.append(imported)
+        elif p_value < max(IMPORTED_DOUBT, _hint(apart, days)) and _count(drawn) >= FEWEST_ALONE:
+            choice.others.append(drawn)
         return choice
 
-    def _cuts(self, drawn: Sequence[Trial]) -> list[_Cut]:
+    def _follow_cuts(self, choice: Choice, day: date, *, is_drawn: bool) -> None:
+        def of_kind() -> list[Trial]:
+            return [t for t in choice.trials if t.day and bool(t.drawn) == is_drawn]
+
+        days = len(_days(of_kind()))
+        while cuts := self._cuts(own := of_kind(), 1 if is_drawn else _BATCH_GAP):
+            best = min(cuts)
+            if not choice.is_misfit(best.p_value, days if is_drawn else len(cuts)):
+                nearer = (cut.side_of(day, own) for cut in sorted(cuts) if cut.is_hint)
+                choice.others += [side for side in nearer if _count(side) >= FEWEST_ALONE][:1]
+                return
+            likely = [cut for cut in cuts if cut.p_value <= _AS_LIKELY * best.p_value]
+            after, by, sides = likely[0].last_older, likely[-1].first_newer, best.sides(own)
+            choice.misfits.append(
+                Misfit(after, by, _count(sides[0]), _count(sides[1]), best.p_value)
+            )
+            if after < day < by:
+                choice.others.append(sides[day <= best.last_older])
+            # Imported labels may differ for reasons of their own, so they retire no drawn ones.
+            kept = [trial for trial in choice.trials if trial.drawn and not is_drawn]
+            choice.trials = best.side_of(day, choice.trials if is_drawn else own) + kept
+
+    def _cuts(self, trials: Sequence[Trial], least_gap: int) -> list[_Cut]:
         """In order of time, between days that have enough labels on either side."""
-        days = _days(drawn)
-        if days not in self._known_cuts:
-            gaps, cuts = list(pairwise(days)), []
-            # Counted from the newest, where a change is most often sought.
-            for gap in gaps[:: -ceil(len(gaps) / _MOST_CUTS) or 1]:
-                older, newer = _sides(drawn, _Cut(1, *gap))
+        if (key := tuple(map(id, trials))) not in self._known_cuts:
+            days, cuts = _days(trials), []
+            gaps = [gap for gap in pairwise(days) if (gap[1] - gap[0]).days >= least_gap]
+            for gap in _spread(gaps):
+                older, newer = _Cut(1, *gap).sides(trials)
                 if min(_count(older), _count(newer)) >= FEWEST_TESTED:
-                    cuts.append(_Cut(self._test(newer, older), *gap))
-            self._known_cuts[days] = cuts[::-1]
-        return self._known_cuts[days]
+                    p_value = self._test(newer, older)
+                    hint = _hint(_days_after(newer, older), len(gaps))
+                    cuts.append(_Cut(p_value, *gap, p_value < hint))
+            self._known_cuts[key] = cuts
+        return self._known_cuts[key]
 
 
-def _days(trials: Sequence[Trial]) -> tuple[date, ...]:
-    return tuple(sorted({trial.day for trial in trials if trial.day}))
+def _spread(gaps: list[tuple[date, date]]) -> list[tuple[date, date]]:
+    """Evenly from the newest, and every long one, since a change is likeliest in those."""
+    step = ceil(len(gaps) / _MOST_CUTS) or 1
+    return sorted({*gaps[::-step], *(gap for gap in gaps if (gap[1] - gap[0]).days >= _BATCH_GAP)})
 
 
-def _sides(trials: Sequence[Trial], cut: _Cut) -> tuple[list[Trial], list[Trial]]:
-    """The older, with those that have no date, and the newer."""
-    newer = [trial for trial in trials if trial.day and trial.day > cut.last_older]
-    return [trial for trial in trials if not trial.day or trial.day <= cut.last_older], newer
+def _hint(days_apart: float, tests: int) -> float:
+    """The p-value that is a hint. A judge seldom changes within a few days."""
+    return float(DOUBT * min(1, abs(days_apart) / _MONTH) ** 2 / tests**0.25)
+
+
+def _days(trials: Sequence[Trial]) -> list[date]:
+    return sorted({trial.day for trial in trials if trial.day})
+
+
+def _days_after(newer: Sequence[Trial], older: Sequence[Trial]) -> float:
+    """From the one's mean date to the other's; 0 if either has none."""
+    first, last = ([t.day.toordinal() for t in side if t.day] for side in (older, newer))
+    return fmean(last) - fmean(first) if first and last else 0.0
 
 
 def _count(trials: Sequence[Trial]) -> int:

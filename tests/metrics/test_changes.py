@@ -3,7 +3,6 @@ from functools import partial
 import pytest
 
 from judgelib.metrics.changes import overall_change
-from judgelib.metrics.estimate import as_observed
 from judgelib.stats.change import estimate_change
 from judgelib.stats.counts import Confusion
 from judgelib.store.day_counts import WHOLE_DAY, Counts
@@ -41,7 +40,7 @@ def corrected(dimension="product", **rates):
 
 
 def plain(before, after):
-    return change_of(as_observed(before[0]), as_observed(after[0]))
+    return change_of(before[0].observed, after[0].observed)
 
 
 BEFORE = {"a": (80_000, 0.82), "b": (20_000, 0.74)}
