@@ -9,6 +9,7 @@ from judgelib.stats.evidence import Evidence
 from judgelib.stats.joint import COARSE, draw_table
 
 _PAIRINGS = 16  # of each draw with the other side's, so that small p-values can be told apart
+_ENOUGH = 200  # pairs in the smaller tail
 
 
 @lru_cache(maxsize=4096)
@@ -18,6 +19,8 @@ def fit_p_value(newer: Evidence, older: Evidence, rate: float, seed: int) -> flo
     One side's TPR and FPR should turn the other's true rate into its raw rate. That is one test,
     of just what moves the figures. Where neither side has a raw rate, the true one is `rate`.
     """
+    if not all(side.has_drawn or side.by_class.has_both_classes for side in (newer, older)):
+        return 1.0  # it could give no figure
     shown, other = (older, newer) if older.has_drawn and not newer.has_drawn else (newer, older)
     if shown.has_drawn:
         table = draw_table(shown, seed, COARSE)
@@ -25,10 +28,14 @@ def fit_p_value(newer: Evidence, older: Evidence, rate: float, seed: int) -> flo
     else:
         tpr, fpr = _judge(shown, seed)
         raw, rates = rate * tpr + (1 - rate) * fpr, np.full_like(tpr, rate)
-    tpr, fpr = (values.take(_partners(seed)) for values in _judge(other, seed))
-    gaps = rates * tpr + (1 - rates) * fpr - raw
-    rarer = min(np.count_nonzero(gaps >= 0), np.count_nonzero(gaps <= 0))
-    return min(1.0, 2 * (int(rarer) + 1) / gaps.size)
+    tpr, fpr = _judge(other, seed)
+    below = pairs = 0
+    for partners in _partners(seed):
+        gaps = rates * tpr.take(partners) + (1 - rates) * fpr.take(partners) - raw
+        below, pairs = below + int(np.count_nonzero(gaps < 0)), pairs + len(gaps)
+        if min(below, pairs - below) >= _ENOUGH:
+            break
+    return min(1.0, 2 * (min(below, pairs - below) + 1) / pairs)
 
 
 def _judge(evidence: Evidence, seed: int) -> JudgeDraws:

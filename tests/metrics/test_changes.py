@@ -8,6 +8,7 @@ from judgelib.stats.counts import Confusion
 from judgelib.store.day_counts import WHOLE_DAY, Counts
 
 change_of = partial(estimate_change, test=Confusion(900, 100, 900, 100))
+YOUDEN = 0.8
 
 
 def period(segments, sampled=1.0, **others):
