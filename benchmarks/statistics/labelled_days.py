@@ -85,7 +85,7 @@ class Day:
 
     def drawn(self, places: Places, weights: Sequence[float]) -> list[Trial]:
         return [
-            replace(trial, drawn=Drawn(weight, 0))
+            replace(trial, drawn=Drawn(weight, 0, abs(self.number)))
             for trial, weight in zip(self.imported(places), weights, strict=True)
         ]
 

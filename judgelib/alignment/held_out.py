@@ -59,8 +59,8 @@ def held_out(
         for item, label, _ in labelled
     ]
     draws = [
-        [hold(row.item, row.label, drawn=Drawn(row.weight, row.day_rows)) for row in draw]
-        for draw in drawn_labels(label_store, name, criterion)
+        [hold(row.item, row.label, drawn=Drawn(row.weight, row.day_rows, n)) for row in draw]
+        for n, draw in enumerate(drawn_labels(label_store, name, criterion))
     ]
     return tests, draws
 

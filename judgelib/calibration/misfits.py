@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from datetime import date
 from itertools import pairwise
 from math import ceil
-from statistics import fmean
+from statistics import fmean, median_low
 from typing import NamedTuple
 
 from judgelib.store.calibrations import Trial
 from judgelib.store.misfits import Misfit
 
 MISFIT = 0.01  # the p-value, adjusted for the number of tests, under which labels stop counting
-DOUBT = 0.3  # the plain one that is a hint, between labels that lie a month or more apart
+DOUBT = 0.3  # the plain one that is a hint, between labels that lie long apart
 IMPORTED_DOUBT = 0.05  # imported labels may be unfair at any age
 FEWEST_TESTED, FEWEST_ALONE = 20, 40  # labels on a side: to test it, and to doubt the other by it
-_MONTH = 30
+_LONG_APART = 21  # days
 _BATCH_GAP = 14  # days without an imported label, which part two batches
 _MOST_CUTS = 16
 _AS_LIKELY = 20  # a cut whose p-value is within this factor of the least may be the true one
@@ -38,10 +38,14 @@ class Choice:
     p_value: float | None = None  # the least of the tests, adjusted
 
     def is_misfit(self, p_value: float, days: int) -> bool:
-        """Each labelled day brings a test, and a night on which to make it, but they overlap."""
-        adjusted = float(p_value * days**0.75)
+        """Each labelled day brings a test, and a night on which to make it (Bonferroni)."""
+        adjusted = float(p_value * days)
         self.p_value = min(adjusted, self.p_value or 1.0)
         return adjusted < MISFIT
+
+    def doubt(self, nearer: Sequence[list[Trial]]) -> None:
+        """Allow for the smallest of these that is enough by itself."""
+        self.others += sorted((own for own in nearer if _count(own) >= FEWEST_ALONE), key=len)[:1]
 
 
 class _Cut(NamedTuple):
@@ -92,17 +96,20 @@ class Chooser:
         days = len(_days(of_kind()))
         while cuts := self._cuts(own := of_kind(), 1 if is_drawn else _BATCH_GAP):
             best = min(cuts)
-            if not choice.is_misfit(best.p_value, days if is_drawn else len(cuts)):
-                nearer = (cut.side_of(day, own) for cut in sorted(cuts) if cut.is_hint)
-                choice.others += [side for side in nearer if _count(side) >= FEWEST_ALONE][:1]
-                return
             likely = [cut for cut in cuts if cut.p_value <= _AS_LIKELY * best.p_value]
+            if not choice.is_misfit(best.p_value, days if is_drawn else len(cuts)):
+                choice.doubt([cut.side_of(day, own) for cut in likely if cut.is_hint])
+                return
             after, by, sides = likely[0].last_older, likely[-1].first_newer, best.sides(own)
             choice.misfits.append(
                 Misfit(after, by, _count(sides[0]), _count(sides[1]), best.p_value)
             )
+            its_own = best.side_of(day, own)
             if after < day < by:
                 choice.others.append(sides[day <= best.last_older])
+            else:  # the change may have come nearer to the day than it seems
+                fewer = (cut.side_of(day, own) for cut in likely)
+                choice.doubt([side for side in fewer if len(side) < 0.8 * len(its_own)])
             # Imported labels may differ for reasons of their own, so they retire no drawn ones.
             kept = [trial for trial in choice.trials if trial.drawn and not is_drawn]
             choice.trials = best.side_of(day, choice.trials if is_drawn else own) + kept
@@ -117,7 +124,9 @@ class Chooser:
                 if min(_count(older), _count(newer)) >= FEWEST_TESTED:
                     p_value = self._test(newer, older)
                     hint = _hint(_days_after(newer, older), len(gaps))
-                    cuts.append(_Cut(p_value, *gap, p_value < hint))
+                    cuts.append(
+                        _Cut(p_value, *gap, p_value < hint and not _is_one_draw(older, newer))
+                    )
             self._known_cuts[key] = cuts
         return self._known_cuts[key]
 
@@ -130,7 +139,15 @@ def _spread(gaps: list[tuple[date, date]]) -> list[tuple[date, date]]:
 
 def _hint(days_apart: float, tests: int) -> float:
     """The p-value that is a hint. A judge seldom changes within a few days."""
-    return float(DOUBT * min(1, abs(days_apart) / _MONTH) ** 2 / tests**0.25)
+    return float(DOUBT * min(1, abs(days_apart) / _LONG_APART) ** 2 / tests**0.25)
+
+
+def _is_one_draw(older: Sequence[Trial], newer: Sequence[Trial]) -> bool:
+    """Whether one draw gave most of both. Its many cuts would give hints by chance alone."""
+    first, second = (
+        median_low(t.drawn.draw if t.drawn else -1 for t in side) for side in (older, newer)
+    )
+    return first == second >= 0
 
 
 def _days(trials: Sequence[Trial]) -> list[date]:

@@ -43,8 +43,8 @@ def _advice(day: "judgelib.DayResult", waiting: int) -> list[str]:
         f"{used.without_source:,} were drawn from days that this judge has not judged as they then "
         "were. A backfill of those days would narrow the interval.": used.without_source,
         f"{waiting:,} more labels count once you run `judgelib calibrate`.": waiting,
-        "Newer labels hint that the judge has changed, so the interval is wider until more settle "
-        "it.": used.is_doubted,
+        "The judge may have changed between the older labels and the newer, and the interval "
+        "allows for that. More drawn labels will settle it.": used.is_doubted,
         f"{day.unlabelled_texts:.0%} of the traffic is a few texts that have no label, which "
         "widens the interval. `judgelib labels sample` asks for them first.": day.unlabelled_texts,
         "The labels do not yet show that the judge beats chance. Draw more with `judgelib labels "

@@ -17,11 +17,12 @@ from judgelib.stats.counts import Confusion
 from judgelib.stats.draws import DRAWS, Distribution, Floats
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.joint import COARSE, Table, resample, weigh_table
-from judgelib.stats.pooling import KAPPA_RANGE, NEGLIGIBLE, Pooled, close_in
+from judgelib.stats.pooling import NEGLIGIBLE, Pooled, close_in
 
 _CELLS = 64  # of equal angle, so that the prior of `joint` puts as much in each
 _EDGES = np.sin(np.linspace(0, np.pi / 2, _CELLS + 1)) ** 2
 _CENTRES = np.sin((np.arange(_CELLS) + 0.5) / _CELLS * np.pi / 2) ** 2
+_KAPPA_RANGE = 2.0, 1000.0  # drawn labels can show that segments are all but alike
 _MEAN_STEPS, _KAPPA_STEPS = 20, 6
 _MOST_TEACHERS = 200  # the best labelled segments, from which μ and κ are learned
 _FLOOR = 1e-9  # of a likelihood's peak, since its far tails get no draws
@@ -111,7 +112,7 @@ def _size(evidence: Evidence) -> float:
 def _priors(angles: Floats) -> Floats:
     """For each μ and κ, the mass of their Beta distribution in each cell."""
     mean = np.sin((angles[1:] + angles[:-1]) / 2)[:, None, None] ** 2
-    kappa = np.geomspace(*KAPPA_RANGE, 2 * _KAPPA_STEPS + 1)[1::2, None]
+    kappa = np.geomspace(*_KAPPA_RANGE, 2 * _KAPPA_STEPS + 1)[1::2, None]
     below: Floats = betainc(mean * kappa, (1 - mean) * kappa, _EDGES)
     return np.diff(below).reshape(-1, _CELLS)
 

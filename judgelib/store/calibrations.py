@@ -30,6 +30,7 @@ class Drawn(NamedTuple):
 
     weight: float  # its share of the traffic over its share of the draw
     day_rows: int
+    draw: int  # its number among the criterion's draws
 
 
 @dataclass(frozen=True)
