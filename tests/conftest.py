@@ -154,6 +154,22 @@ def calibrated(project, server):
 
 
 @pytest.fixture
+def drawn(project, server):
+    """A published day of 1,000 rows, whose only labels are 60 drawn ones that the judge matches."""
+    project.write_logs(1000)
+    project.run("--uncalibrated", code=4)
+    sheet = project.folder / "drawn.csv"
+    judgelib.sample_audit(project.config, DAY, sheet, size=60)
+    label = pl.when(pl.col("trace").str.contains("BAD")).then(pl.lit("fail"))
+    pl.read_csv(sheet).with_columns(label=label.otherwise(pl.lit("pass"))).write_csv(sheet)
+    judgelib.import_labels(project.config, sheet)
+    project.run()
+    server.requests.clear()
+    server.counts.clear()
+    return project
+
+
+@pytest.fixture
 def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not beside this checkout, in ../shared/data")

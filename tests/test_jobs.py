@@ -20,7 +20,7 @@ def test_the_nightly_job_publishes_without_a_dev_split_and_exits_as_the_command_
     calibrated.write_logs(100)
     calibrated.set(alerts={"max_width": 0.01})
     job = start("nightly", calibrated, "--date", DAY)
-    assert "Warning: Drift is not checked" in job.communicate(timeout=60)[0]
+    assert "Drift check of good" in job.communicate(timeout=60)[0]
     assert job.returncode == 4
     assert calibrated.overall()["estimate"] == 0.85
 

@@ -2,11 +2,11 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
-from functools import partial
-from itertools import compress
+from functools import cached_property
+from itertools import chain, compress
 
 from judgelib import gate
 from judgelib.alignment.judges import current_judge, identity_of
@@ -18,6 +18,7 @@ from judgelib.errors import InputError, Interrupted, Stopped
 from judgelib.judge.prompt import Judge
 from judgelib.judge.reply import Verdict
 from judgelib.judge.stored import Identity, cache_of
+from judgelib.labels.draws import drawn_labels
 from judgelib.labels.store import LabelledItem, LabelStore
 from judgelib.metrics.restate import restate
 from judgelib.stats.drift import drift_test
@@ -58,36 +59,41 @@ def check_drift(config: Config, *, max_items: int = USUAL_ITEMS) -> Drift:
 
     The result is stored. If the judge has moved, days judged since its last clean check are marked.
     """
-    return check_in_session(local_session(config), max_items)
+    drift = check_in_session(local_session(config), max_items)
+    if not drift.criteria:
+        raise InputError(
+            "This judge has judged no labelled item, so there is nothing to check for drift. Draw "
+            "labels with `judgelib labels sample CONFIG`, after a run with --uncalibrated. If you "
+            "have some, run `judgelib calibrate CONFIG`."
+        )
+    return drift
 
 
 def check_in_session(
     session: Session, max_items: int = USUAL_ITEMS, *, fit_usd: bool = False
 ) -> Drift:
-    """With `fit_usd`, a criterion gets only as many items as its part of the dollars pays for."""
+    """With `fit_usd`, a criterion gets only as many items as its part of the dollars pays for.
+
+    A criterion with no known item is left out.
+    """
     config, labels = session.config, LabelStore(session.store)
     judges = {name: current_judge(config, name) for name in config.criteria}
     if config.budget.max_calls is not None:  # with room for a first verdict, and for retries
         max_items = min(max_items, max(1, config.budget.max_calls // (4 * len(judges))))
 
-    def known(name: str, *splits: str) -> list[LabelledItem]:
-        return _known_items(config, labels, name, judges[name], splits)[:max_items]
-
-    known_items = {name: known(name, "dev", "train") for name in judges}
-    if not any(known_items.values()):
-        raise InputError(
-            "There are no train or dev labels to check for drift. Add some with "
-            "`judgelib labels import CONFIG FILE`."
-        )
+    checkers = {}
+    for name, judge in judges.items():
+        if (checker := _Checker(session, labels, name, judge, max_items)).has_items:
+            checkers[name] = checker
+        else:
+            log.info(
+                "%r has no labelled item with a verdict, so it is not checked for drift.", name
+            )
     checks, marked, stops = [], {}, []
-    for place, (name, golds) in enumerate(known_items.items()):
-        if not golds:
-            log.warning("%r has no train or dev labels, so it is not checked for drift.", name)
-            continue
+    for place, (name, checker) in enumerate(checkers.items()):
         try:
-            usd = session.allowance.usd / (len(known_items) - place) if fit_usd else math.inf
-            checker = _Checker(session, name, judges[name])
-            checks.append(checker.check(golds, partial(known, name, "test"), usd))
+            usd = session.allowance.usd / (len(checkers) - place) if fit_usd else math.inf
+            checks.append(checker.check(usd))
         except Interrupted:
             raise
         except Stopped as stop:  # the other criteria are still checked
@@ -106,19 +112,41 @@ def check_in_session(
 class _Checker:
     """One criterion's check."""
 
-    def __init__(self, session: Session, name: str, judge: Judge) -> None:
-        self._session, self._name, self._judge = session, name, judge
+    def __init__(
+        self, session: Session, labels: LabelStore, name: str, judge: Judge, max_items: int
+    ) -> None:
+        self._session, self._labels, self._name, self._judge = session, labels, name, judge
+        self._max_items, self._criterion = max_items, session.config.criteria[name]
         self._identity = identity_of(session.store, name, judge.version)
         self._fresh = [f"{DRIFT}/{unique_name()}" for _ in range(2)]
+        self._open = _distinct(judge, chain(self._split("dev"), self._split("train")))[:max_items]
 
-    def check(
-        self, golds: list[LabelledItem], test_golds: Callable[[], list[LabelledItem]], usd: float
-    ) -> DriftCheck:
-        store, version = self._session.store, self._judge.version
+    @property
+    def has_items(self) -> bool:
+        return bool(self._open or self._held_out)
+
+    @cached_property
+    def _held_out(self) -> list[LabelledItem]:
+        """Test items and then drawn ones, the oldest draw first, since its verdicts are oldest.
+
+        Only those that have a verdict: a first one would change the calibration.
+        """
+        rows = chain(*drawn_labels(self._labels, self._name, self._criterion))
+        drawn = (LabelledItem(row.item, row.label, 1.0) for row in rows if row.label)
+        golds = _distinct(self._judge, chain(self._split("test"), drawn))
+        return self._with_verdicts(golds, datetime.now(UTC))[: self._max_items]
+
+    def _split(self, split: str) -> list[LabelledItem]:
+        """In an order that holds from night to night."""
+        labelled = self._labels.labelled_items(self._name, self._criterion, split)
+        return sorted(labelled, key=lambda gold: digest(gold.item.id))
+
+    def check(self, usd: float) -> DriftCheck:
+        store, version, golds = self._session.store, self._judge.version, self._open
         # A verdict given since the judge was last seen as it was may be the moved judge's own.
         checked = self._with_verdicts(golds, self._last_seen_unmoved())
-        if 2 * len(checked) < len(golds):
-            checked = self._with_verdicts(test_golds(), datetime.now(UTC)) or golds
+        if not checked or 2 * len(checked) < len(golds):
+            checked = self._held_out or golds
         check = self._judge_again(checked, usd)
         if (move := open_move(store, version)) and not check.has_moved:
             # A check that is too small to see the move, or that nearly does, shows no return.
@@ -167,7 +195,7 @@ class _Checker:
         fresh = [v.model for _, verdicts in items for v in verdicts[1:] if v.label]
         others = [model for model in fresh if model and expected.is_other_model(model)]
         new_models = sorted(set(others)) if gate.is_most(len(others), len(fresh)) else []
-        passing = config.criteria[name].passing
+        passing = self._criterion.passing
         passes = [
             [label in passing for label in labels]
             for gold, verdicts in items
@@ -224,19 +252,12 @@ def _mark_days(store: Bucket, check: DriftCheck) -> list[date]:
     return marked[::-1]
 
 
-def _known_items(
-    config: Config, labels: LabelStore, name: str, judge: Judge, splits: Sequence[str]
-) -> list[LabelledItem]:
-    """Each text once, in an order that holds from night to night.
-
-    Few-shot examples are left out: their label is in the prompt.
-    """
+def _distinct(judge: Judge, labelled: Iterable[LabelledItem]) -> list[LabelledItem]:
+    """Each text once. Few-shot examples are left out: their label is in the prompt."""
     seen: set[str | None] = {None, "", *(text for text, _ in judge.examples)}
     golds = []
-    for split in splits:
-        labelled = labels.labelled_items(name, config.criteria[name], split)
-        for gold in sorted(labelled, key=lambda gold: digest(gold.item.id)):
-            if (text := judge.render_item(gold.item.fields)) not in seen:
-                seen.add(text)
-                golds.append(gold)
+    for gold in labelled:
+        if (text := judge.render_item(gold.item.fields)) not in seen:
+            seen.add(text)
+            golds.append(gold)
     return golds

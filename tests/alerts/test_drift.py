@@ -80,9 +80,37 @@ def test_a_dollar_budget_covers_both_passes(known, server):
     assert server.calls <= 60
 
 
-def test_without_train_or_dev_labels_it_says_so(calibrated, server):
-    assert "labels import" in calibrated.cli("drift", code=2).stderr
+def test_without_train_or_dev_labels_it_checks_test_items_and_names_none(calibrated, server):
+    assert drift(calibrated)["test"]["items"] == 100
+    assert server.calls == 200
+    server.judge = lenient
+    assert "test" not in calibrated.cli("drift", code=4).stdout
+
+
+def test_drawn_labels_alone_show_that_the_judge_has_moved(drawn, server):
+    night = drawn.cli("nightly", "--date", DAY, "--catch-up", 0)
+    assert "Warning" not in night.stderr
+    assert server.calls == 2 * 60
+    server.judge = lenient
+    check = drift(drawn, code=4)
+    assert check["test"]["broken"] == check["test"]["to_pass"] > 10
+
+
+def test_a_check_gives_a_new_judge_no_first_verdict_on_held_out_items(drawn, server):
+    drawn.set(criteria__good__rubric="Another rubric.")
+    assert "judgelib calibrate" in drawn.cli("drift", code=2).stderr
     assert server.calls == 0
+
+
+def test_with_no_labels_it_says_to_draw_some(project, server):
+    assert "labels sample" in project.cli("drift", code=2).stderr
+    assert server.calls == 0
+
+
+def test_a_night_with_no_labels_does_not_warn_of_drift(project):
+    project.write_logs(10)
+    said = project.cli("nightly", "--date", DAY, "--uncalibrated", code=4).stderr
+    assert not [line for line in said.splitlines() if "Warning" in line and "drift" in line.lower()]
 
 
 def test_a_night_checks_drift_first_and_catches_up(known, server):
