@@ -3,6 +3,12 @@
 import judgelib
 from judgelib.cli.shared import rate, say
 
+_AGREE = "  That interval holds 0, as it should: both judges measure the same rows."
+_DISAGREE = (
+    "  That interval leaves out 0, yet both judges measure the same rows, so one calibration is "
+    "probably wrong. Draw fresh labels with `judgelib labels sample CONFIG`."
+)
+
 
 def show_comparison(result: "judgelib.Comparison") -> None:
     say()
@@ -17,11 +23,12 @@ def show_comparison(result: "judgelib.Comparison") -> None:
     )
     for name, shift in ("Raw", result.raw), ("Corrected", result.corrected):
         if shift:
-            say(
-                f"  {name} rate: {rate(shift.current)} -> {rate(shift.shadow)} ({shift.shift:+.3f})"
-            )
+            moved = f"{shift.shift:+.3f} [{shift.ci_low:+.3f}, {shift.ci_high:+.3f}]"
+            say(f"  {name} rate: {rate(shift.current)} -> {rate(shift.shadow)}, a shift of {moved}")
         else:
             say(f"  {name} rate: one of the judges has no calibration that gives an estimate.")
+    if shift := result.corrected:
+        say(_AGREE if shift.ci_low <= 0 <= shift.ci_high else _DISAGREE)
     if days := len(result.unpublished_days):
         say(f"  Days left out because they are not published: {days}")
     if days := len(result.changed_days):

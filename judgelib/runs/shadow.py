@@ -1,19 +1,24 @@
 """Comparing a shadow backfill's verdicts with the published ones, on the rows that both judged."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from judgelib.alignment.criteria import ResolvedCriterion, resolve_criteria
+from judgelib.alignment.held_out import calibrator_for
+from judgelib.calibration.calibrator import Calibrator
 from judgelib.config import Config
 from judgelib.labels.store import LabelStore
-from judgelib.stats.counts import Confusion
-from judgelib.stats.rate import estimate_rate
+from judgelib.metrics.estimate import compute_rows
+from judgelib.stats.common_texts import CommonShares
+from judgelib.stats.counts import Observed, tail_of
+from judgelib.stats.shift import Part, Shift, corrected_shift, raw_shift
 from judgelib.store.bucket import Bucket
-from judgelib.store.day_counts import DayCounts, latest_day_counts
-from judgelib.store.metrics import read_publication
+from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts, latest_day_counts
+from judgelib.store.metrics import THE_DAY, Basis, read_publication
 from judgelib.store.runs import RunRecord
 from judgelib.store.verdicts import verdict_batches
 
@@ -32,15 +37,6 @@ class Flip:
     current_reasoning: str | None
     shadow_label: str
     shadow_reasoning: str | None
-
-
-@dataclass(frozen=True)
-class Shift:
-    """A rate under the published judge and under the new one."""
-
-    current: float
-    shadow: float
-    shift: float
 
 
 @dataclass
@@ -63,47 +59,91 @@ class Comparison:
     examples: list[Flip] = field(default_factory=list)
 
 
+class _JudgedDay(NamedTuple):
+    """One judge on the rows of a day that both judged."""
+
+    basis: Basis  # of its figure for the whole day
+    weight: float  # the traffic that the rows stand for
+    rows: float  # the independent rows that they are worth
+    raw_rate: float
+    common: CommonShares
+
+
 def compare_shadow(config: Config, record: RunRecord) -> list[Comparison]:
     """For each criterion of a shadow backfill's record. It reads no logs and calls nothing."""
-    store = Bucket(config.store)
+    labels = LabelStore(Bucket(config.store))
     comparisons = []
-    for criterion in resolve_criteria(config, LabelStore(store), uncalibrated=True):
+    for criterion in resolve_criteria(config, labels, uncalibrated=True):
         days = [
             d.date for d in record.days if d.criterion == criterion.name and d.action == "shadow"
         ]
-        comparisons.append(_compare(store, criterion, days))
+        comparisons.append(_compare(config, labels, criterion, days))
     return comparisons
 
 
-def _compare(store: Bucket, criterion: ResolvedCriterion, days: list[date]) -> Comparison:
+def _compare(
+    config: Config, labels: LabelStore, criterion: ResolvedCriterion, days: list[date]
+) -> Comparison:
+    store, calibration = labels.store, criterion.calibration
     result = Comparison(criterion.name, criterion.judge.version)
-    shadow_test = (
-        criterion.calibration.count(criterion.calibration.trials) if criterion.calibration else None
+    calibrator = (
+        calibrator_for(config, labels, criterion.judge, calibration) if calibration else None
     )
-    # Weighted rows, pooled over the days that share a published calibration.
-    sums: dict[Confusion | None, Counter[str]] = {}
+    sides: dict[str, list[_JudgedDay]] = {side: [] for side in _SIDES}
+    flipped = 0.0
     for day in sorted(days, reverse=True):
         publication = read_publication(store, day, criterion.name)
         shadow = latest_day_counts(store, criterion.name, criterion.judge.version, day)
         if publication is None or shadow is None:
             result.unpublished_days.append(day)
             continue
-        current, test = publication.basis.counted, publication.basis.test
+        current = publication.basis.counted
         result.current_versions = sorted({*result.current_versions, current.version})
         result.changed_days += [day] if current.sources != shadow.sources else []
-        both = _pair(store, current, shadow)
+        if (both := _pair(store, current, shadow)).is_empty():
+            continue
         result.rows += both.height
-        totals = both.select(
-            (pl.col(_SIDES) * pl.col("weight")).sum(), pl.sum("weight"), rows=pl.len()
-        )
-        sums.setdefault(test.overall if test else None, Counter()).update(totals.row(0, named=True))
+        published = replace(publication.basis, confidence=config.statistics.confidence)
+        bases = published, _shadow_basis(config, criterion, calibrator, shadow)
+        for side, basis in zip(_SIDES, bases, strict=True):
+            sides[side].append(_judged_day(basis, both, side))
         flips = both.filter(pl.col("current") != pl.col("shadow"))
+        flipped += float(flips["weight"].sum())
         result.to_pass += int(flips["shadow"].sum())
         result.to_fail += int(flips["current"].sum())
         result.examples += _examples(store, current, shadow, flips, result.examples)
     if result.rows:
-        _add_shifts(result, {test: s for test, s in sums.items() if s["rows"]}, shadow_test)
+        tail = tail_of(config.statistics.confidence)
+        _add_shifts(result, sides["current"], sides["shadow"], flipped, tail)
     return result
+
+
+def _shadow_basis(
+    config: Config, criterion: ResolvedCriterion, calibrator: Calibrator | None, counted: DayCounts
+) -> Basis:
+    statistics = config.statistics
+    return Basis(
+        counted,
+        criterion.judge.model,
+        calibrator.accuracy(counted, criterion.identity.models) if calibrator else None,
+        audit=None,
+        baselines={},
+        confidence=statistics.confidence,
+        method=statistics.method,
+        seed=statistics.seed,
+        common_shares=calibrator.common_shares({THE_DAY: [counted]}) if calibrator else [],
+    )
+
+
+def _judged_day(basis: Basis, both: pl.DataFrame, side: str) -> _JudgedDay:
+    weights, whole = both["weight"].to_numpy(), basis.counted.counts[0]
+    # Unequal weights make rows worth less, and so do clusters, which the day's counts allow for.
+    rows = min(
+        weights.sum() ** 2 / (weights**2).sum(), len(weights) * whole.judged / whole.n_judged
+    )
+    common = (found[3] for found in basis.common_shares if found[:3] == (THE_DAY, *WHOLE_DAY))
+    raw_rate = float(np.average(both[side], weights=weights))
+    return _JudgedDay(basis, weights.sum(), rows, raw_rate, next(common, CommonShares()))
 
 
 def _pair(store: Bucket, current: DayCounts, shadow: DayCounts) -> pl.DataFrame:
@@ -155,25 +195,43 @@ def _look_up(
 
 
 def _add_shifts(
-    result: Comparison, sums: dict[Confusion | None, Counter[str]], shadow_test: Confusion | None
+    result: Comparison,
+    current: list[_JudgedDay],
+    shadow: list[_JudgedDay],
+    flipped: float,
+    tail: float,
 ) -> None:
-    whole = sum(sums.values(), Counter[str]())
-    result.raw = _shift(*(whole[side] / whole["weight"] for side in _SIDES))
-    shadow = _corrected(whole, "shadow", shadow_test)
-    current = 0.0
-    for test, part in sums.items():
-        if (rate := _corrected(part, "current", test)) is None:
-            return
-        current += rate * part["weight"] / whole["weight"]
-    result.corrected = None if shadow is None else _shift(current, shadow)
+    old, new = _pool(current), _pool(shadow)
+    rows = min(old.rows, new.rows)
+    result.raw = raw_shift(old.raw_rate, new.raw_rate, flipped / old.weight, rows, tail)
+    if (before := _corrected(current)) and (after := _corrected(shadow)):
+        result.corrected = corrected_shift(before, after)
 
 
-def _corrected(sums: Counter[str], side: str, test: Confusion | None) -> float | None:
-    if test is None:
-        return None
-    passed = min(1, sums[side] / sums["weight"]) * sums["rows"]
-    return estimate_rate(passed=passed, judged=sums["rows"], **test._asdict()).estimate
+def _corrected(days: list[_JudgedDay]) -> list[Part] | None:
+    """Days that rest on the same labels count as one. None if any gives no estimate."""
+    alike: dict[object, list[_JudgedDay]] = {}
+    for day in days:
+        if (test := day.basis.test) is None:
+            return None
+        readings = ((reading.overall, reading.is_source) for reading in test.readings)
+        alike.setdefault((*readings, *day.basis.counted.models), []).append(day)
+    parts = []
+    for basis, weight, rows, raw_rate, common in map(_pool, alike.values()):
+        size, passed = round(rows), raw_rate * rows
+        counts = Counts(*WHOLE_DAY, size, size, round(passed), 0, *Observed(passed, rows))
+        counted, shares = replace(basis.counted, counts=[counts]), [(THE_DAY, *WHOLE_DAY, common)]
+        (row,) = compute_rows(replace(basis, counted=counted, baselines={}, common_shares=shares))
+        if row.get("estimate") is None:
+            return None
+        parts.append(Part(weight, row["estimate"], row["ci_low"], row["ci_high"]))
+    return parts
 
 
-def _shift(current: float, shadow: float) -> Shift:
-    return Shift(current, shadow, shadow - current)
+def _pool(days: list[_JudgedDay]) -> _JudgedDay:
+    """With shares m of the traffic, p = Σ m·p and n = 1 / Σ (m² / n)."""
+    bases, weights, rows, raw_rates, commons = zip(*days, strict=True)
+    shares = np.divide(weights, sum(weights))
+    common = CommonShares(*(shares @ np.array(commons)).tolist())
+    raw_rate = min(float(shares @ raw_rates), 1.0)
+    return _JudgedDay(bases[0], sum(weights), float(1 / (shares**2 / rows).sum()), raw_rate, common)

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 
 import polars as pl
@@ -45,11 +46,42 @@ def test_it_counts_the_flips_and_the_shifts_and_publishes_nothing(changed):
     before = changed.metrics()
     found = comparison(changed)
     assert (found["rows"], found["to_pass"], found["to_fail"]) == (200, 2, 20)
-    assert found["raw"] == pytest.approx({"current": 0.8, "shadow": 0.71, "shift": -0.09})
+    raw = {"current": 0.8, "shadow": 0.71, "shift": -0.09, "ci_low": -0.135, "ci_high": -0.043}
+    assert found["raw"] == pytest.approx(raw, abs=0.001)
     assert found["corrected"]["current"] == pytest.approx(0.85)
     assert found["corrected"]["shift"] == pytest.approx(-0.09 / 0.8)
     assert sorted(flip["shadow_label"] for flip in found["examples"]) == ["fail"] * 3 + ["pass"] * 2
     assert changed.metrics().equals(before)
+
+
+def test_a_shift_that_the_labels_cannot_tell_from_chance_is_said_to_hold_zero(changed):
+    judgelib.calibrate(changed.config)
+    assert "That interval holds 0" in shadow(changed).stdout
+
+
+def test_a_shift_beyond_its_interval_is_blamed_on_a_calibration(changed, server):
+    odd_answer = re.compile(r"answer \S+[13579]\.")  # in the logs, and not among the labels
+    server.judge = lambda r: verdict("fail") if odd_answer.search(r.trace) else marked_verdict(r)
+    judgelib.calibrate(changed.config)
+    assert comparison(changed)["corrected"]["ci_high"] < 0
+    assert "one calibration is probably wrong" in shadow(changed).stdout
+
+
+def test_each_judge_is_corrected_by_drawn_labels_as_its_own_figures_are(drawn, server):
+    drawn.write_logs(drawn.rows(500, bad=150, day=FIRST), "first.parquet")
+    drawn.run(day=FIRST)
+    server.judge = lambda r: verdict("fail") if "7." in r.trace else marked_verdict(r)
+    drawn.set(criteria__good__rubric="Stricter.")
+    judgelib.calibrate(drawn.config)
+
+    def published():
+        return (drawn.overall(day=FIRST)["estimate"] + 2 * drawn.overall()["estimate"]) / 3
+
+    before, found = published(), comparison(drawn)
+    judgelib.backfill(drawn.config, FIRST, DAY)
+    assert found["raw"]["ci_high"] < 0 < found["corrected"]["ci_high"]
+    assert found["corrected"]["current"] == pytest.approx(before)
+    assert found["corrected"]["shadow"] == pytest.approx(published())
 
 
 def test_reasoning_is_printed_but_neither_logged_nor_kept_in_the_run_record(changed):
