@@ -40,7 +40,7 @@ from judgelib.runs.shadow import Comparison as Comparison, compare_shadow as com
 from judgelib.stats.counts import Confusion as Confusion, Observed as Observed
 from judgelib.stats.rate import Estimate as Estimate, estimate_rate as estimate_rate
 from judgelib.stats.segments import estimate_segments as estimate_segments
-from judgelib.stats.sizing import Advice as Advice
+from judgelib.stats.advice import Advice as Advice
 from judgelib.store.accuracy import LabelsUsed as LabelsUsed
 from judgelib.store.misfits import Misfit as Misfit
 from judgelib.store.runs import Alert as Alert, DayResult as DayResult, RunRecord as RunRecord

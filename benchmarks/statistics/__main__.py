@@ -5,7 +5,17 @@ from pathlib import Path
 
 import click
 
-from benchmarks.statistics import change, clusters, grid, public, sampling, scale, segments
+from benchmarks.statistics import (
+    advice,
+    change,
+    clusters,
+    grid,
+    public,
+    sampling,
+    scale,
+    segments,
+    shadow,
+)
 from benchmarks.statistics.score import Row
 
 SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
@@ -15,6 +25,8 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "change": change.run,
     "drift": change.run_drift,
     "sampling": sampling.run,
+    "advice": advice.run,
+    "shadow": shadow.run,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
 }

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from judgelib import gate
+from judgelib.alignment.advice import advice_for
 from judgelib.alignment.held_out import HeldOut, calibration_of, calibrator_for, held_out
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import judge_items, local_session
-from judgelib.calibration.calibrator import Calibrator
 from judgelib.config import Config
 from judgelib.engine.session import Session
 from judgelib.errors import InputError
@@ -20,10 +20,10 @@ from judgelib.judge.stored import Identity
 from judgelib.labels.draws import drawn_labels
 from judgelib.labels.items import prepare
 from judgelib.labels.store import LabelStore
+from judgelib.stats.advice import Advice
 from judgelib.stats.counts import MINIMUM, tail_of
 from judgelib.stats.error_rates import error_rates
 from judgelib.stats.fit import Options
-from judgelib.stats.sizing import Advice, advise
 from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import (
@@ -37,7 +37,6 @@ from judgelib.store.metrics import latest_overall
 
 WORN_AFTER_VERSIONS = 3
 _NOT_CALIBRATED = "test items got no reply, so nothing is calibrated"
-USUAL_ROWS, USUAL_RATE = 10_000, 0.8  # for advice, until a day is published
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class CalibrationReport:
     tnr_interval: tuple[float, float]
     unjudged: dict[str, int]
     versions_tested: int
-    advice: Advice | None
+    advice: Advice
     warnings: list[str]
     needs_attention: bool
     labels: LabelsUsed
@@ -135,24 +134,6 @@ def _judge_tests(
     return verdicts
 
 
-def advice_for(
-    config: Config, calibrator: Calibrator, name: str, rows: int | None = None
-) -> Advice | None:
-    """What limits the interval, at the latest published rate. None for a judge near chance."""
-    latest = latest_overall(Bucket(config.store), name)
-    rate = USUAL_RATE if latest.get("estimate") is None else latest["estimate"]
-    try:
-        return advise(
-            calibrator.evidence(latest.get("date") or calibrator.last_day).by_class,
-            rate=rate,
-            rows=rows or latest.get("n_judged") or USUAL_ROWS,
-            target_width=config.statistics.target_width,
-            confidence=config.statistics.confidence,
-        )
-    except InputError:
-        return None
-
-
 def _require_labels(config: Config, label_store: LabelStore, name: str) -> None:
     criterion = config.criteria[name]
     tests = label_store.labelled_items(name, criterion, "test")
@@ -211,7 +192,7 @@ def _report(
         *rates,
         unjudged,
         len(versions),
-        advice_for(config, calibrator, calibration.criterion),
+        advice_for(config, calibration.criterion, judge.version, calibrator),
         warnings,
         is_partial,
         calibrator.used(day),

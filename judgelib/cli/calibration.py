@@ -26,7 +26,7 @@ def calibrate(config: "judgelib.Config", retry_unjudged: bool) -> None:
             if c.unjudged:
                 say("  Left out: " + ", ".join(f"{n} {why}" for why, n in c.unjudged.items()))
             say(f"  Judge versions that have used this test set: {c.versions_tested}")
-            say_advice(c.advice, config.statistics.target_width)
+            say_advice(c.advice, config, c.criterion)
             for warning in c.warnings:
                 say(f"  Warning: {warning}")
         say(f"{result.calls:,} calls.")

@@ -6,6 +6,10 @@ import judgelib
 from judgelib.cli.shared import DAY, config_argument, emit, json_option, say, say_advice, say_table
 
 _COUNTS = ("rows", "sampled", "empty", "cached", "calls", "input_tokens", "output_tokens")
+_NOT_CALIBRATED = (
+    " not calibrated. If it has labels, run `judgelib calibrate CONFIG`. If not, judge a day with "
+    "--uncalibrated, and draw some."
+)
 
 
 @click.command()
@@ -29,10 +33,8 @@ def plan(config: "judgelib.Config", first: date | None, last: date | None) -> No
         say_table(["criterion", *(name.replace("_", " ") for name in _COUNTS)], rows)
         say(plan_summary(result))
         for entry in result.criteria:
-            if entry.advice or not entry.is_calibrated:
-                todo = "" if entry.is_calibrated else " not calibrated. Run `judgelib calibrate`."
-                say(f"{entry.criterion}:{todo}")
-            say_advice(entry.advice, config.statistics.target_width)
+            say(f"{entry.criterion}:{'' if entry.is_calibrated else _NOT_CALIBRATED}")
+            say_advice(entry.advice, config, entry.criterion)
 
     emit(judgelib.plan(config, first, last), show)
 

@@ -12,6 +12,12 @@ from judgelib.errors import NEEDS_ATTENTION
 
 T = TypeVar("T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_OBSTACLES = {
+    "rows": "a day has too few judged rows",
+    "unjudged": "too many rows get no verdict",
+    "judge": "the judge is too near chance. Improve it with `judgelib align CONFIG`",
+    "labels": "it would take too many labels",
+}
 
 
 DAY = click.types.FuncParamType(parse_day)
@@ -75,17 +81,35 @@ def interval(low: float | None, high: float | None) -> str:
     return "-" if low is None else f"[{rate(low)}, {rate(high)}]"
 
 
-def say_advice(advice: "judgelib.Advice | None", target_width: float) -> None:
+def say_advice(advice: "judgelib.Advice | None", config: "judgelib.Config", name: str) -> None:
     if advice is None:
         return
-    say(
-        f"  Expect an interval {advice.width:.3f} wide: {advice.label_share:.0%} of that comes "
-        f"from the labels, {advice.row_share:.0%} from the rows."
-    )
-    if advice.more_pass_labels is None:
-        say(f"  Labels alone cannot reach a width of {target_width}: judge more rows.")
-    elif advice.more_pass_labels or advice.more_fail_labels:
+    target = config.statistics.target_width
+    criterion = f" --criterion {name}" if len(config.criteria) > 1 else ""
+
+    def say_draw(width: float, size: int) -> None:
+        command = f"judgelib labels sample CONFIG --size {size}{criterion}"
+        say(f"  For a width of {width:g}, label {size:,} drawn rows: `{command}`")
+
+    if advice.is_guess:
+        say("  No label has measured the judge on such traffic, so this is a guess.")
+    elif advice.width == 1:
+        say("  These labels give no interval yet.")
+    else:
         say(
-            f"  For a width of {target_width}, add about {advice.more_pass_labels:,} passing and "
-            f"{advice.more_fail_labels:,} failing test labels."
+            f"  Expect an interval {advice.width:.3f} wide: {advice.label_share:.0%} of that comes "
+            f"from the labels, {advice.row_share:.0%} from the rows."
+        )
+    if advice.more_drawn_labels:
+        say_draw(target, advice.more_drawn_labels)
+    if advice.obstacle:
+        say(f"  Drawing labels is unlikely to reach {target:g}: {_OBSTACLES[advice.obstacle]}.")
+    if advice.reachable_width and advice.reachable_drawn_labels:
+        say_draw(advice.reachable_width, advice.reachable_drawn_labels)
+    elif advice.reachable_width:
+        say(f"  More labels would give little better than {advice.reachable_width:.3f}.")
+    if advice.more_pass_labels or advice.more_fail_labels:
+        say(
+            f"  Or, for {target:g}, import {advice.more_pass_labels:,} more passes and "
+            f"{advice.more_fail_labels:,} more fails, of which under half go to test."
         )

@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from judgelib.alignment.calibrate import advice_for
+from judgelib.alignment.advice import advice_for
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
 from judgelib.dates import Period, yesterday
@@ -20,7 +20,7 @@ from judgelib.logs.index import read_index
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import numbered
 from judgelib.runs.run_plan import RunPlan
-from judgelib.stats.sizing import Advice
+from judgelib.stats.advice import Advice
 from judgelib.store.runs import read_runs
 
 USUAL_OUTPUT_TOKENS = 100  # until a calibration has measured them
@@ -87,8 +87,14 @@ def predict(run_plan: RunPlan, *, batch: bool = False, raise_misread: bool = Fal
         entry.cached = entry.sampled - entry.empty - entry.calls
         measured = criterion.calibration.output_tokens if criterion.calibration else 0
         entry.output_tokens = round(entry.calls * (measured or USUAL_OUTPUT_TOKENS))
-        if calibrator := run_plan.publishers[criterion].calibrator:
-            entry.advice = advice_for(config, calibrator, criterion.name, entry.sampled // days)
+        entry.advice = advice_for(
+            config,
+            criterion.name,
+            criterion.judge.version,
+            run_plan.publishers[criterion].calibrator,
+            rows=entry.rows / days,
+            sampled=entry.sampled / days,
+        )
     result = Plan(days, list(entries.values()), sum(entry.calls for entry in entries.values()))
     _add_cost(result, run_plan.session, batch=batch)
     return result

@@ -1,6 +1,16 @@
 """Small seeded runs of the benchmarks. The bounds leave room for the noise of so few draws."""
 
-from benchmarks.statistics import change, clusters, grid, public, sampling, scale, segments
+from benchmarks.statistics import (
+    advice,
+    change,
+    clusters,
+    grid,
+    public,
+    sampling,
+    scale,
+    segments,
+    shadow,
+)
 
 
 def test_the_overall_interval_covers_where_resampling_the_labels_does_not():
@@ -45,6 +55,19 @@ def test_drift_is_found_without_false_alarms():
     quiet, *moved = change.run_drift(200)
     assert quiet["alarms"] <= 0.06
     assert all(row["alarms"] > 0.7 for row in moved)
+
+
+def test_advice_is_true_when_followed():
+    rows = list(advice.run(advice.SETTINGS[2::5], 2))
+    assert sum(row["reached"] for row in rows) / len(rows) >= 0.75
+    assert sum(row["asked / needed"] for row in rows) / len(rows) <= 2
+    assert all(row["most asked again"] <= 2500 for row in rows)
+
+
+def test_the_shift_between_two_judges_holds_zero():
+    rows = list(shadow.run(60, [0.85]))
+    assert all(row["coverage"] >= 0.88 and row["width"] < 0.35 for row in rows)
+    assert max(row["over 5 points"] for row in rows) > 0.25
 
 
 def test_a_sample_saves_calls_and_keeps_the_width():

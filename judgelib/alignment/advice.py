@@ -1,0 +1,83 @@
+"""Advice on labels for one criterion, on traffic like that which was last published."""
+
+from contextlib import suppress
+from typing import Any
+
+from judgelib.calibration.calibrator import Calibrator
+from judgelib.config import Config
+from judgelib.labels.splits import SHARES
+from judgelib.stats.advice import USUAL_ACCURACY, Advice, Outlook, advise
+from judgelib.stats.counts import Observed, tail_of
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.fit import Options, fit_whole
+from judgelib.store.bucket import Bucket
+from judgelib.store.formats import DamagedFile
+from judgelib.store.metrics import latest_overall, metrics_path, published_days, read_overall
+
+USUAL_ROWS, USUAL_RATE = 10_000, 0.8  # until a day is published
+_DRAWN_DAYS = 7  # that `labels sample` draws from
+_AUTO_WIDENING = 1.05
+
+
+def advice_for(
+    config: Config,
+    name: str,
+    version: str,
+    calibrator: Calibrator | None,
+    *,
+    rows: float = 0,
+    sampled: float = 0,
+) -> Advice:
+    """For a day of so many `rows`, of which so many are `sampled`; by default the newest one."""
+    store, statistics = Bucket(config.store), config.statistics
+    latest = latest_overall(store, name)
+    options = Options(tail_of(statistics.confidence), statistics.seed, statistics.method)
+    evidence = Evidence()
+    if calibrator:
+        evidence = calibrator.evidence(latest.get("date") or calibrator.last_day)
+    sampled = sampled or latest.get("n_sampled") or USUAL_ROWS
+    rows = rows or latest.get("n_rows") or USUAL_ROWS
+    # What a sampled row is worth, after clusters and weights, and how often it gets no verdict.
+    worth, unjudged = 1.0, 0.0
+    if latest.get("n_judged"):
+        worth = latest["n_effective"] / latest["n_sampled"]
+        unjudged = latest["n_unjudged"] / latest["n_judged"]
+    is_auto = config.sample == "auto"  # its sample grows with the labels, up to the whole day
+    judged = worth * (rows if is_auto else sampled)
+    raw_rate = _raw_rate(latest, version, evidence, options)
+    outlook = Outlook(
+        Observed(raw_rate * judged, judged, unjudged * judged),
+        source_rows=max(worth * sampled, _newest_rows(store, name)),
+        widening=_AUTO_WIDENING if is_auto and sampled < rows else 1.0,
+    )
+    return advise(
+        evidence,
+        outlook,
+        target_width=statistics.target_width,
+        test_share=SHARES["test"],
+        options=options,
+    )
+
+
+def _raw_rate(latest: dict[str, Any], version: str, evidence: Evidence, options: Options) -> float:
+    """Another judge's raw rate is not this one's, but its true rate is."""
+    raw_rate, rate = latest.get("raw_rate"), latest.get("estimate")
+    is_measured = evidence.has_drawn or evidence.by_class.has_both_classes
+    if raw_rate is not None and (latest["judge_version"] == version or not is_measured):
+        return float(raw_rate)
+    if evidence.has_drawn:
+        return evidence.source.passed / evidence.source.judged
+    tpr = tnr = USUAL_ACCURACY
+    if is_measured:
+        tpr, tnr = (fit := fit_whole(evidence, options)).tpr, fit.tnr
+    rate = USUAL_RATE if rate is None else rate
+    return float(min(rate * tpr + (1 - rate) * (1 - tnr), 1))
+
+
+def _newest_rows(store: Bucket, name: str) -> float:
+    """What the judged rows that a draw would choose from are worth."""
+    rows = 0.0
+    for day in published_days(store)[:_DRAWN_DAYS]:
+        with suppress(DamagedFile, FileNotFoundError):
+            rows += read_overall(store, metrics_path(day, name))["n_effective"] or 0
+    return rows
