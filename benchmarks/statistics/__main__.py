@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from benchmarks.statistics import (
+    advice,
     alerts,
     change,
     clusters,
@@ -17,6 +18,7 @@ from benchmarks.statistics import (
     sampling,
     scale,
     segments,
+    shadow,
     unfair_labels,
 )
 from benchmarks.statistics.score import Row
@@ -33,6 +35,8 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "alerts": alerts.run,
     "drift": change.run_drift,
     "sampling": sampling.run,
+    "advice": advice.run,
+    "shadow": shadow.run,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
 }

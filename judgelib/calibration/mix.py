@@ -4,7 +4,7 @@ A judge is better in some segments than in others, so its error rates on labels 
 wrong for traffic of another.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import asin, fsum, sqrt
 from typing import NamedTuple
@@ -15,8 +15,7 @@ from judgelib.stats.rate import rogan_gladen, smoothed
 from judgelib.store.day_counts import Counts
 
 _LEAST_GAP, _LEAST_Z = 0.1, 3.5  # between a segment's share of the labels and of the traffic
-_MOST_UNPLACED = 0.1  # of the labels, whose segment is not known
-_LIKENESS = 10  # labels: how well the other segments stand in for one that has none
+_LIKENESS = 20  # how many of its own labels all the other segments' are worth to a segment
 _DRAWN, _REST = None, None
 
 BySegment = Mapping[str | None, Sequence[Label]]
@@ -35,40 +34,36 @@ def evidence_for_mix(
     plain: Evidence, labels: Mapping[str, BySegment], counts: Sequence[Counts]
 ) -> Evidence:
     """By the breakdown that differs most. `plain` is the evidence of the labels as they are."""
-    gaps = [
-        _gap(
-            dimension, own, _wanted(plain.by_class, [c for c in counts if c.dimension == dimension])
-        )
-        for dimension, own in labels.items()
-        if len(own.get(None, ())) <= _MOST_UNPLACED * sum(map(len, own.values()))
-    ]
+    gaps = []
+    for dimension, own in labels.items():
+        segments = [c for c in counts if c.dimension == dimension]
+        placed = sum(len(own.get(c.segment, ())) for c in segments)
+        # A breakdown that has left most labels behind, as one by release does, cannot weigh them.
+        if 2 * placed > sum(map(len, own.values())):
+            gaps.append(_gap(dimension, own, _wanted(plain.by_class, segments)))
     if not gaps or not (gap := max(gaps, key=lambda gap: gap.size)).size:
         return plain
 
-    def group(segment: str | None) -> str | None:
-        return segment if segment in gap.segments else _REST
-
-    weighted, unlabelled = [], {}
+    weighted, unsure = [], {}
     for kind, shares in gap.wanted.items():
-        own = [(group(segment), label) for segment, label in _of_kind(labels[gap.dimension], kind)]
-        wanted, have = Counter[str | None](), Counter[str | None]()
+        groups: defaultdict[str | None, list[Label]] = defaultdict(list)
+        wanted: defaultdict[str | None, float] = defaultdict(float)
+        for segment, label in _of_kind(labels[gap.dimension], kind):
+            groups[segment if segment in gap.segments else _REST].append(label)
         for segment, share in shares.items():
-            wanted[group(segment)] += share  # type: ignore[assignment]
-        for name, label in own:
-            have[name] += label.weight  # type: ignore[assignment]
-        weighted += [
-            label._replace(weight=label.weight * wanted[name] / have[name])
-            for name, label in own
-            if wanted[name]
-        ]
-        unlabelled[kind] = fsum(share**2 for name, share in wanted.items() if not have[name])
+            wanted[segment if segment in gap.segments else _REST] += share
+        given = _shares_given({name: len(own) for name, own in groups.items()}, wanted)
+        for name, own in groups.items():
+            factor = given[name] / fsum(label.weight for label in own)
+            weighted += [label._replace(weight=label.weight * factor) for label in own]
+        unsure[kind] = fsum((wanted[name] - given.get(name, 0)) ** 2 for name in {*wanted, *given})
     by_class, by_verdict, source = count_evidence(weighted)
     was = plain.by_class
-    tp, fn = _shrunk(*_steadied((by_class.tp, by_class.fn), (was.tp, was.fn)), unlabelled[True])
-    fp, tn = _shrunk(*_steadied((by_class.fp, by_class.tn), (was.fp, was.tn)), unlabelled[False])
+    tp, fn = _shrunk(*_steadied((by_class.tp, by_class.fn), (was.tp, was.fn)), unsure[True])
+    fp, tn = _shrunk(*_steadied((by_class.fp, by_class.tn), (was.fp, was.tn)), unsure[False])
     by_class = Confusion(tp, fn, tn, fp)
-    tp, fp = _shrunk(by_verdict.tp, by_verdict.fp, unlabelled[_DRAWN])
-    fn, tn = _shrunk(by_verdict.fn, by_verdict.tn, unlabelled[_DRAWN])
+    tp, fp = _shrunk(by_verdict.tp, by_verdict.fp, unsure[_DRAWN])
+    fn, tn = _shrunk(by_verdict.fn, by_verdict.tn, unsure[_DRAWN])
     return Evidence(by_class, Confusion(tp, fn, tn, fp), source)
 
 
@@ -116,6 +111,14 @@ def _of_kind(labels: BySegment, kind: _Kind) -> list[tuple[str | None, Label]]:
     ]
 
 
+def _shares_given(sizes: Mapping[str | None, int], wanted: _Shares) -> _Shares:
+    """A segment with few labels stands only partly on its own. All share the rest of its weight."""
+    own = {name: size / (size + _LIKENESS) for name, size in sizes.items()}
+    left = 1 - fsum(wanted.get(name, 0) * trust for name, trust in own.items())
+    spread = left / fsum(own.values()) if own else 0
+    return {name: trust * (wanted.get(name, 0) + spread) for name, trust in own.items()}
+
+
 def _steadied(weighted: tuple[float, float], plain: tuple[float, float]) -> tuple[float, float]:
     """Weights that move a rate by under half its standard error would only add noise to it."""
     size, whole = sum(weighted), sum(plain)
@@ -125,7 +128,7 @@ def _steadied(weighted: tuple[float, float], plain: tuple[float, float]) -> tupl
     return (plain[0] * size / whole, plain[1] * size / whole) if is_near else weighted
 
 
-def _shrunk(hits: float, misses: float, unlabelled: float) -> tuple[float, float]:
-    """To n with 1/n larger by Σ share² / likeness, over the segments that have no such label."""
-    factor = 1 / (1 + (hits + misses) * unlabelled / _LIKENESS)
+def _shrunk(hits: float, misses: float, unsure: float) -> tuple[float, float]:
+    """Segments differ, so 1/n grows by Σ (share wanted - share given)² / likeness."""
+    factor = 1 / (1 + (hits + misses) * unsure / _LIKENESS)
     return hits * factor, misses * factor
