@@ -15,7 +15,7 @@ from judgelib.stats.rate import rogan_gladen, smoothed
 from judgelib.store.day_counts import Counts
 
 _LEAST_GAP, _LEAST_Z = 0.1, 3.5  # between a segment's share of the labels and of the traffic
-_LIKENESS = 20  # how many of its own labels all the other segments' are worth to a segment
+_LIKENESS = 10  # how many of its own labels all the other segments' are worth to a segment
 _DRAWN, _REST = None, None
 
 BySegment = Mapping[str | None, Sequence[Label]]
@@ -53,9 +53,9 @@ def evidence_for_mix(
         for segment, share in shares.items():
             wanted[segment if segment in gap.segments else _REST] += share
         given = _shares_given({name: len(own) for name, own in groups.items()}, wanted)
-        for name, own in groups.items():
-            factor = given[name] / fsum(label.weight for label in own)
-            weighted += [label._replace(weight=label.weight * factor) for label in own]
+        for name, group in groups.items():
+            factor = given[name] / fsum(label.weight for label in group)
+            weighted += [label._replace(weight=label.weight * factor) for label in group]
         unsure[kind] = fsum((wanted[name] - given.get(name, 0)) ** 2 for name in {*wanted, *given})
     by_class, by_verdict, source = count_evidence(weighted)
     was = plain.by_class

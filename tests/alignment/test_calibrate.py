@@ -22,7 +22,7 @@ def test_it_counts_the_versions_that_used_the_test_set(calibrated, server):
         calibrated.set(criteria__good__rubric=f"Attempt {attempt}.")
         report = judgelib.calibrate(calibrated.config).criteria[0]
     assert report.versions_tested == 4
-    assert any("fresh test labels" in warning for warning in report.warnings)
+    assert any("fresh labels" in warning for warning in report.warnings)
 
 
 def test_the_advice_follows_the_target_width(calibrated):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,7 @@ def test_explain_verifies_every_publication_before_and_after_a_rerun(released):
     assert released.stored_files() == files
     backfill(released, 0, 3, code=4)
     assert estimators() == {1}
-    assert {explain(released, n)["estimator_version"] for n in range(4)} == {2}
+    assert {explain(released, n)["estimator_version"] for n in range(4)} == {3}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,9 @@ def test_its_config_gives_the_same_version_calibration_and_settings(released):
     [criterion] = resolve_criteria(released.config, LabelStore(store), uncalibrated=False)
     counts = latest_day_counts(store, "good", criterion.judge.version, day(0))
     assert criterion.settings == counts.settings
-    assert criterion.calibration.id == released.overall()["calibration_id"]
+    imported = [trial for trial in criterion.calibration.trials if not trial.drawn]
+    calibration = replace(criterion.calibration, trials=imported)  # the audit has since joined it
+    assert calibration.id == released.overall()["calibration_id"]
     assert counts.listed_at == counts.bought_until == time_of(counts.name)
 
 
@@ -79,15 +82,25 @@ def test_its_labels_and_its_audit_count(released):
     assert (row["n_audit"], row["n_test_pass"], row["n_test_fail"]) == (20, 50, 50)
 
 
-def test_days_of_plain_text_rerun_with_no_calls_and_the_same_figures(released, server):
-    before = [released.figures(day=day(offset)) for offset in (0, 1)]
-    assert before[0]["n_audit"][0] == 20
+def test_days_of_plain_text_rerun_with_no_calls_and_the_audit_narrows_both(released, server):
+    before = [released.overall(day=day(offset)) for offset in (0, 1)]
     backfill(released, 0, 1)
-    assert all(released.figures(day=day(n)).equals(figures) for n, figures in enumerate(before))
-    assert judgelib.calibrate(released.config).criteria[0].tpr == 0.92
+    for offset, old in enumerate(before):
+        new = released.overall(day=day(offset))
+        assert (new["raw_rate"], new["status"], new["n_audit"]) == (old["raw_rate"], "ok", 20)
+        assert new["ci_low"] < old["estimate"] < new["ci_high"]
+        assert new["ci_high"] - new["ci_low"] < old["ci_high"] - old["ci_low"]
+    assert judgelib.calibrate(released.config).criteria[0].labels.imported == 100
     assert judgelib.align(released.config).per_schema["good"].tpr == 0.9
     assert server.calls == 0
     assert {d["action"] for d in backfill(released, 0, 1)["days"]} == {"unchanged"}
+
+
+def test_without_the_audit_its_test_labels_give_the_same_figures(released):
+    before = released.figures(day=day(1))
+    released.set(statistics__label_days=0)  # the audit is of the day before
+    backfill(released, 1, 1)
+    assert released.figures(day=day(1)).drop("calibration_id").equals(before.drop("calibration_id"))
 
 
 def test_what_was_stored_as_final_by_mistake_is_sent_again_and_nothing_else(released, server):
@@ -106,7 +119,7 @@ def test_a_figure_that_this_release_would_not_give_is_explained_and_republished(
         True,
         True,
     )
-    assert not explain(released, 0)["is_outdated"]
+    assert not explain(released, 1)["is_outdated"]
     assert backfill(released, 3, 3, code=4)["days"][0]["action"] == "published"
     assert (released.overall(day=day(3))["status"], server.calls) == ("incomplete", 0)
     assert explain(released, 3)["code_version"] == judgelib.__version__
@@ -124,4 +137,4 @@ def test_a_calibration_that_counted_broken_replies_is_made_again(released, serve
     released.set(criteria__good__rubric="Another rubric.")
     assert "judgelib calibrate" in released.cli("run", "--date", day(0), code=2).stderr
     result = judgelib.calibrate(released.config)
-    assert (result.calls, result.criteria[0].tnr) == (11, 0.88)
+    assert (result.calls, result.criteria[0].fp) == (11 + 20, 6)  # and the audit's rows
