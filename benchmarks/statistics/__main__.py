@@ -39,6 +39,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "shadow": shadow.run,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
+    "drawn-speed": scale.run_drawn_speed,
 }
 ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "public": segments.run_public,

@@ -65,12 +65,12 @@ class Day:
     def __post_init__(self) -> None:
         self.date = FIRST_DAY + timedelta(self.number)
         human, judge, segment = self.rows
-        parts = {WHOLE_DAY: np.ones(len(human), bool)}
+        sums = np.array([np.bincount(segment, values) for values in (None, judge, human)])
+        parts = {WHOLE_DAY: sums.sum(axis=1).tolist()}
         if self.has_segments:
-            parts |= {(DIMENSION, f"{n:05}"): segment == n for n in np.unique(segment)}
-        self.truths = [float(human[own].mean()) for own in parts.values()]
-        sizes = [(int(own.sum()), int(judge[own].sum())) for own in parts.values()]
-        counts = [Counts(*p, n, n, k, 0, k, n, 0) for p, (n, k) in zip(parts, sizes, strict=True)]
+            parts |= {(DIMENSION, f"{n:05}"): sums[:, n].tolist() for n in np.flatnonzero(sums[0])}
+        self.truths = [passes / n for n, _, passes in parts.values()]
+        counts = [Counts(*part, n, n, k, 0, k, n, 0) for part, (n, k, _) in parts.items()]
         self.counted = DayCounts(
             *("", self.date, "", "", ["pass"], "", "", [], counts, {}, [], 0, 0, _NOW, _NOW),
             common_texts=self.common_texts,

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 from scipy.special import betaln, xlog1py, xlogy
 
-from benchmarks.statistics.score import Row
+from benchmarks.statistics.labelled_days import Day, Labels, Rows
+from benchmarks.statistics.score import Row, score
 from benchmarks.statistics.simulate import Breakdown
 from judgelib.stats.draws import Floats
+from judgelib.stats.joint_pooling import pool_of
 from judgelib.stats.pooling import KAPPA_RANGE
 from judgelib.stats.posterior import weighted_limits
 from judgelib.stats.segments import estimate_segments
@@ -33,6 +35,27 @@ def run_speed(segments: int = 10_000) -> Iterator[Row]:
             "workers": workers or "default",
             "seconds": perf_counter() - start,
             "same bits": str(results[-1].equals(results[0])),
+        }
+
+
+def run_drawn_speed(segments: int = 10_000) -> Iterator[Row]:
+    """A day that was not labelled, of 100 rows a segment. Nothing is memoised between the runs."""
+    rng = np.random.default_rng(0)
+    rows = Rows.simulate(rng, 100 * segments, 0.8, 0.9, 0.9)
+    rows = rows._replace(segment=rng.integers(segments, size=100 * segments))
+    first, second = Day(0, rows, True), Day(1, rows.resample(rng, 100 * segments), True)
+    for size in 300, 3000:
+        trials, results = first.draw(rng, size), []
+        for _ in range(2):
+            pool_of.cache_clear()
+            start = perf_counter()
+            results.append(Labels(trials, [first]).intervals(second))
+        yield {
+            "segments": segments,
+            "drawn labels": size,
+            "seconds": perf_counter() - start,
+            "coverage": score(results[0][1:]).coverage,
+            "same bits": str(results[0] == results[1]),
         }
 
 

@@ -32,22 +32,22 @@ class Calibrator:
         self._calibration, self._statistics, self._texts = calibration, statistics, texts
         self._weigher = Weigher(calibration.passing, sources, texts)
         self._trials = list(filter(self._weigher.counts, calibration.trials))
-        self._chooser = Chooser(self._test)
-        self._choices: dict[date, tuple[Choice, bool]] = {}
+        self._chooser = Chooser(self._test, self._raw_rate)
+        self._choices: dict[tuple[date, float | None], tuple[Choice, bool]] = {}
 
     @property
     def last_day(self) -> date:
         """Of the newest labelled row."""
         return max(filter(None, (t.day or t.labelled_on for t in self._trials)), default=date.min)
 
-    def choice(self, day: date) -> Choice:
+    def choice(self, day: date | DayCounts) -> Choice:
         return self._choose(day)[0]
 
     def evidence(self, day: date) -> Evidence:
         """For the whole traffic, in the labels' own mix."""
         return self._weigher.evidence(self.choice(day).trials)
 
-    def used(self, day: date) -> LabelsUsed:
+    def used(self, day: date | DayCounts) -> LabelsUsed:
         choice, is_stale = self._choose(day)
         drawn = [trial for trial in choice.trials if trial.drawn]
         days = [trial.day for trial in choice.trials if trial.day]
@@ -64,7 +64,7 @@ class Calibrator:
         )
 
     def accuracy(self, counted: DayCounts, models: Sequence[str]) -> Accuracy:
-        calibration, choice = self._calibration, self.choice(counted.day)
+        calibration, choice = self._calibration, self.choice(counted)
         imported = [trial for trial in choice.trials if not trial.drawn]
         by_segment: defaultdict[tuple[str, str | None], list[Trial]] = defaultdict(list)
         for dimension in dict.fromkeys(counts.dimension for counts in counted.counts[1:]):
@@ -80,10 +80,10 @@ class Calibrator:
                 for trials in (choice.trials, *choice.others)
                 for reading in self._weigher.readings(trials, counted)
             ],
-            self.used(counted.day),
+            self.used(counted),
         )
 
-    def drawn_counts(self, day: date) -> Confusion | None:
+    def drawn_counts(self, day: DayCounts) -> Confusion | None:
         counts = self._calibration.count(trial for trial in self.choice(day).trials if trial.drawn)
         return counts if any(counts) else None
 
@@ -97,12 +97,19 @@ class Calibrator:
             for part, shares in pooled_shares(days, self._texts).items()
         ]
 
-    def _choose(self, day: date) -> tuple[Choice, bool]:
-        if day not in self._choices:
+    def _choose(self, when: date | DayCounts) -> tuple[Choice, bool]:
+        """A day's counts help to place it, where it lies between two judges."""
+        day, raw_rate = (
+            (when, None) if isinstance(when, date) else (when.day, when.counts[0].observed.rate)
+        )
+        if (day, raw_rate) not in self._choices:
             days, passing = self._statistics.label_days, self._calibration.passing
             trials, is_stale = near(self._trials, day, days, passing)
-            self._choices[day] = self._chooser.choose(trials, day), is_stale
-        return self._choices[day]
+            self._choices[day, raw_rate] = self._chooser.choose(trials, day, raw_rate), is_stale
+        return self._choices[day, raw_rate]
+
+    def _raw_rate(self, trials: Sequence[Trial]) -> float | None:
+        return self._weigher.evidence(trials).source.rate
 
     def _test(self, newer: Sequence[Trial], older: Sequence[Trial]) -> float:
         known = [t for t in newer if t.human]

@@ -22,6 +22,7 @@ FEWEST_TESTED, FEWEST_ALONE = 20, 40  # labels on a side: to test it, and to dou
 _LONG_APART = 21  # days
 _BATCH_GAP = 14  # days without an imported label, which part two batches
 _MOST_CUTS = 16
+_RAW_GAP = 0.03  # between two periods' raw rates, to tell their days apart by
 _AS_LIKELY = 20  # a cut whose p-value is within this factor of the least may be the true one
 
 Test = Callable[[Sequence[Trial], Sequence[Trial]], float]
@@ -66,15 +67,16 @@ class _Cut(NamedTuple):
 class Chooser:
     """Finds where the judge changed. It keeps its tests, which serve many days."""
 
-    def __init__(self, test: Test) -> None:
-        self._test = test
+    def __init__(self, test: Test, raw_rate: Callable[[Sequence[Trial]], float | None]) -> None:
+        """`raw_rate` gives that of the traffic which some labels were drawn from."""
+        self._test, self._raw_rate = test, raw_rate
         self._known_cuts: dict[tuple[int, ...], list[_Cut]] = {}
 
-    def choose(self, trials: Sequence[Trial], day: date) -> Choice:
+    def choose(self, trials: Sequence[Trial], day: date, raw_rate: float | None) -> Choice:
         """Labels stop counting for the days on the other side of a misfit, and only for those."""
         choice, days = Choice(list(trials)), len(_days([t for t in trials if t.drawn]))
-        self._follow_cuts(choice, day, is_drawn=True)
-        self._follow_cuts(choice, day, is_drawn=False)
+        self._follow_cuts(choice, day, raw_rate, is_drawn=True)
+        self._follow_cuts(choice, day, raw_rate, is_drawn=False)
         drawn = [trial for trial in choice.trials if trial.drawn]
         imported = [trial for trial in choice.trials if not trial.drawn]
         if not imported or _count(drawn) < FEWEST_TESTED // 2:
@@ -89,7 +91,9 @@ class Chooser:
             choice.others.append(drawn)
         return choice
 
-    def _follow_cuts(self, choice: Choice, day: date, *, is_drawn: bool) -> None:
+    def _follow_cuts(
+        self, choice: Choice, day: date, raw_rate: float | None, *, is_drawn: bool
+    ) -> None:
         def of_kind() -> list[Trial]:
             return [t for t in choice.trials if t.day and bool(t.drawn) == is_drawn]
 
@@ -104,15 +108,24 @@ class Chooser:
             choice.misfits.append(
                 Misfit(after, by, _count(sides[0]), _count(sides[1]), best.p_value)
             )
-            its_own = best.side_of(day, own)
+            is_newer = day > best.last_older
+            if best.last_older < day < best.first_newer:
+                is_newer = not self._looks_older(raw_rate, sides)
             if after < day < by:
-                choice.others.append(sides[day <= best.last_older])
+                choice.others.append(sides[not is_newer])
             else:  # the change may have come nearer to the day than it seems
                 fewer = (cut.side_of(day, own) for cut in likely)
-                choice.doubt([side for side in fewer if len(side) < 0.8 * len(its_own)])
+                choice.doubt([side for side in fewer if len(side) < 0.8 * len(sides[is_newer])])
             # Imported labels may differ for reasons of their own, so they retire no drawn ones.
             kept = [trial for trial in choice.trials if trial.drawn and not is_drawn]
-            choice.trials = best.side_of(day, choice.trials if is_drawn else own) + kept
+            choice.trials = best.sides(choice.trials if is_drawn else own)[is_newer] + kept
+
+    def _looks_older(self, raw_rate: float | None, sides: Sequence[Sequence[Trial]]) -> bool:
+        """For a day between the two. A change of the judge usually moves its raw rate too."""
+        older, newer = map(self._raw_rate, sides)
+        if raw_rate is None or older is None or newer is None or abs(older - newer) < _RAW_GAP:
+            return False
+        return abs(raw_rate - older) < abs(raw_rate - newer)
 
     def _cuts(self, trials: Sequence[Trial], least_gap: int) -> list[_Cut]:
         """In order of time, between days that have enough labels on either side."""

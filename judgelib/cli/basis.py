@@ -21,7 +21,7 @@ def show_basis(record: "judgelib.RunRecord") -> None:
         if day.weakest_segments:
             rows = [
                 (
-                    f"  {s.dimension}: {s.segment[:60]}",
+                    f"{s.dimension}: {s.segment[:60]}",
                     *(f"{s.n_rows:,}", rate(s.estimate), interval(s.ci_low, s.ci_high)),
                 )
                 for s in day.weakest_segments

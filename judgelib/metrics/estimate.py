@@ -59,7 +59,7 @@ def _counted(counts: Counts) -> Row:
     return counts._asdict() | {
         "n_sampled": counts.n_judged + counts.n_unjudged,
         "n_effective": counts.judged,
-        "raw_rate": counts.passed / counts.judged if counts.judged else None,
+        "raw_rate": counts.observed.rate,
     }
 
 

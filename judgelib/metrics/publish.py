@@ -170,7 +170,7 @@ class Publisher:
             counted,
             criterion.judge.model,
             accuracy,
-            calibrator.drawn_counts(counted.day) if calibrator else None,
+            calibrator.drawn_counts(counted) if calibrator else None,
             {name: _pool(days) for name, days in earlier.items()},
             statistics.confidence,
             statistics.method,
@@ -182,7 +182,7 @@ class Publisher:
     def _comparable(self, counted: DayCounts, days: int, test: Accuracy | None) -> list[DayCounts]:
         """The published days before, where the same judge and settings gave sound counts."""
         before = (self.current(counted.day - timedelta(back)) for back in range(1, days + 1))
-        misfits = self.calibrator.choice(counted.day).misfits if self.calibrator else []
+        misfits = self.calibrator.choice(counted).misfits if self.calibrator else []
         return [
             basis.counted
             for basis in (publication.basis for publication in before if publication)

@@ -51,6 +51,11 @@ class Observed(NamedTuple):
     unjudged: int | float = 0
 
     @property
+    def rate(self) -> float | None:
+        """The raw rate, or None with nothing judged."""
+        return self.passed / self.judged if self.judged else None
+
+    @property
     def unjudged_share(self) -> float:
         """unjudged / (judged + unjudged), or 0 with no rows."""
         return self.unjudged / (self.judged + self.unjudged) if self.unjudged else 0.0

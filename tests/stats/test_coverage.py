@@ -4,12 +4,15 @@ from benchmarks.statistics import (
     advice,
     change,
     clusters,
+    drawn,
+    freshness,
     grid,
     public,
     sampling,
     scale,
     segments,
     shadow,
+    unfair_labels,
 )
 
 
@@ -76,3 +79,39 @@ def test_a_sample_saves_calls_and_keeps_the_width():
     for row in rows:
         assert max(row["overall width ratio"], row["worst segment's ratio"]) <= 1.06
         assert row["segment coverage"] >= 0.9
+
+
+def test_drawn_labels_are_narrower_and_cover_on_public_data(public_data):
+    for row in drawn.run_public(public_data, 60):
+        assert row["of test labels' width"] <= {100: 0.64, 300: 0.72}[row["labels"]]
+        assert row["coverage"] >= 0.88
+
+
+def test_drawn_labels_halve_the_width_for_rare_failures_and_weak_judges():
+    for row in drawn.run_simulated(50):
+        assert row["of test labels' width"] <= 0.5
+        assert row["coverage"] >= 0.88
+
+
+def test_drawn_labels_halve_the_width_of_segments(public_data):
+    for row in drawn.run_segments(public_data, 12, public.MAIN_DATA_SETS):
+        for day in "labelled day", "other day":
+            assert row[f"{day}: of test labels' width"] <= 0.62
+            assert row[f"{day}: coverage"] >= 0.88
+
+
+def test_daily_labels_follow_a_judge_that_gets_worse():
+    steady, worse = freshness.run(2, freshness.SETTINGS[:1])
+    assert (steady["runs with a misfit"], worse["runs with a misfit"]) == (0, 1)
+    assert worse["coverage from day 45"] >= 0.9
+
+
+def test_old_refuted_and_canned_labels_keep_their_coverage():
+    for row in unfair_labels.run_simulated(60):
+        assert row["plain Rogan-Gladen's coverage"] < 0.3
+        assert row["coverage"] >= (0.5 if "30 days" in row["setting"] else 0.88)
+
+
+def test_clustered_and_lopsided_labels_keep_their_coverage(public_data):
+    for row in list(unfair_labels.run_public(public_data, 60))[:2]:
+        assert row["coverage"] >= 0.88 > row["plain Rogan-Gladen's coverage"]
