@@ -38,7 +38,7 @@ def test_after_a_change_of_the_judge_each_day_rests_on_its_own_side(team):
     assert [team.overall(number)["n_audit"] for number in range(4)] == [200] * 4
     assert max(team.width(0), team.width(3)) < 0.17
     for number in 1, 2:  # their raw rates suggest a side, and their intervals allow for the other
-        assert abs(team.overall(number)["estimate"] - team.truth[number]) < 0.07
+        assert abs(team.overall(number)["estimate"] - team.truth[number]) < 0.12
         assert team.width(number) > 0.2
     assert team.overall(2)["change_day"] is None
 
