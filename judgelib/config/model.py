@@ -270,7 +270,7 @@ class Alerts(Section):
     max_unjudged: Share = 0.05
     """Alert when more than this share of the sampled rows is unjudged."""
     max_calibration_days: PositiveInt = 90
-    """Alert when the calibration is older than this."""
+    """Alert when the newest labelled row is older than this."""
     drift: bool = True
     """Alert when `drift` finds that the judge has moved."""
     webhook: Text | None = None
