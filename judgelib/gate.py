@@ -25,7 +25,7 @@ ADVICE = {
     "wait for a clean drift check; the day is then judged again.",
     "judge_changed": "The replies name another model than the one that was calibrated. Restore "
     "it in endpoint.model, or change endpoint.revision and run `judgelib calibrate`.",
-    "stale_labels": "Too few labels lie within statistics.label_days of it, so the nearest are "
+    "stale_labels": "Under 30 labels lie within statistics.label_days of it, so the nearest are "
     "used. Draw fresh ones with `judgelib labels sample`.",
 }
 _TO_REPLACE = "Pass --replace to publish it all the same."
@@ -115,6 +115,7 @@ def is_baseline(
         (other.version, other.settings) == (counted.version, counted.settings)
         and is_sound(replace(earlier, test=test))
         and not counts_other_judge(other, moves)
+        and other.day >= ((test and test.used.judge_since) or date.min)
     )
 
 

@@ -111,7 +111,12 @@ class Labels:
         vars(calibration)["id"] = ""  # hashing would take a third of the time
         counts = {(day.date, 0): day.counted for day in sources}
         self._confidence = confidence
-        self.calibrator = Calibrator(calibration, Statistics(), counts, (texts or {}).get)
+        self.calibrator = Calibrator(
+            calibration,
+            Statistics(),
+            lambda keys: {k: counts[k] for k in keys if k in counts},
+            (texts or {}).get,
+        )
 
     def figures(self, day: Day) -> list[dict[str, Any]]:
         """The rows that a run would publish."""

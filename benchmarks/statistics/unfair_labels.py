@@ -24,8 +24,11 @@ Setting = Callable[[np.random.Generator], Case]
 def run_simulated(runs: int = 1000) -> Iterator[Row]:
     settings: dict[str, Setting] = {
         "TPR fell; 256 labels are 120 days old, 86 fresh": partial(_old, 120, False),
-        "The same, 30 days old": partial(_old, 30, False),
+        "The same, 30 days old, and both imported": partial(_old, 30, False),
         "The same, 30 days old, and the 86 drawn": partial(_old, 30, True),
+        "The same, 7 days old, and the 86 drawn": partial(_old, 7, True),
+        "The same, 7 days old, and both imported": partial(_old, 7, False),
+        "All labels are from 6 of 12 segments, where TPR is 12 points higher": _half_the_segments,
         "200 drawn labels refute 256 imported; the next day": _refuted,
         "A misjudged text is 10% of the traffic, with no label": partial(_canned, False),
         "The same, with a label": partial(_canned, True),
@@ -84,6 +87,13 @@ def _refuted(rng: np.random.Generator) -> Case:
     old = Day(-5, Rows.simulate(rng, ROWS, 0.85, 0.95, 0.9))
     fresh, day = (Day(n, Rows.simulate(rng, ROWS, 0.85, 0.78, 0.9)) for n in range(2))
     return _chosen(rng, old, 256) + fresh.draw(rng, 200), [fresh], day, {}
+
+
+def _half_the_segments(rng: np.random.Generator) -> Case:
+    halves = (Rows.simulate(rng, ROWS // 2, 0.8, tpr, 0.9) for tpr in (0.97, 0.85))
+    human, judge, _ = map(np.concatenate, zip(*halves, strict=True))
+    day = Day(0, Rows(human, judge, np.arange(ROWS) * 12 // ROWS), True)
+    return day.imported(day.rows.take(np.arange(ROWS // 2)).balanced(rng, 256)), [], day, {}
 
 
 def _canned(is_labelled: bool, rng: np.random.Generator) -> Case:

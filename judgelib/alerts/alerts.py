@@ -1,6 +1,6 @@
 """What in a run's days needs a person: at most one alert of a kind for a day and criterion."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 import polars as pl
@@ -15,7 +15,6 @@ from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import latest_drift
 from judgelib.store.formats import read_table
 from judgelib.store.metrics import read_publication
-from judgelib.store.misfits import Misfit
 from judgelib.store.runs import Alert, DayResult
 
 _Findings = Iterator[tuple[str, str]]  # kind and message
@@ -43,13 +42,6 @@ def find_alerts(
             findings += _of_judge(store, rules, by_name[day.criterion], main_day)
         alerts += [Alert(kind, day.date, day.criterion, message) for kind, message in findings]
     return alerts
-
-
-def misfit_alerts(
-    config: Config, misfits: Mapping[str, Sequence[Misfit]], day: date
-) -> list[Alert]:
-    found = misfits.items() if config.alerts else ()
-    return [Alert("misfit", day, name, " ".join(map(str, own))) for name, own in found]
 
 
 def _of_figures(rules: Alerts, day: DayResult) -> _Findings:
@@ -81,8 +73,7 @@ def _of_change(store: Bucket, history: History, day: DayResult, criteria: int) -
 
 
 def _of_judge(store: Bucket, rules: Alerts, criterion: ResolvedCriterion, day: date) -> _Findings:
-    trials = criterion.calibration.trials if criterion.calibration else []
-    newest = max(filter(None, (trial.day or trial.labelled_on for trial in trials)), default=day)
+    newest = criterion.calibration.last_day if criterion.calibration else day
     if (age := (day - newest).days) > rules.max_calibration_days:
         fix = "Draw fresh ones with `judgelib labels sample`."
         yield "calibration", f"The newest labels are {age} days old. {fix}"

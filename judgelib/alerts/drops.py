@@ -9,7 +9,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from judgelib.alerts.history import History
-from judgelib.metrics.mix import MixShift, mix_shifts
+from judgelib.metrics.mix_shifts import MixShift, mix_shifts
 from judgelib.stats.counts import tail_of
 from judgelib.stats.draws import Floats
 from judgelib.stats.drop import HISTORY_DAYS, Falls, measure_falls

@@ -17,35 +17,23 @@ class History:
 
     def __init__(self, store: Bucket) -> None:
         self._store = store
-        self._days: dict[tuple[str, date], tuple[Basis, bool] | None] = {}
+        self._days: dict[tuple[str, date], Basis | None] = {}
 
     def before(self, basis: Basis) -> dict[int, list[Counts]]:
-        """The counts of the like days since the last break, by how many days ago they were."""
+        """The counts of the like days, by how many days ago they were."""
         counted = basis.counted
-        days = [counted.day - timedelta(age) for age in range(HISTORY_DAYS + 1)]
+        days = [counted.day - timedelta(age) for age in range(1, HISTORY_DAYS + 1)]
         keys = [(counted.criterion, day) for day in days]
         unread = [key for key in keys if key not in self._days]
         found = self._days | dict(zip(unread, map_ahead(self._read, unread, 8), strict=True))
         self._days = {key: day for key, day in found.items() if key[1] in days}
         moves = read_moves(self._store, counted.version)
-        earlier, follows_break = {}, False
-        for age, key in enumerate(keys):
-            other, is_uncompared = found[key] or (None, False)
-            if other and gate.is_baseline(other, counted, basis.test, moves):
-                if follows_break:
-                    break
-                earlier[age], follows_break = other.counted.counts, is_uncompared
-            else:
-                follows_break = False
-        earlier.pop(0, None)
-        return earlier
+        return {
+            age: other.counted.counts
+            for age, key in enumerate(keys, 1)
+            if (other := found[key]) and gate.is_baseline(other, counted, basis.test, moves)
+        }
 
-    def _read(self, key: tuple[str, date]) -> tuple[Basis, bool] | None:
-        """The day's basis, and whether it has a rate but no change since the day before."""
-        criterion, day = key
-        current = read_current(self._store, day, criterion)
-        if current is None:
-            return None
-        row = current.table.slice(0, 1).to_pylist()[0] if current.table else {}
-        is_uncompared = row.get("estimate") is not None and row["change_day"] is None
-        return replace(current.publication.basis, baselines={}), is_uncompared
+    def _read(self, key: tuple[str, date]) -> Basis | None:
+        current = read_current(self._store, key[1], key[0])
+        return replace(current.publication.basis, baselines={}, test=None) if current else None

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from judgelib.alerts.drops import BASELINE
-from judgelib.metrics.mix import MixShift
+from judgelib.metrics.mix_shifts import MixShift
 
 _NAMED_SEGMENTS = 3
 

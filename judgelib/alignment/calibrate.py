@@ -7,9 +7,15 @@ from itertools import chain
 
 from judgelib import gate
 from judgelib.alignment.advice import advice_for
-from judgelib.alignment.held_out import HeldOutLabel, calibration_of, calibrator_for, held_out
-from judgelib.alignment.judges import current_judge, identity_of
+from judgelib.alignment.judges import current_judge
 from judgelib.alignment.judging import judge_items, local_session
+from judgelib.alignment.trials import (
+    HeldOutLabel,
+    calibrated_identity,
+    calibration_of,
+    calibrator_for,
+    held_out,
+)
 from judgelib.config import Config
 from judgelib.engine.session import Session
 from judgelib.errors import InputError
@@ -84,11 +90,11 @@ def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
     session, measured, began = local_session(config), {}, datetime.now(UTC)
     moves = {name: open_move(store, judge.version) for name, judge in judges.items()}
     for name, judge in judges.items():
-        tests, draws = held_out(config, label_store, name, judge)
-        items = list(chain(tests, *draws))
-        identity = identity_of(store, name, judge.version)
+        identity = calibrated_identity(config, label_store, name, judge.version)
         if moves[name]:  # stored verdicts would measure the judge as it used to be
             identity = Identity((), (*identity.other_periods, (EVER, began)))
+        tests, draws = held_out(config, label_store, name, judge, identity)
+        items = list(chain(tests, *draws))
         verdicts = _judge_tests(session, judge, items, identity, retry_unjudged)
         by_key = {held.trial.key: v for held, v in zip(items, verdicts, strict=True)}
         calibration = calibration_of(config, name, judge, tests, draws, by_key)

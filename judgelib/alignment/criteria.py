@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from judgelib.alignment.held_out import current_calibration
-from judgelib.alignment.judges import current_judge, identity_of
+from judgelib.alignment.judges import current_judge
+from judgelib.alignment.trials import calibrated_identity, current_calibration
 from judgelib.config import Config
 from judgelib.config.model import Criterion, Logs, Sample
 from judgelib.errors import InputError
@@ -56,8 +56,8 @@ def resolve_criteria(
                 "labels, run `judgelib calibrate CONFIG`. If not, pass --uncalibrated to publish "
                 "raw rates, and draw some with `judgelib labels sample CONFIG`."
             )
-        identity = identity_of(labels.store, name, judge.version)
-        if calibration and not identity.models:  # drawn labels that are about to be first used
+        identity = calibrated_identity(config, labels, name, judge.version)
+        if calibration and not identity.models:  # a random sample, about to be first used
             identity = replace(identity, models=tuple(calibration.models))
         criteria.append(
             ResolvedCriterion(

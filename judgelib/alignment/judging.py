@@ -90,8 +90,11 @@ def judge_items(
 
     look_in(partition)
     if partition == GOLD:
-        for day in {item.day for _, item in requests if item.day}:
+        kept = len(known)
+        for day in sorted({item.day for _, item in requests if item.day}, reverse=True):
             look_in(day_partition(day))
+        for version in judges if keep and len(known) > kept else ():
+            replies[version].cache.compact(partition)
     if call and missing():
         versions = list(judges)
         job = session.job([Target(judges[v], partition, replies[v].identity) for v in versions])

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import fsum
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from judgelib.stats.agreement import (
     proportion_interval,
 )
 from judgelib.stats.counts import MINIMUM, TARGET
+from judgelib.stats.evidence import effective
 
 # The judge has stalled when this many versions in a row fail to gain this much.
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
@@ -105,13 +105,11 @@ def score(
 def _share_right(
     items: Sequence[tuple[bool, float]], confidence: float
 ) -> tuple[float | None, Interval | None]:
-    """The weighted share, with Wilson's interval on Kish's effective count, (Σw)² / Σw²."""
+    """The weighted share, with Wilson's interval on the effective counts."""
     if not items:
         return None, None
-    total = fsum(weight for _, weight in items)
-    right = fsum(weight for is_right, weight in items if is_right)
-    scale = total / fsum(weight**2 for _, weight in items)
-    return right / total, proportion_interval(right * scale, total * scale, confidence)
+    right, wrong = effective(items)
+    return right / (right + wrong), proportion_interval(right, right + wrong, confidence)
 
 
 def next_step(scores: Sequence[Score]) -> str:

@@ -4,19 +4,27 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date
 from statistics import fmean
+from typing import NamedTuple
 
-from judgelib.calibration.common_texts import TextLabels, pooled_shares
+from judgelib.calibration.cuts import days_of, known
 from judgelib.calibration.misfits import Choice, Chooser
-from judgelib.calibration.weighing import Weigher
+from judgelib.calibration.text_labels import TextLabels, pooled_shares
+from judgelib.calibration.weighing import Sources, Weigher
 from judgelib.calibration.window import near
 from judgelib.config.model import Statistics
-from judgelib.stats.common_texts import CommonShares
+from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Confusion
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.misfit import fit_p_value
 from judgelib.store.accuracy import Accuracy, LabelsUsed
-from judgelib.store.calibrations import Calibration, SourceKey, Trial
+from judgelib.store.calibrations import Calibration, Trial
 from judgelib.store.day_counts import DayCounts
+
+
+class _Chosen(NamedTuple):
+    choice: Choice
+    is_stale: bool
+    common: list[Trial]  # of common texts, which count by themselves
 
 
 class Calibrator:
@@ -26,48 +34,53 @@ class Calibrator:
         self,
         calibration: Calibration,
         statistics: Statistics,
-        sources: Mapping[SourceKey, DayCounts],
+        sources: Sources,
         texts: TextLabels,
     ) -> None:
         self._calibration, self._statistics, self._texts = calibration, statistics, texts
         self._weigher = Weigher(calibration.passing, sources, texts)
-        self._trials = list(filter(self._weigher.counts, calibration.trials))
         self._chooser = Chooser(self._test, self._raw_rate)
-        self._choices: dict[tuple[date, float | None], tuple[Choice, bool]] = {}
+        self._choices: dict[tuple[date, float | None], _Chosen] = {}
 
     @property
     def last_day(self) -> date:
-        """Of the newest labelled row."""
-        return max(filter(None, (t.day or t.labelled_on for t in self._trials)), default=date.min)
+        return self._calibration.last_day
+
+    @property
+    def last_drawn_day(self) -> date | None:
+        return max((t.day for t in self._calibration.trials if t.drawn and t.day), default=None)
 
     def choice(self, day: date | DayCounts) -> Choice:
-        return self._choose(day)[0]
+        return self._choose(day).choice
 
     def evidence(self, day: date) -> Evidence:
         """For the whole traffic, in the labels' own mix."""
         return self._weigher.evidence(self.choice(day).trials)
 
     def used(self, day: date | DayCounts) -> LabelsUsed:
-        choice, is_stale = self._choose(day)
-        drawn = [trial for trial in choice.trials if trial.drawn]
-        days = [trial.day for trial in choice.trials if trial.day]
+        choice, is_stale, common = self._choose(day)
+        drawn, days = choice.drawn, days_of([*choice.trials, *common])
+        asked = [t for t in (*drawn, *common) if t.drawn and not t.drawn.is_repeat]
+        changes = (m.by for m in choice.misfits if m.after and m.after < choice.day)
         return LabelsUsed(
-            drawn=sum(1 for trial in drawn if trial.human),
-            imported=len(choice.trials) - len(drawn),
-            unknown=sum(1 for trial in drawn if not trial.human),
+            drawn=known(asked),
+            imported=len(choice.imported),
+            unknown=len(asked) - known(asked),
             without_source=sum(not self._weigher.has_source(trial) for trial in drawn),
+            not_random=sum(map(self._weigher.is_not_random, drawn)),
             first_day=min(days, default=None),
             last_day=max(days, default=None),
             is_stale=is_stale,
             is_doubted=bool(choice.others),
             fit=choice.p_value,
+            judge_since=max(changes, default=None),
         )
 
     def accuracy(self, counted: DayCounts, models: Sequence[str]) -> Accuracy:
         calibration, choice = self._calibration, self.choice(counted)
-        imported = [trial for trial in choice.trials if not trial.drawn]
+        imported = choice.imported
         by_segment: defaultdict[tuple[str, str | None], list[Trial]] = defaultdict(list)
-        for dimension in dict.fromkeys(counts.dimension for counts in counted.counts[1:]):
+        for dimension in counted.dimensions:
             for trial in imported:
                 by_segment[dimension, trial.segments.get(dimension)].append(trial)
         return Accuracy(
@@ -84,7 +97,7 @@ class Calibrator:
         )
 
     def drawn_counts(self, day: DayCounts) -> Confusion | None:
-        counts = self._calibration.count(trial for trial in self.choice(day).trials if trial.drawn)
+        counts = self._calibration.count(self.choice(day).drawn)
         return counts if any(counts) else None
 
     def common_shares(
@@ -97,15 +110,19 @@ class Calibrator:
             for part, shares in pooled_shares(days, self._texts).items()
         ]
 
-    def _choose(self, when: date | DayCounts) -> tuple[Choice, bool]:
+    def _choose(self, when: date | DayCounts) -> _Chosen:
         """A day's counts help to place it, where it lies between two judges."""
         day, raw_rate = (
             (when, None) if isinstance(when, date) else (when.day, when.counts[0].observed.rate)
         )
         if (day, raw_rate) not in self._choices:
             days, passing = self._statistics.label_days, self._calibration.passing
-            trials, is_stale = near(self._trials, day, days, passing)
-            self._choices[day, raw_rate] = self._chooser.choose(trials, day, raw_rate), is_stale
+            trials, is_stale = near(self._calibration.trials, day, days, passing)
+            usual = self._weigher.for_error_rates(trials)
+            counted = set(map(id, usual))
+            common = [trial for trial in trials if trial.judge and id(trial) not in counted]
+            choice = self._chooser.choose(usual, day, raw_rate)
+            self._choices[day, raw_rate] = _Chosen(choice, is_stale, common)
         return self._choices[day, raw_rate]
 
     def _raw_rate(self, trials: Sequence[Trial]) -> float | None:

@@ -1,67 +1,66 @@
-"""Testing newer labels against older ones, and drawn against imported, and choosing between them.
+"""Choosing between newer labels and older ones, and drawn and imported, where they disagree.
 
 A test finds only a large change. So where one merely hints at a change, all the labels still count,
 and the interval also holds what the nearer labels give alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import pairwise
-from math import ceil
-from statistics import fmean, median_low
-from typing import NamedTuple
+from statistics import median_low
 
+from judgelib.calibration.cuts import (
+    FEWEST_TESTED,
+    LONG_GAP,
+    Cut,
+    Test,
+    days_after,
+    days_of,
+    find_cuts,
+    known,
+)
 from judgelib.store.calibrations import Trial
 from judgelib.store.misfits import Misfit
 
 MISFIT = 0.01  # the p-value, adjusted for the number of tests, under which labels stop counting
-DOUBT = 0.3  # the plain one that is a hint, between labels that lie long apart
-IMPORTED_DOUBT = 0.05  # imported labels may be unfair at any age
-FEWEST_TESTED, FEWEST_ALONE = 20, 40  # labels on a side: to test it, and to doubt the other by it
-_LONG_APART = 21  # days
-_BATCH_GAP = 14  # days without an imported label, which part two batches
-_MOST_CUTS = 16
-_RAW_GAP = 0.03  # between two periods' raw rates, to tell their days apart by
+_MOST_TESTS = 100  # beyond which they overlap too much to add false misfits
+# The plain p-value that is a hint: between labels of nearly the same days, and far apart.
+_NEAR_HINT, _FAR_HINT, _FAR_DAYS = 0.1, 0.3, 21
+_OWN_HINT = 0.2  # between a day's own draw and the rest
+_FEWEST_ALONE = 40  # labels that may widen an interval, unless a long gap sets them apart
 _AS_LIKELY = 20  # a cut whose p-value is within this factor of the least may be the true one
-
-Test = Callable[[Sequence[Trial], Sequence[Trial]], float]
-"""The p-value that newer labels, and older ones, are of one judge."""
+_RAW_GAP = 0.03  # between two periods' raw rates, to tell their days apart by
 
 
 @dataclass
 class Choice:
     """The labels that count for a day."""
 
+    day: date
+    raw_rate: float | None
     trials: list[Trial]
     others: list[list[Trial]] = field(default_factory=list)  # that might be the right ones instead
     misfits: list[Misfit] = field(default_factory=list)
     p_value: float | None = None  # the least of the tests, adjusted
 
-    def is_misfit(self, p_value: float, days: int) -> bool:
-        """Each labelled day brings a test, and a night on which to make it (Bonferroni)."""
-        adjusted = float(p_value * days)
+    @property
+    def drawn(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.drawn]
+
+    @property
+    def imported(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.drawn]
+
+    def is_misfit(self, p_value: float, tests: int) -> bool:
+        adjusted = p_value * min(tests, _MOST_TESTS)  # Bonferroni
         self.p_value = min(adjusted, self.p_value or 1.0)
         return adjusted < MISFIT
 
-    def doubt(self, nearer: Sequence[list[Trial]]) -> None:
-        """Allow for the smallest of these that is enough by itself."""
-        self.others += sorted((own for own in nearer if _count(own) >= FEWEST_ALONE), key=len)[:1]
-
-
-class _Cut(NamedTuple):
-    p_value: float
-    last_older: date
-    first_newer: date
-    is_hint: bool = False
-
-    def sides(self, trials: Sequence[Trial]) -> tuple[list[Trial], list[Trial]]:
-        """The older, with those that have no date, and the newer."""
-        newer = [trial for trial in trials if trial.day and trial.day > self.last_older]
-        return [t for t in trials if not t.day or t.day <= self.last_older], newer
-
-    def side_of(self, day: date, trials: Sequence[Trial]) -> list[Trial]:
-        return self.sides(trials)[day > self.last_older]
+    def allow_for(self, cuts: Iterable[Cut], trials: Sequence[Trial]) -> None:
+        """The smallest of the day's sides of these cuts that is enough by itself."""
+        sides = ((cut.side_of(self.day, trials), cut.gap >= LONG_GAP) for cut in cuts)
+        enough = (side for side, is_apart in sides if is_apart or known(side) >= _FEWEST_ALONE)
+        self.others += sorted(enough, key=len)[:1]
 
 
 class Chooser:
@@ -70,55 +69,92 @@ class Chooser:
     def __init__(self, test: Test, raw_rate: Callable[[Sequence[Trial]], float | None]) -> None:
         """`raw_rate` gives that of the traffic which some labels were drawn from."""
         self._test, self._raw_rate = test, raw_rate
-        self._known_cuts: dict[tuple[int, ...], list[_Cut]] = {}
+        self._known_cuts: dict[tuple[int, ...], list[Cut]] = {}
 
     def choose(self, trials: Sequence[Trial], day: date, raw_rate: float | None) -> Choice:
         """Labels stop counting for the days on the other side of a misfit, and only for those."""
-        choice, days = Choice(list(trials)), len(_days([t for t in trials if t.drawn]))
-        self._follow_cuts(choice, day, raw_rate, is_drawn=True)
-        self._follow_cuts(choice, day, raw_rate, is_drawn=False)
-        drawn = [trial for trial in choice.trials if trial.drawn]
-        imported = [trial for trial in choice.trials if not trial.drawn]
-        if not imported or _count(drawn) < FEWEST_TESTED // 2:
-            return choice
-        p_value, apart = self._test(drawn, imported), _days_after(drawn, imported)
-        if choice.is_misfit(p_value, days):
-            choice.trials, own = drawn, _days(drawn)
-            choice.misfits.append(Misfit(None, own[0], _count(imported), _count(drawn), p_value))
-            if apart < -_BATCH_GAP and day > own[-1]:  # the judge may have changed since the draw
-                choice.others.append(imported)
-        elif p_value < max(IMPORTED_DOUBT, _hint(apart, days)) and _count(drawn) >= FEWEST_ALONE:
-            choice.others.append(drawn)
+        choice = Choice(day, raw_rate, list(trials))
+        # Each labelled day brings a test, and a night on which to make it.
+        tests = len(days_of(choice.drawn))
+        self._compare_draws(choice, tests)
+        self._compare_own_draw(choice)
+        self._compare_imports(choice)
+        self._compare_kinds(choice, tests)
         return choice
 
-    def _follow_cuts(
-        self, choice: Choice, day: date, raw_rate: float | None, *, is_drawn: bool
-    ) -> None:
-        def of_kind() -> list[Trial]:
-            return [t for t in choice.trials if t.day and bool(t.drawn) == is_drawn]
+    def _compare_draws(self, choice: Choice, tests: int) -> None:
+        while cuts := self._cuts(drawn := choice.drawn, 1):
+            if not choice.is_misfit(min(cuts).p_value, tests):
+                # One draw's many cuts would give hints by chance alone.
+                hints = (
+                    cut
+                    for cut in _likely(cuts)
+                    if cut.p_value < _hint(cut.days_apart, tests) and not cut.is_inside_a_draw
+                )
+                return choice.allow_for(hints, drawn)
+            choice.trials = self._take_side(choice, cuts, drawn, choice.trials)
+        return None
 
-        days = len(_days(of_kind()))
-        while cuts := self._cuts(own := of_kind(), 1 if is_drawn else _BATCH_GAP):
-            best = min(cuts)
-            likely = [cut for cut in cuts if cut.p_value <= _AS_LIKELY * best.p_value]
-            if not choice.is_misfit(best.p_value, days if is_drawn else len(cuts)):
-                choice.doubt([cut.side_of(day, own) for cut in likely if cut.is_hint])
-                return
-            after, by, sides = likely[0].last_older, likely[-1].first_newer, best.sides(own)
-            choice.misfits.append(
-                Misfit(after, by, _count(sides[0]), _count(sides[1]), best.p_value)
-            )
-            is_newer = day > best.last_older
-            if best.last_older < day < best.first_newer:
-                is_newer = not self._looks_older(raw_rate, sides)
-            if after < day < by:
-                choice.others.append(sides[not is_newer])
-            else:  # the change may have come nearer to the day than it seems
-                fewer = (cut.side_of(day, own) for cut in likely)
-                choice.doubt([side for side in fewer if len(side) < 0.8 * len(sides[is_newer])])
-            # Imported labels may differ for reasons of their own, so they retire no drawn ones.
-            kept = [trial for trial in choice.trials if trial.drawn and not is_drawn]
-            choice.trials = best.sides(choice.trials if is_drawn else own)[is_newer] + kept
+    def _compare_own_draw(self, choice: Choice) -> None:
+        """A draw from this day alone needs no assumption, so others must not outvote it."""
+        drawn = [(trial.drawn.draw, trial) for trial in choice.trials if trial.drawn]
+        wider = {draw for draw, trial in drawn if trial.day != choice.day}
+        newest = max((draw for draw, _ in drawn if draw not in wider), default=None)
+        own, rest = (
+            [t for draw, t in drawn if (draw == newest) is is_own] for is_own in (True, False)
+        )
+        if min(known(own), known(rest)) >= FEWEST_TESTED and self._test(own, rest) < _OWN_HINT:
+            choice.others.append(own)
+
+    def _compare_imports(self, choice: Choice) -> None:
+        """They may differ for reasons of their own, so they retire no drawn ones."""
+        while cuts := self._cuts(dated := [t for t in choice.imported if t.day], LONG_GAP):
+            if not choice.is_misfit(min(cuts).p_value, len(cuts)):
+                # They say so little of a change that batches far apart are always in doubt.
+                hints = (c for c in cuts if c.gap >= _FAR_DAYS or c.p_value < _FAR_HINT)
+                return choice.allow_for(
+                    () if known(choice.drawn) >= _FEWEST_ALONE else hints, dated
+                )
+            choice.trials = self._take_side(choice, cuts, dated, choice.imported) + choice.drawn
+        return None
+
+    def _compare_kinds(self, choice: Choice, tests: int) -> None:
+        drawn, imported = choice.drawn, choice.imported
+        if not imported or known(drawn) < FEWEST_TESTED // 2:
+            return
+        p_value, apart = self._test(drawn, imported), days_after(drawn, imported)
+        if choice.is_misfit(p_value, tests):
+            days = days_of(drawn)
+            choice.misfits.append(Misfit(None, days[0], known(imported), known(drawn), p_value))
+            choice.trials = drawn
+            if not days[0] <= choice.day <= days[-1] and self._differs(choice.raw_rate, drawn):
+                # They may have been right in their time, and this day may be of that time.
+                own = [trial.day.toordinal() for trial in imported if trial.day]
+                to_draw = min(abs(choice.day - day).days for day in days)
+                if own and abs(median_low(own) - choice.day.toordinal()) < to_draw:
+                    choice.trials = imported
+                    choice.others.append(drawn)
+                elif choice.day < days[0]:
+                    choice.others.append(imported)
+        elif p_value < _hint(apart, tests) and known(drawn) >= FEWEST_TESTED:
+            choice.others.append(drawn)
+
+    def _take_side(
+        self, choice: Choice, cuts: list[Cut], tested: list[Trial], trials: list[Trial]
+    ) -> list[Trial]:
+        """Note the misfit among the `tested`, and give those of `trials` on the day's side."""
+        best, likely, day = min(cuts), _likely(cuts), choice.day
+        after, by, sides = likely[0].last_older, likely[-1].first_newer, best.sides(tested)
+        choice.misfits.append(Misfit(after, by, known(sides[0]), known(sides[1]), best.p_value))
+        is_newer = day > best.last_older
+        if best.last_older < day < best.first_newer:
+            is_newer = not self._looks_older(choice.raw_rate, sides)
+        if after < day < by:
+            choice.others.append(sides[not is_newer])
+        else:  # the change may have come nearer to the day than it seems
+            most = 0.8 * len(sides[is_newer])
+            choice.allow_for((c for c in likely if len(c.side_of(day, tested)) < most), tested)
+        return best.sides(trials)[is_newer]
 
     def _looks_older(self, raw_rate: float | None, sides: Sequence[Sequence[Trial]]) -> bool:
         """For a day between the two. A change of the judge usually moves its raw rate too."""
@@ -127,51 +163,22 @@ class Chooser:
             return False
         return abs(raw_rate - older) < abs(raw_rate - newer)
 
-    def _cuts(self, trials: Sequence[Trial], least_gap: int) -> list[_Cut]:
-        """In order of time, between days that have enough labels on either side."""
+    def _differs(self, raw_rate: float | None, drawn: Sequence[Trial]) -> bool:
+        """Whether a day's raw rate is not that of the traffic which these were drawn from."""
+        theirs = self._raw_rate(drawn)
+        return raw_rate is None or theirs is None or abs(raw_rate - theirs) >= _RAW_GAP
+
+    def _cuts(self, trials: Sequence[Trial], least_gap: int) -> list[Cut]:
         if (key := tuple(map(id, trials))) not in self._known_cuts:
-            days, cuts = _days(trials), []
-            gaps = [gap for gap in pairwise(days) if (gap[1] - gap[0]).days >= least_gap]
-            for gap in _spread(gaps):
-                older, newer = _Cut(1, *gap).sides(trials)
-                if min(_count(older), _count(newer)) >= FEWEST_TESTED:
-                    p_value = self._test(newer, older)
-                    hint = _hint(_days_after(newer, older), len(gaps))
-                    cuts.append(
-                        _Cut(p_value, *gap, p_value < hint and not _is_one_draw(older, newer))
-                    )
-            self._known_cuts[key] = cuts
+            self._known_cuts[key] = find_cuts(trials, self._test, least_gap)
         return self._known_cuts[key]
 
 
-def _spread(gaps: list[tuple[date, date]]) -> list[tuple[date, date]]:
-    """Evenly from the newest, and every long one, since a change is likeliest in those."""
-    step = ceil(len(gaps) / _MOST_CUTS) or 1
-    return sorted({*gaps[::-step], *(gap for gap in gaps if (gap[1] - gap[0]).days >= _BATCH_GAP)})
+def _likely(cuts: Sequence[Cut]) -> list[Cut]:
+    return [cut for cut in cuts if cut.p_value <= _AS_LIKELY * min(cuts).p_value]
 
 
 def _hint(days_apart: float, tests: int) -> float:
-    """The p-value that is a hint. A judge seldom changes within a few days."""
-    return float(DOUBT * min(1, abs(days_apart) / _LONG_APART) ** 2 / tests**0.25)
-
-
-def _is_one_draw(older: Sequence[Trial], newer: Sequence[Trial]) -> bool:
-    """Whether one draw gave most of both. Its many cuts would give hints by chance alone."""
-    first, second = (
-        median_low(t.drawn.draw if t.drawn else -1 for t in side) for side in (older, newer)
-    )
-    return first == second >= 0
-
-
-def _days(trials: Sequence[Trial]) -> list[date]:
-    return sorted({trial.day for trial in trials if trial.day})
-
-
-def _days_after(newer: Sequence[Trial], older: Sequence[Trial]) -> float:
-    """From the one's mean date to the other's; 0 if either has none."""
-    first, last = ([t.day.toordinal() for t in side if t.day] for side in (older, newer))
-    return fmean(last) - fmean(first) if first and last else 0.0
-
-
-def _count(trials: Sequence[Trial]) -> int:
-    return sum(1 for trial in trials if trial.human)
+    """The longer the time, the likelier a change. More tests give more hints by chance."""
+    level = max(_NEAR_HINT, _FAR_HINT * min(1, abs(days_apart) / _FAR_DAYS) ** 2)
+    return float(level / max(tests - 1, 1) ** 0.25)

@@ -22,9 +22,9 @@ def as_test_sets(calibration: Calibration | None, day: date, config: Config) -> 
     usual: TestSets = _USUAL_TEST, {dimension: {None: _USUAL_TEST} for dimension in dimensions}
     if calibration is None:
         return usual
-    weigher = Weigher(calibration.passing, {}, lambda _: None)
-    trials = list(filter(weigher.counts, calibration.trials))
-    trials, _ = near(trials, day, config.statistics.label_days, calibration.passing)
+    weigher = Weigher(calibration.passing, lambda _: {}, lambda _: None)
+    trials, _ = near(calibration.trials, day, config.statistics.label_days, calibration.passing)
+    trials = weigher.for_error_rates(trials)
 
     def count(own: Sequence[Trial]) -> Confusion:
         imported = calibration.count(trial for trial in own if not trial.drawn)

@@ -1,83 +1,111 @@
 """From labelled items to the counts that the estimator takes."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
-from judgelib.calibration.common_texts import Part, TextLabels, common_shares
-from judgelib.calibration.mix import evidence_for_mix
-from judgelib.stats.common_texts import CommonShares
+from judgelib.calibration.reweighting import evidence_for_mix
+from judgelib.calibration.text_labels import Part, TextLabels, common_shares
+from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Observed
-from judgelib.stats.evidence import Evidence, Label, count_evidence
+from judgelib.stats.evidence import Evidence, Label, count_evidence, is_like_its_source
 from judgelib.store.accuracy import Reading
 from judgelib.store.calibrations import SourceKey, Trial
-from judgelib.store.day_counts import WHOLE_DAY, DayCounts
+from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts
+
+Sources = Callable[[Collection[SourceKey]], Mapping[SourceKey, DayCounts]]
+"""Gives the judge's counts of the days that were drawn from, where it has any."""
+_Guess = tuple[bool, bool]
+"""Whether an unknown row is taken to pass: where the judge failed it, and where it passed it."""
+# All fail, or all pass, bound the rate. All against the judge, or all with it, bound its changes.
+_GUESSES = (False, False), (True, True), (True, False), (False, True)
 
 
 class Weigher:
-    """Counts each label by how it was chosen. `sources` are the days that were drawn from."""
+    """Counts each label by how it was chosen."""
 
-    def __init__(
-        self, passing: Sequence[str], sources: Mapping[SourceKey, DayCounts], texts: TextLabels
-    ) -> None:
-        self._passing, self._texts = set(passing), texts
-        self._verdicts = {key: self._apart_from_common(day) for key, day in sources.items()}
-        self._common = {key: {t.key for t in day.common_texts} for key, day in sources.items()}
+    def __init__(self, passing: Sequence[str], sources: Sources, texts: TextLabels) -> None:
+        self._passing, self._sources, self._texts = set(passing), sources, texts
+        self._verdicts: dict[SourceKey | None, dict[Part, Observed]] = {None: {}}
+        self._common: dict[SourceKey | None, set[str]] = {}
+        self._is_random: dict[int, bool] = {}  # by draw, for those that were declared so
 
-    def counts(self, trial: Trial) -> bool:
-        """A common text with a label is no part of the error rates: it counts by itself."""
-        if not (trial.drawn and (key := trial.source_key)):
-            return bool(trial.judge)
-        is_apart = trial.key in self._common.get(key, ()) and self._texts(trial.key) is not None
-        return bool(trial.judge and trial.drawn.weight and not is_apart)
+    def for_error_rates(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Those with a verdict, less common texts with a label, which count by themselves.
+
+        The other methods take only trials that this one has given.
+        """
+        unread = {key for t in trials if (key := t.source_key) and key not in self._verdicts}
+        self._verdicts |= {key: {} for key in unread}
+        for key, day in self._sources(sorted(unread)).items():
+            self._verdicts[key] = self._without_common(day, day.counts)
+            self._common[key] = {t.key for t in day.common_texts if self._texts(t.key) is not None}
+        usual = [
+            trial
+            for trial in trials
+            if trial.judge and (not trial.drawn or trial.drawn.weight)
+            if trial.key not in self._common.get(trial.source_key, ())
+        ]
+        declared = {t.drawn.draw for t in usual if t.drawn and not t.drawn.day_rows}
+        for draw in declared - self._is_random.keys():
+            own = [t for t in usual if t.drawn and t.drawn.draw == draw]
+            self._is_random[draw] = is_like_its_source([self._label(t, WHOLE_DAY) for t in own])
+        return usual
+
+    def is_not_random(self, trial: Trial) -> bool:
+        """Whether its sample was declared random, and cannot be. It then counts as chosen."""
+        return bool(trial.drawn and not self._is_random.get(trial.drawn.draw, True))
 
     def has_source(self, trial: Trial) -> bool:
-        return trial.source_key in self._verdicts
+        return bool(self._verdicts[trial.source_key])
 
     def evidence(self, trials: Sequence[Trial]) -> Evidence:
         """Of the whole traffic, from the labels that are known."""
-        return count_evidence([self._label(t, WHOLE_DAY, False) for t in trials if t.human])
+        return count_evidence([self._label(t, WHOLE_DAY) for t in trials if t.human])
 
     def readings(self, trials: Sequence[Trial], counted: DayCounts) -> list[Reading]:
-        """With the known labels alone and then, if some are not, with those all fails or passes."""
+        """With the known labels alone and then, if some are not, with each guess at those."""
         known = [trial for trial in trials if trial.human]
-        ways = [(trials, False), (trials, True)] if len(known) < len(trials) else []
-        return [self._reading(*way, counted) for way in [(known, False), *ways]]
+        guesses = _GUESSES if len(known) < len(trials) else ()
+        found = [
+            self._reading(known, counted),
+            *(self._reading(trials, counted, g) for g in guesses),
+        ]
+        return [reading for n, reading in enumerate(found) if reading not in found[:n]]
 
-    def _reading(self, trials: Sequence[Trial], unknown_pass: bool, counted: DayCounts) -> Reading:
-        whole = [self._label(trial, WHOLE_DAY, unknown_pass) for trial in trials]
+    def _reading(
+        self, trials: Sequence[Trial], counted: DayCounts, guess: _Guess = _GUESSES[0]
+    ) -> Reading:
+        whole = [self._label(trial, WHOLE_DAY, guess) for trial in trials]
         labels: dict[str, dict[str | None, list[Label]]] = {}
-        for dimension in dict.fromkeys(counts.dimension for counts in counted.counts[1:]):
+        for dimension in counted.dimensions:
             labels[dimension] = defaultdict(list)
             for trial in trials:
                 segment = trial.segments.get(dimension)
-                label = self._label(trial, (dimension, segment or ""), unknown_pass)
+                label = self._label(trial, (dimension, segment or ""), guess)
                 labels[dimension][segment].append(label)
-        sources = {label.source for label in whole if label.source}
-        own = counted.day, self._apart_from_common(counted, whole_only=True).get(WHOLE_DAY)
-        is_source, overall = sources == {own}, count_evidence(whole)
+        own = counted.day, self._without_common(counted, counted.counts[:1]).get(WHOLE_DAY)
+        is_source = {label.source for label in whole if label.source} == {own}
+        overall = count_evidence(whole, is_source=is_source)
         if not is_source or any(overall.by_class):
             overall = evidence_for_mix(overall, labels, counted.counts)
         segments = [
-            (dimension, segment, count_evidence(own))
+            (dimension, segment, count_evidence(own, is_source=is_source))
             for dimension, by_segment in labels.items()
             for segment, own in by_segment.items()
         ]
         return Reading(overall, segments, is_source)
 
-    def _label(self, trial: Trial, part: Part, unknown_pass: bool) -> Label:
-        human = trial.human in self._passing if trial.human else unknown_pass
+    def _label(self, trial: Trial, part: Part, guess: _Guess = _GUESSES[0]) -> Label:
         judge = trial.judge in self._passing
-        if not (trial.drawn and (key := trial.source_key)):
+        human = trial.human in self._passing if trial.human else guess[judge]
+        if not trial.drawn or self.is_not_random(trial):
             return Label(human, judge, family=trial.family)
-        observed = self._verdicts.get(key, {}).get(part)
-        return Label(human, judge, trial.drawn.weight, None, observed and (trial.day, observed))
+        observed = self._verdicts[trial.source_key].get(part)
+        return Label(
+            human, judge, trial.drawn.weight, trial.key, observed and (trial.day, observed)
+        )
 
-    def _apart_from_common(
-        self, day: DayCounts, *, whole_only: bool = False
-    ) -> dict[Part, Observed]:
-        common = common_shares(day, self._texts) if day.common_texts else {}
-        verdicts = {
-            c[:2]: common.get(c[:2], CommonShares()).rest(c.observed)
-            for c in (day.counts[:1] if whole_only else day.counts)
-        }
+    def _without_common(self, day: DayCounts, counts: Sequence[Counts]) -> dict[Part, Observed]:
+        common = common_shares(day, self._texts)
+        verdicts = {c[:2]: common.get(c[:2], CommonShares()).rest(c.observed) for c in counts}
         return {part: observed for part, observed in verdicts.items() if observed.judged > 1e-6}

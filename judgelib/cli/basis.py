@@ -29,7 +29,7 @@ def show_basis(record: "judgelib.RunRecord") -> None:
             say_table(["lowest and least certain segments", "rows", "corrected", "interval"], rows)
     for name, misfits in record.misfits.items():
         for misfit in misfits:
-            say(f"Misfit in {name}: {misfit} The published days are corrected.")
+            say(f"Misfit in {name}: {misfit} Days that rested on them are published again.")
 
 
 def _advice(day: "judgelib.DayResult", waiting: int) -> list[str]:
@@ -40,8 +40,10 @@ def _advice(day: "judgelib.DayResult", waiting: int) -> list[str]:
     lines = {
         f"{used.unknown:,} drawn rows are skipped or tied, which widens the interval. "
         "`judgelib labels status` shows their draws.": used.unknown,
-        f"{used.without_source:,} were drawn from days that this judge has not judged as they then "
-        "were. A backfill of those days would narrow the interval.": used.without_source,
+        f"{used.without_source:,} are of days that this judge has not judged. If their logs "
+        "remain, a backfill of those days narrows the interval.": used.without_source,
+        f"{used.not_random:,} were declared a random sample, but the judge passes them far more or "
+        "less often than the traffic. They count as chosen labels.": used.not_random,
         f"{waiting:,} more labels count once you run `judgelib calibrate`.": waiting,
         "The judge may have changed between the older labels and the newer, and the interval "
         "allows for that. More drawn labels will settle it.": used.is_doubted,

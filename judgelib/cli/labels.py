@@ -1,6 +1,7 @@
 """`judgelib labels`: human labels in, out and in review."""
 
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +48,10 @@ def import_(config: "judgelib.Config", file: Path, annotator_columns: str, **opt
     FILE is CSV, TSV, xlsx, JSON, JSONL or Parquet, or an export from Potato or Label Studio.
     """
     columns = [name.strip() for name in annotator_columns.split(",") if name.strip()]
-    emit(judgelib.import_labels(config, file, annotator_columns=columns, **options), _show_import)
+    emit(
+        judgelib.import_labels(config, file, annotator_columns=columns, **options),
+        partial(_show_import, config),
+    )
 
 
 @labels.command()
@@ -128,7 +132,7 @@ def examples(config: "judgelib.Config", criterion: str | None) -> None:
     emit(judgelib.refresh_examples(config, criterion), _show_examples)
 
 
-def _show_import(result: "judgelib.Imported") -> None:
+def _show_import(config: "judgelib.Config", result: "judgelib.Imported") -> None:
     others = f"{result.replaced:,} replaced, {result.unchanged:,} unchanged"
     say(f"{result.added:,} labels added, {others}.")
     if result.blank_rows:
@@ -143,7 +147,11 @@ def _show_import(result: "judgelib.Imported") -> None:
     if days := result.audit_days:
         period = f"backfill CONFIG --from {days[0]} --to {days[-1]}"
         command = period if len(days) > 1 else f"run CONFIG --date {days[0]}"
-        say(f"Next: `judgelib {command}`. Days that are already judged need no calls.")
+        first = "`judgelib calibrate CONFIG`, then " * any(d.is_declared for d in result.draws)
+        cost = "Days that are already judged need no calls."
+        if config.sample == "auto":
+            cost = "With the first labels, `sample: auto` judges more rows; `plan` says how many."
+        say(f"Next: {first}`judgelib {command}`. {cost}")
     elif any(gained["dev"] for gained in result.splits.values()):
         say("Next: `judgelib align CONFIG`.")
     elif any(gained["test"] for gained in result.splits.values()):
@@ -206,7 +214,7 @@ def _show_retired(found: dict[str, "judgelib.Retired"]) -> None:
             f"{name}: {labels.retired:,} labels of rows before {labels.before} are retired, "
             f"and {labels.remaining:,} remain."
         )
-    say("Published days change when `judgelib run` or `judgelib backfill` next covers them.")
+    say("The next `judgelib run` or `backfill` corrects the published days from then on.")
 
 
 def _show_examples(chosen: dict[str, list[str]]) -> None:

@@ -196,7 +196,7 @@ def show_run(
     if without_time := max((d.without_time for d in record.days), default=0):
         say(f"{without_time:,} rows in the files read have no time, and so belong to no day.")
     for alert in record.alerts:
-        if alert.kind != "misfit":  # which is shown with or without alerts
+        if alert.kind != "misfit" or not record.misfits:  # else it is shown above
             say(f"Alert ({alert.kind}), {alert.date} {alert.criterion}: {alert.message}")
     cost = "" if record.usd is None else f", ${record.usd:,.2f}"
     refused = f" ({record.refused:,} refused)" if record.refused else ""

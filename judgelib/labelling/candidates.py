@@ -14,22 +14,24 @@ import polars as pl
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError
-from judgelib.labels.records import span
+from judgelib.labels.draws import DEFAULT_DAYS
+from judgelib.labels.records import DrawnBy, span
 from judgelib.logs.index import segment_columns
 from judgelib.logs.lookup import JudgedLookup
 from judgelib.stats.allocation import Traffic
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
-from judgelib.store.day_counts import WHOLE_DAY, CommonText, Source, every_day_counts
+from judgelib.store.day_counts import WHOLE_DAY, CommonText, Source
 from judgelib.store.formats import DamagedFile
 from judgelib.store.verdicts import verdict_batches
 
-DEFAULT_DAYS = 7
 POOL_ROWS, _POOL_PER_LABEL = 50_000, 20
 _MOST_MISSING = 0.02  # of a day's rows; with more gone from the logs, the rest are no fair sample
 _SCHEMA = {
     "day": pl.Date,
     "id": pl.String,
+    "label": pl.String,
+    "model": pl.String,
     "passed": pl.Boolean,
     "weight": pl.Float64,
     "luck": pl.Float64,
@@ -52,6 +54,7 @@ class Candidates:
     """Rows that have a verdict and are still in the logs."""
 
     rows: list[tuple[date, str]]  # each one's day and id
+    verdicts: dict[tuple[date, str], DrawnBy]
     traffic: Traffic
     logs: JudgedLookup
     days: list[PublishedDay]  # oldest first
@@ -72,7 +75,7 @@ class Candidates:
 def newest_days(store: Bucket, name: str) -> Period:
     days = (d for d in metrics.published_days(store) if store.stat(metrics.metrics_path(d, name)))
     if newest := list(islice(days, DEFAULT_DAYS)):
-        return Period(newest[-1], newest[0])
+        return Period(min(d for d in newest if (newest[0] - d).days < 2 * DEFAULT_DAYS), newest[0])
     raise InputError(
         f"{name!r} is not published for any day. Judge one first, with "
         "`judgelib run CONFIG --uncalibrated` if there are no labels yet."
@@ -108,8 +111,12 @@ def find_candidates(
         rows[column].cast(pl.String).rank("dense").cast(pl.Int64).to_numpy() - 1
         for column in segment_columns(config.logs).values()
     ]
+    versions = {day.day: day.version for day in days}
+    labels = rows.select("day", "id", "label", "model").iter_rows()
+    verdicts = {(day, id_): DrawnBy(versions[day], *rest) for day, id_, *rest in labels}
     return Candidates(
         rows=rows.select("day", "id").rows(),
+        verdicts=verdicts,
         traffic=Traffic(rows["weight"].to_numpy(), rows["passed"].to_numpy(), segments),
         logs=logs,
         days=days,
@@ -135,7 +142,9 @@ class _Pool:
         """All of the day or, with the reason, none of it."""
         rows, seen = self.rows, Counter[bool]()
         try:
-            for batch in verdict_batches(store, day.verdicts_path, ["id", "label", "weight"]):
+            for batch in verdict_batches(
+                store, day.verdicts_path, ["id", "label", "model", "weight"]
+            ):
                 judged = batch.drop_nulls(["id", "label"])
                 new = judged.with_columns(
                     day=day.day,
@@ -168,11 +177,8 @@ def _published(
     for day in sorted(day for day in metrics.published_days(store) if day in period):
         if current := metrics.read_current(store, day, name):
             counted = current.publication.basis.counted
-            # A publication holds only a part of its day's counts.
-            stored = every_day_counts(store, name, counted.version, day)
-            texts = next((c for c in stored if c.name == counted.name), counted).common_texts
-            n_rows, path = counted.counts[0].n_rows, counted.verdicts_path
-            days.append(PublishedDay(day, counted.version, n_rows, path, counted.sources, texts))
+            rows = counted.counts[0].n_rows, counted.verdicts_path, counted.sources
+            days.append(PublishedDay(day, counted.version, *rows, counted.common_texts))
             del passed_over[day]
     return days, passed_over
 

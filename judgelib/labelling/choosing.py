@@ -16,7 +16,7 @@ from judgelib.labelling.candidates import Candidates
 from judgelib.labels.draws import draw_state, new_row
 from judgelib.labels.held_out import HeldOut
 from judgelib.labels.items import ItemView
-from judgelib.labels.records import DrawnRow, Item, Link
+from judgelib.labels.records import DrawnBy, DrawnRow, Item, Link
 from judgelib.labels.store import LabelStore
 from judgelib.stats.allocation import draw_rows, pass_share
 
@@ -27,6 +27,7 @@ _RARE_FAILS = 0.1  # under this share, many of the judge's fails are false, so d
 class _Row(NamedTuple):
     item: Item
     text: bytes  # its key
+    verdict: DrawnBy | None
 
 
 class RowChooser:
@@ -99,7 +100,7 @@ class RowChooser:
             self._read |= dict.fromkeys(new)
             for key, row in self._candidates.logs.fetch_on(new).items():
                 item = Item(row.id, row.fields, row.day)
-                self._read[key] = _Row(item, self._text(item))
+                self._read[key] = _Row(item, self._text(item), self._candidates.verdicts.get(key))
         return [self._read[key] for key in wanted]
 
     def _is_allowed(self, item: Item) -> bool:
@@ -119,7 +120,7 @@ class RowChooser:
                 new = replace(new_row(row.item, weight, ids.__contains__), same_as=link)
             ids.add(new.item.id)
             links.setdefault(row.text, Link(self._audit, new.item.id))
-            rows.append(new)
+            rows.append(replace(new, verdict=row.verdict))
         return rows
 
     def _as_stored(self, row: _Row, weight: float, ids: set[str]) -> DrawnRow:

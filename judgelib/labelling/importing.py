@@ -11,13 +11,15 @@ from judgelib.labelling.declaring import Declaration
 from judgelib.labelling.placing import place
 from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labels.files.label_file import UNNAMED, LabelRow, Layout, Problems, read_label_file
-from judgelib.labels.files.writing import AUDIT_COLUMN
 from judgelib.labels.finder import Entry, ItemFinder
 from judgelib.labels.items import index_columns, text_columns
 from judgelib.labels.records import SPLITS, Draw, LabelChange, Vote
+from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key
 from judgelib.store.bucket import Bucket
+
+_MOSTLY_DRAWN = 0.8  # of a file. Fewer of its rows may be in a draw by chance
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,6 @@ def import_labels(
         warnings += declaration.warnings
     else:
         entries = _plain_entries(label_store, plain, finder, change)
-        warnings += _drawn_as_plain(label_store, entries)
     drawn = _drawn_entries(label_store, [row for row in file.rows if row.audit], problems, warnings)
     entries += [entry for entry, _ in drawn]
     problems.check()
@@ -132,25 +133,30 @@ def _plain_entries(
 ) -> list[Entry]:
     """Their new items and sightings are added to the change."""
     found = list(zip(rows, finder.find(rows, label_store.items), strict=True))
-    items = {item.id: item for _, item in found}
+    entries = [Entry(row, name, item) for row, item in found for name in row.criteria]
+    entries = _back_in_their_draws(label_store, entries)
+    items = {entry.item.id: entry.item for entry in entries if not entry.audit}
     seen = {item.id for row, item in found if row.exported and row.exported.verdict_seen}
     change.items = [item for item in items.values() if label_store.items.get(item.id) != item]
     change.sightings = sorted(seen - label_store.verdict_shown_at.keys())
-    return [Entry(row, name, item) for row, item in found for name in row.criteria]
+    return entries
 
 
-def _drawn_as_plain(label_store: LabelStore, entries: Sequence[Entry]) -> list[str]:
-    """A warning, if a draw's sheet seems to have lost the column that ties it to the draw."""
-    draws = [draw for draw in label_store.draws.values() if draw.audit]
-    asked = {(d.criterion, *row.source) for d in draws for row in d.rows if not row.same_as}
-    rows = {(e.criterion, e.item.id, e.item.day) for e in entries if not e.row.exported}
-    if 2 * (n := len(rows & asked)) <= len(rows):
-        return []
-    return [
-        f"{n:,} of these items are rows of a held-out draw, but their labels are stored as chosen "
-        f"ones, and do not count in it. Import a drawn sheet with its {AUDIT_COLUMN} column, and a "
-        "random sample with --random."
+def _back_in_their_draws(label_store: LabelStore, entries: list[Entry]) -> list[Entry]:
+    """For a drawn sheet that has lost its column. As test labels, its rows would be biased."""
+    asked = {
+        (draw.criterion, *row.source): (row.item, draw.audit)
+        for draw in label_store.draws.values()
+        for row in draw.rows
+        if draw.audit and not row.same_as
+    }
+    found = [
+        None if row.exported or row.split in OPEN_SPLITS else asked.get((name, item.id, item.day))
+        for row, name, item, _ in entries
     ]
+    if sum(map(bool, found)) < _MOSTLY_DRAWN * len(entries):
+        return entries
+    return [Entry(*e[:2], *drawn) if drawn else e for e, drawn in zip(entries, found, strict=True)]
 
 
 def _drawn_entries(

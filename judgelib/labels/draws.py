@@ -5,10 +5,11 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from judgelib.config.model import Criterion
-from judgelib.labels.records import Draw, DrawnRow, Item
+from judgelib.labels.records import Draw, DrawnBy, DrawnRow, Item
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
 
+DEFAULT_DAYS = 7  # the newest published ones, which a draw is from
 LONGEST_GAP = 20  # so many asked rows in a row with no vote were not skipped, but never read
 
 
@@ -20,6 +21,8 @@ class DrawnLabel(NamedTuple):
     weight: float  # share of the traffic over share of the draw; 0 for a text asked out of turn
     day_rows: int  # n_rows of its day when drawn; 0 if not known
     is_repeat: bool  # it takes its label from another row with the same text
+    logged_id: str = ""  # if its item had to take another
+    verdict: DrawnBy | None = None
 
 
 class DrawState(NamedTuple):
@@ -53,7 +56,15 @@ def drawn_labels(
         labels, reached, _ = draw_state(label_store, draw, criterion)
         found.append(
             [
-                DrawnLabel(row.item, label, row.weight, draw.rows_on(row), bool(row.same_as))
+                DrawnLabel(
+                    row.item,
+                    label,
+                    row.weight,
+                    draw.rows_on(row),
+                    bool(row.same_as),
+                    row.logged_id,
+                    row.verdict,
+                )
                 for row, label in zip(draw.rows[:reached], labels, strict=False)
                 if not label_store.is_retired(name, row.item)
             ]

@@ -44,6 +44,14 @@ class Link(NamedTuple):
     id: str
 
 
+class DrawnBy(NamedTuple):
+    """The verdict that a row had when it was drawn. Its text may have another on another day."""
+
+    version: str
+    label: str
+    model: str | None
+
+
 class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
     """A row of a draw. Its item has a day, and an id that no other row of the draw has."""
 
@@ -51,6 +59,7 @@ class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
     weight: float  # its share of the traffic over its share of the draw
     same_as: Link | None = None  # the label of the same text, so that nobody is asked again
     logged_id: str = ""  # if its item had to take another
+    verdict: DrawnBy | None = None
 
     @property
     def source(self) -> tuple[str, date | None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from judgelib.metrics.mix import FEWEST_ROWS, MixShift, mix_shifts
+from judgelib.metrics.mix_shifts import FEWEST_ROWS, MixShift, mix_shifts
 from judgelib.stats.change import Change
 from judgelib.stats.counts import Observed
 from judgelib.stats.draws import Floats

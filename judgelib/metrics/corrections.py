@@ -1,11 +1,13 @@
 """Publishing days again that rested on labels which no longer count. No logs, and no calls."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from judgelib.alignment.criteria import ResolvedCriterion
+from judgelib.config import Config
+from judgelib.labels.store import LabelStore
 from judgelib.metrics.publish import Publisher
 from judgelib.store.bucket import Bucket
 from judgelib.store.metrics import published_days
@@ -14,11 +16,12 @@ from judgelib.store.runs import DayResult
 
 
 class Corrections(NamedTuple):
-    """The days that were published again, and the misfits that no run has yet reported."""
+    """What a run has to say of misfits, and the days that it published again."""
 
     days: list[DayResult]
-    misfits: list[Misfit]
-    state: Corrected | None  # to be stored once they are reported
+    new: list[Misfit]  # that no run has yet reported
+    to_alert: list[Misfit]
+    state: Corrected | None  # to be stored once the run's record is
 
     def save(self, store: Bucket, criterion: ResolvedCriterion) -> None:
         if self.state:
@@ -26,27 +29,42 @@ class Corrections(NamedTuple):
 
 
 def correct_days(
-    store: Bucket,
+    config: Config,
+    labels: LabelStore,
     criterion: ResolvedCriterion,
     publisher: Publisher,
     done: Collection[date],
-    retired_before: date | None,
+    main_day: date | None,
 ) -> Corrections:
-    """Only if a misfit or retirement has come, moved or gone. The run has `done` its own days."""
-    if not (criterion.calibration and (calibrator := publisher.calibrator)):
-        return Corrections([], [], None)
-    before = read_corrected(store, criterion.name, criterion.judge.version)
-    drawn_days = [trial.day for trial in criterion.calibration.trials if trial.drawn and trial.day]
-    latest = calibrator.choice(max(drawn_days)).misfits if drawn_days else []
+    """Only if a misfit or a retirement has come or gone. The run has `done` its own days."""
+    if not (calibrator := publisher.calibrator):
+        return Corrections([], [], [], None)
+    before = read_corrected(labels.store, criterion.name, criterion.judge.version)
+    standing = calibrator.choice(calibrator.last_drawn_day or calibrator.last_day).misfits
+    seen = [*standing, *(misfit for day in done for misfit in calibrator.choice(day).misfits)]
     new: list[Misfit] = []
-    for misfit in (*latest, *(m for day in done for m in calibrator.choice(day).misfits)):
-        if not any(map(misfit.repeats, (*before.reported, *new))):
-            new.append(misfit)
-    dates = [(misfit.after, misfit.by) if misfit.after else None for misfit in latest]
-    state = Corrected(retired_before, dates, before.reported + new)
-    if state == before:
-        return Corrections([], [], None)
-    days = [d for d in published_days(store) if d not in done and d >= (retired_before or d)]
-    results = (publisher.with_current_labels(day) for day in sorted(days))
-    published = [result for result in results if result and result.action == "published"]
-    return Corrections([replace(day, needs_attention=False) for day in published], new, state)
+    for misfit in seen:
+        new += _others([misfit], [*before.reported, *new])
+    state = replace(before, retired_before=labels.retired_before(criterion.name))
+    changed = [*new, *_others(standing, before.standing), *_others(before.standing, standing)]
+    if changed:
+        state = replace(state, standing=standing, reported=before.reported + new)
+    state = state.with_alerts(new, main_day if config.alerts else None)
+
+    reach = timedelta(config.statistics.label_days)
+    periods = [((m.after or m.by) - reach, m.by + reach) for m in changed]
+    if state.retired_before != before.retired_before:
+        periods.append((min(filter(None, [state.retired_before, before.retired_before])), date.max))
+    days = sorted(published_days(labels.store)) if periods else []
+    due = (d for d in days if d not in done and any(first <= d <= last for first, last in periods))
+    results = filter(None, map(publisher.with_current_labels, due))
+    return Corrections(
+        [replace(day, needs_attention=False) for day in results if day.action == "published"],
+        new,
+        [m for m in state.to_alert if state.alert_day == main_day and not _others([m], seen)],
+        None if state == before else state,
+    )
+
+
+def _others(misfits: Sequence[Misfit], known: Sequence[Misfit]) -> list[Misfit]:
+    return [misfit for misfit in misfits if not any(map(misfit.repeats, known))]

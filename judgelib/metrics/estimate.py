@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from judgelib import gate
-from judgelib.calibration.common_texts import Part
+from judgelib.calibration.text_labels import Part
 from judgelib.metrics.changes import overall_change
 from judgelib.stats.change import Change
-from judgelib.stats.common_texts import CommonShares
+from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import NO_LABELS, Observed, tail_of
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.fit import Fit, Options, fit_segments, fit_whole

@@ -1,17 +1,18 @@
 """Gathering what a day's figures depend on, and publishing them if the gate lets them through."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from functools import cached_property
 from itertools import groupby
 
 import polars as pl
 
 from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion
-from judgelib.alignment.held_out import calibrator_for
 from judgelib.alignment.judges import save_judge
+from judgelib.alignment.trials import calibrator_for
 from judgelib.calibration.calibrator import Calibrator
+from judgelib.calibration.sources import StoredSources
 from judgelib.config import Config
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import compute_metrics
@@ -46,20 +47,22 @@ class Publisher:
         self._store, self._run_id, self._as_of = Bucket(config.store), run_id, as_of
         self._has_saved_inputs = False
         self._current: dict[date, Current | None] = {}
-        self.look_again()
+        self.calibrator: Calibrator | None = None
+        self._sources = None
+        if calibration := criterion.calibration:
+            self._sources = StoredSources(self._store, calibration, criterion.identity)
+        self.look_again(())
 
-    def look_again(self) -> None:
-        """Forget what was read of the store, since other runs write to it too."""
+    def look_again(self, counted_days: Collection[date]) -> None:
+        """Forget what was read of the store, since this run and others have written to it."""
         self._current.clear()
-        vars(self).pop("calibrator", None)  # the days that were drawn from may have been judged
         self.moves = read_moves(self._store, self._criterion.judge.version)
-
-    @cached_property
-    def calibrator(self) -> Calibrator | None:
-        calibration, judge = self._criterion.calibration, self._criterion.judge
-        return (
-            calibrator_for(self._config, self._labels, judge, calibration) if calibration else None
-        )
+        if self._sources and (calibration := self._criterion.calibration):
+            self._sources.forget(counted_days)
+            judge = self._criterion.judge
+            self.calibrator = calibrator_for(
+                self._config, self._labels, judge, calibration, self._sources
+            )
 
     def current(self, day: date) -> Publication | None:
         found = self._read(day)
@@ -151,44 +154,50 @@ class Publisher:
             self._has_saved_inputs = True
 
     def _basis(self, counted: DayCounts) -> Basis:
-        criterion, statistics, calibrator = (
-            self._criterion,
-            self._config.statistics,
-            self.calibrator,
-        )
-        accuracy = calibrator.accuracy(counted, criterion.identity.models) if calibrator else None
+        basis = basis_of(self._config, self._criterion, self.calibrator, counted)
         earlier = {
             name: comparable
             for name, days in BASELINE_DAYS.items()
-            if (comparable := self._comparable(counted, days, accuracy))
+            if (comparable := self._comparable(counted, days, basis.test))
         }
         current = self.current(counted.day)  # only counting a day again takes its mark away
         is_marked = bool(
             current and current.basis.has_judge_moved and current.basis.counted.name == counted.name
         )
-        return Basis(
-            counted,
-            criterion.judge.model,
-            accuracy,
-            calibrator.drawn_counts(counted) if calibrator else None,
-            {name: _pool(days) for name, days in earlier.items()},
-            statistics.confidence,
-            statistics.method,
-            statistics.seed,
-            is_marked or gate.has_judge_moved(counted, self.moves),
-            calibrator.common_shares({THE_DAY: [counted]} | earlier) if calibrator else [],
+        shares = self.calibrator.common_shares(earlier) if self.calibrator else []
+        return replace(
+            basis,
+            baselines={name: _pool(days) for name, days in earlier.items()},
+            has_judge_moved=is_marked or gate.has_judge_moved(counted, self.moves),
+            common_shares=basis.common_shares + shares,
         )
 
     def _comparable(self, counted: DayCounts, days: int, test: Accuracy | None) -> list[DayCounts]:
         """The published days before, where the same judge and settings gave sound counts."""
         before = (self.current(counted.day - timedelta(back)) for back in range(1, days + 1))
-        misfits = self.calibrator.choice(counted).misfits if self.calibrator else []
         return [
             basis.counted
             for basis in (publication.basis for publication in before if publication)
             if gate.is_baseline(basis, counted, test, self.moves)
-            and not any(misfit.lies_between(basis.counted.day, counted.day) for misfit in misfits)
         ]
+
+
+def basis_of(
+    config: Config, criterion: ResolvedCriterion, calibrator: Calibrator | None, counted: DayCounts
+) -> Basis:
+    """Of a day by itself, with no baselines."""
+    statistics = config.statistics
+    return Basis(
+        counted,
+        criterion.judge.model,
+        calibrator.accuracy(counted, criterion.identity.models) if calibrator else None,
+        calibrator.drawn_counts(counted) if calibrator else None,
+        baselines={},
+        confidence=statistics.confidence,
+        method=statistics.method,
+        seed=statistics.seed,
+        common_shares=calibrator.common_shares({THE_DAY: [counted]}) if calibrator else [],
+    )
 
 
 def _pool(days: list[DayCounts]) -> list[Counts]:

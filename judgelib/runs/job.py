@@ -6,14 +6,14 @@ A day that cannot be published never stops the others. Its error is raised once 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import partial
 
 from judgelib import gate
-from judgelib.alerts.alerts import find_alerts, misfit_alerts
+from judgelib.alerts.alerts import find_alerts
 from judgelib.alerts.webhook import notify
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
@@ -38,7 +38,7 @@ from judgelib.store.batches import open_batches
 from judgelib.store.day_counts import DayCounts, latest_day_counts
 from judgelib.store.formats import unique_name
 from judgelib.store.leases import Release, held_by_backfills, lease
-from judgelib.store.runs import DayResult, RunRecord, save_run
+from judgelib.store.runs import Alert, DayResult, RunRecord, save_run
 from judgelib.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -325,9 +325,9 @@ class DaysJob:
         self._hold(sample, gate.Hold(str(error)))
         self._errors.append(error)
 
-    def _publish(self, keys: Iterable[_Key]) -> None:
+    def _publish(self, keys: Collection[_Key]) -> None:
         for publisher in self._run_plan.publishers.values():
-            publisher.look_again()
+            publisher.look_again({day for day, _ in keys})
         for key in sorted(keys):  # oldest first, since each is the next one's baseline
             criterion, counted = self._counted[key]
             publisher = self._run_plan.publishers[criterion]
@@ -343,11 +343,11 @@ class DaysJob:
     def _correct_other_days(self) -> None:
         for criterion, publisher in self._run_plan.publishers.items():
             done = [day for day, name in self._counted if name == criterion.name]
-            retired_before = self._run_plan.labels.retired_before(criterion.name)
-            found = correct_days(self._session.store, criterion, publisher, done, retired_before)
+            config, labels = self._session.config, self._run_plan.labels
+            found = correct_days(config, labels, criterion, publisher, done, self._main_day)
             self._corrections[criterion] = found
-            if found.misfits:
-                self._record.misfits[criterion.name] = found.misfits
+            if found.new:
+                self._record.misfits[criterion.name] = found.new
             if criterion.calibration and criterion.calibration.waiting:
                 self._record.waiting_labels[criterion.name] = criterion.calibration.waiting
 
@@ -368,7 +368,11 @@ class DaysJob:
             if self._main_day and record.days:
                 criteria = self._run_plan.criteria
                 record.alerts = find_alerts(session.config, criteria, record.days, self._main_day)
-                record.alerts += misfit_alerts(session.config, record.misfits, self._main_day)
+                record.alerts += [
+                    Alert("misfit", self._main_day, c.name, " ".join(map(str, found.to_alert)))
+                    for c, found in self._corrections.items()
+                    if found.to_alert
+                ]
             if record.alerts or record.misfits or any(day.needs_attention for day in record.days):
                 record.exit_code = record.exit_code or NEEDS_ATTENTION
         finally:

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from judgelib.alignment.criteria import ResolvedCriterion, resolve_criteria
-from judgelib.alignment.held_out import calibrator_for
-from judgelib.calibration.calibrator import Calibrator
+from judgelib.alignment.trials import calibrator_for
 from judgelib.config import Config
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import compute_rows
-from judgelib.stats.common_texts import CommonShares
+from judgelib.metrics.publish import basis_of
+from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Observed, tail_of
+from judgelib.stats.evidence import pool_observed
 from judgelib.stats.shift import Part, Shift, corrected_shift, raw_shift
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts, latest_day_counts
@@ -104,7 +105,7 @@ def _compare(
             continue
         result.rows += both.height
         published = replace(publication.basis, confidence=config.statistics.confidence)
-        bases = published, _shadow_basis(config, criterion, calibrator, shadow)
+        bases = published, basis_of(config, criterion, calibrator, shadow)
         for side, basis in zip(_SIDES, bases, strict=True):
             sides[side].append(_judged_day(basis, both, side))
         flips = both.filter(pl.col("current") != pl.col("shadow"))
@@ -116,23 +117,6 @@ def _compare(
         tail = tail_of(config.statistics.confidence)
         _add_shifts(result, sides["current"], sides["shadow"], flipped, tail)
     return result
-
-
-def _shadow_basis(
-    config: Config, criterion: ResolvedCriterion, calibrator: Calibrator | None, counted: DayCounts
-) -> Basis:
-    statistics = config.statistics
-    return Basis(
-        counted,
-        criterion.judge.model,
-        calibrator.accuracy(counted, criterion.identity.models) if calibrator else None,
-        audit=None,
-        baselines={},
-        confidence=statistics.confidence,
-        method=statistics.method,
-        seed=statistics.seed,
-        common_shares=calibrator.common_shares({THE_DAY: [counted]}) if calibrator else [],
-    )
 
 
 def _judged_day(basis: Basis, both: pl.DataFrame, side: str) -> _JudgedDay:
@@ -229,9 +213,9 @@ def _corrected(days: list[_JudgedDay]) -> list[Part] | None:
 
 
 def _pool(days: list[_JudgedDay]) -> _JudgedDay:
-    """With shares m of the traffic, p = Σ m·p and n = 1 / Σ (m² / n)."""
     bases, weights, rows, raw_rates, commons = zip(*days, strict=True)
     shares = np.divide(weights, sum(weights))
     common = CommonShares(*(shares @ np.array(commons)).tolist())
-    raw_rate = min(float(shares @ raw_rates), 1.0)
-    return _JudgedDay(bases[0], sum(weights), float(1 / (shares**2 / rows).sum()), raw_rate, common)
+    observed = [Observed(rate * n, n) for rate, n in zip(raw_rates, rows, strict=True)]
+    pooled = pool_observed(weights, observed)
+    return _JudgedDay(bases[0], sum(weights), pooled.judged, pooled.rate or 0, common)

@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from math import fsum
+from math import asin, fsum, sqrt
+from statistics import fmean
 from typing import NamedTuple
 
 import polars as pl
 
 from judgelib.stats.counts import NO_LABELS, Confusion, Observed
 from judgelib.stats.design import effective_counts
+
+_MOST_DEVIATIONS = 3.3  # one random sample in a thousand lies further out
 
 
 class Label(NamedTuple):
@@ -17,7 +20,7 @@ class Label(NamedTuple):
     human: bool
     judge: bool
     weight: float = 1.0
-    family: str | None = None  # shared by imported labels that are not independent
+    family: str | None = None  # shared by labels that are not independent
     # For a drawn label, the judge's verdicts on the traffic that it was drawn from.
     source: tuple[object, Observed] | None = None  # with a name for that traffic
 
@@ -38,15 +41,19 @@ class Evidence(NamedTuple):
         return any(self.by_verdict)
 
 
-def count_evidence(labels: Sequence[Label]) -> Evidence:
-    """Drawn labels whose source is not known count by class, with their weights."""
+def count_evidence(labels: Sequence[Label], *, is_source: bool = False) -> Evidence:
+    """Drawn labels whose source is not known count by class, with their weights.
+
+    Drawn rows of one text say as much as any others of the traffic that they were drawn from, which
+    `is_source` says this evidence is for. Of other traffic, they say as much as one.
+    """
     chosen = [label for label in labels if not label.source]
     drawn = [label for label in labels if label.source]
     tp, fn = _by_class([label for label in chosen if label.human])
     fp, tn = _by_class([label for label in chosen if not label.human])
     by_class = Confusion(tp, fn, tn, fp)
-    tp, fp = effective([(label.human, label.weight) for label in drawn if label.judge])
-    fn, tn = effective([(label.human, label.weight) for label in drawn if not label.judge])
+    tp, fp = _by_verdict([label for label in drawn if label.judge], is_source)
+    fn, tn = _by_verdict([label for label in drawn if not label.judge], is_source)
     return Evidence(by_class, Confusion(tp, fn, tn, fp), _pool_sources(drawn))
 
 
@@ -69,6 +76,33 @@ def effective(outcomes: Sequence[tuple[bool, float]]) -> tuple[float, float]:
     return size * share, size * (1 - share)
 
 
+def is_like_its_source(labels: Sequence[Label]) -> bool:
+    """Whether the judge passes a simple random sample about as often as it does the traffic."""
+    drawn = [label for label in labels if label.source]
+    if (rate := _pool_sources(drawn).rate) is None:
+        return True
+    # As angles, arcsin √x, shares of n rows have the standard deviation 1 / (2√n).
+    gap = asin(sqrt(fmean(label.judge for label in drawn))) - asin(sqrt(rate))
+    return 2 * sqrt(len(drawn)) * abs(gap) < _MOST_DEVIATIONS
+
+
+def pool_observed(weights: Sequence[float], parts: Sequence[Observed]) -> Observed:
+    """With shares m of the weight, p = Σ m·p and n = 1 / Σ (m² / n)."""
+    total = fsum(weights)
+    shares = [(weight / total, part) for weight, part in zip(weights, parts, strict=True)]
+    rate = fsum(share * part.passed / part.judged for share, part in shares)
+    size = 1 / fsum(share**2 / part.judged for share, part in shares)
+    return Observed(min(rate, 1) * size, size)
+
+
+def _by_verdict(labels: Sequence[Label], is_source: bool) -> tuple[float, float]:
+    passed, failed = effective([(label.human, label.weight) for label in labels])
+    texts = len({label.family or number for number, label in enumerate(labels)})
+    if is_source or texts == len(labels):
+        return passed, failed
+    return passed * texts / len(labels), failed * texts / len(labels)
+
+
 def _by_class(labels: Sequence[Label]) -> tuple[float, float]:
     """Relatives tend to be judged alike, so they are worth fewer labels, as clustered rows are."""
     passed, failed = effective([(label.judge, label.weight) for label in labels])
@@ -85,15 +119,10 @@ def _by_class(labels: Sequence[Label]) -> tuple[float, float]:
 
 
 def _pool_sources(drawn: Sequence[Label]) -> Observed:
-    """With shares m of the labels' weight, p = Σ m·p and n = 1 / Σ (m² / n)."""
     weights: defaultdict[tuple[object, Observed], float] = defaultdict(float)
     for label in drawn:
         if label.source:
             weights[label.source] += label.weight
     if len(weights) <= 1:
         return next((Observed(*source[:2]) for _, source in weights), Observed(0, 0))
-    total = fsum(weights.values())
-    parts = [(weight / total, source) for (_, source), weight in weights.items()]
-    rate = fsum(share * source.passed / source.judged for share, source in parts)
-    size = 1 / fsum(share**2 / source.judged for share, source in parts)
-    return Observed(min(rate, 1) * size, size)
+    return pool_observed(list(weights.values()), [source for _, source in weights])

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtr
 
 from judgelib.stats.draws import DRAWS, JudgeDraws, draw_judge
 from judgelib.stats.evidence import Evidence
@@ -35,6 +36,9 @@ def fit_p_value(newer: Evidence, older: Evidence, rate: float, seed: int) -> flo
         below, pairs = below + int(np.count_nonzero(gaps < 0)), pairs + len(gaps)
         if min(below, pairs - below) >= _ENOUGH:
             break
+    if below in (0, pairs):  # beyond the draws, so a normal tail tells large misfits apart
+        tail = ndtr(-abs(gaps.mean()) / (gaps.std() + 1e-12))
+        return max(min(2 / pairs, 2 * float(tail)), 1e-300)
     return min(1.0, 2 * (min(below, pairs - below) + 1) / pairs)
 
 

@@ -15,11 +15,13 @@ class LabelsUsed:
     imported: int = 0
     unknown: int = 0  # drawn rows that were skipped or tied
     without_source: int = 0  # drawn from days that this judge has not judged
+    not_random: int = 0  # declared a random sample, which their verdicts rule out
     first_day: date | None = None  # of their rows
     last_day: date | None = None
     is_stale: bool = False  # too few lie within `label_days`, so the nearest are used
     is_doubted: bool = False  # they may not all be of one judge, and the interval allows for it
     fit: float | None = None  # the p-value that they are
+    judge_since: date | None = None  # the first day that is surely after the last misfit
 
 
 @dataclass(frozen=True)

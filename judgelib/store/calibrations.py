@@ -31,6 +31,7 @@ class Drawn(NamedTuple):
     weight: float  # its share of the traffic over its share of the draw
     day_rows: int
     draw: int  # its number among the criterion's draws
+    is_repeat: bool = False  # it takes the label of another row with its text
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ class Calibration:
     @property
     def models(self) -> list[str]:
         return usual_models(trial.model for trial in self.trials if trial.judge)
+
+    @property
+    def last_day(self) -> date:
+        """Of the newest labelled row."""
+        days = (trial.day or trial.labelled_on for trial in self.trials)
+        return max(filter(None, days), default=self.measured_at.date())
 
     @property
     def is_usable(self) -> bool:

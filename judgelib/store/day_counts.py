@@ -115,6 +115,10 @@ class DayCounts:
     common_texts: list[CommonText] = field(default_factory=list)  # the commonest first
 
     @property
+    def dimensions(self) -> list[str]:
+        return list(dict.fromkeys(counts.dimension for counts in self.counts[1:]))
+
+    @property
     def verdicts_path(self) -> str:
         return verdicts_path(self.criterion, self.version, self.day, self.name)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import pyarrow as pa
 
-from judgelib.stats.common_texts import CommonShares
+from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Confusion
 from judgelib.store.accuracy import Accuracy
 from judgelib.store.bucket import Bucket, Entry
@@ -106,16 +106,22 @@ def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
     return hashed_fields(counts, names)
 
 
-def _digest(basis: Basis, estimator_version: int) -> str:
-    names, test_names = (
-        "model audit confidence method seed",
-        "calibration_id models overall segments",
-    )
-    if estimator_version > 1:
-        names += " has_judge_moved"
+def _hashed_accuracy(test: Accuracy, estimator_version: int) -> dict[str, Any]:
+    fields = hashed_fields(test, "calibration_id models overall segments")
     if estimator_version > 2:
-        names, test_names = f"{names} common_shares", f"{test_names} readings used"
-    fields, test = hashed_fields(basis, names), basis.test and hashed_fields(basis.test, test_names)
+        used = "drawn imported unknown without_source not_random first_day last_day is_stale"
+        fields["used"] = hashed_fields(test.used, f"{used} is_doubted fit judge_since")
+        fields["readings"] = [hashed_fields(r, "overall segments is_source") for r in test.readings]
+    return fields
+
+
+def _digest(basis: Basis, estimator_version: int) -> str:
+    names = "model audit confidence method seed"
+    names += " has_judge_moved" * (estimator_version > 1) + " common_shares" * (
+        estimator_version > 2
+    )
+    fields = hashed_fields(basis, names)
+    test = basis.test and _hashed_accuracy(basis.test, estimator_version)
     counts = _published(basis.counted, estimator_version)
     # Tuples are hashed by position, so the slices leave out any field that is added to them.
     counts["sources"] = [source[:3] for source in counts["sources"]]

@@ -1,10 +1,12 @@
 """Labels that newer ones have refuted, and how far the published days allow for that."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import read_if_sound, write_record
+
+_SAME_REFUTAL = 90  # days between the first drawn labels of two
 
 
 @dataclass(frozen=True)
@@ -17,21 +19,17 @@ class Misfit:
     newer: int
     p_value: float
 
-    def lies_between(self, first: date, last: date) -> bool:
-        """Whether the judge may have changed from the one day to the other."""
-        return self.after is not None and first < self.by and last > self.after
-
-    def repeats(self, earlier: "Misfit") -> bool:
-        """Further labels move its dates a little, and old ones leave the window."""
-        if self.after is None:
-            return earlier.after is None and self.older <= earlier.older
-        return earlier.lies_between(self.after, self.by)
+    def repeats(self, other: "Misfit") -> bool:
+        """Further labels move its dates a little."""
+        if self.after is None or other.after is None:
+            return self.after == other.after and abs(self.by - other.by).days <= _SAME_REFUTAL
+        return self.after <= other.by and other.after <= self.by
 
     def __str__(self) -> str:
         if self.after is None:
             return (
                 f"{self.newer:,} drawn labels refute the {self.older:,} imported ones "
-                f"(p = {self.p_value:.1g}), which no longer count."
+                f"(p = {self.p_value:.1g}), which no longer count for days like theirs."
             )
         return (
             f"The judge errs otherwise than it did: it changed after {self.after} and by "
@@ -45,8 +43,17 @@ class Corrected:
     """What stood when the published days were last corrected."""
 
     retired_before: date | None = None
-    misfits: list[tuple[date, date] | None] = field(default_factory=list)  # their dates, if any
+    standing: list[Misfit] = field(default_factory=list)
     reported: list[Misfit] = field(default_factory=list)  # ever
+    to_alert: list[Misfit] = field(default_factory=list)
+    alert_day: date | None = None  # of the run that raises them, and so of its reruns
+
+    def with_alerts(self, new: list[Misfit], main_day: date | None) -> "Corrected":
+        """A backfill raises no alert, so what it finds waits for the next nightly run."""
+        is_waiting = self.alert_day in (None, main_day)
+        if not new and not (self.to_alert and is_waiting):
+            return self
+        return replace(self, to_alert=[*self.to_alert * is_waiting, *new], alert_day=main_day)
 
 
 def read_corrected(store: Bucket, criterion: str, version: str) -> Corrected:

@@ -1,9 +1,9 @@
 """Drops and shifts from end to end, on generated logs in which many rows share a text."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 
 import polars as pl
-import pyarrow.parquet as pq
 import pytest
 
 import judgelib
@@ -114,10 +114,8 @@ def test_the_history_holds_like_days_since_the_last_break(calibrated, server):
     store = Bucket(calibrated.config.store)
     basis = read_publication(store, DAY, "good").basis
     assert list(History(store).before(basis)) == [1, *range(3, 12)]
-    path = calibrated.store / f"metrics/dt={DAY - timedelta(5)}/good.parquet"
-    table = pq.ParquetFile(path).read()
-    place = table.schema.get_field_index("change_day")
-    pq.write_table(table.set_column(place, "change_day", [[None]]), path)
+    used = replace(basis.test.used, judge_since=DAY - timedelta(5))
+    basis = replace(basis, test=replace(basis.test, used=used))
     assert list(History(store).before(basis)) == [1, 3, 4, 5]
 
 

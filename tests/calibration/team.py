@@ -39,19 +39,24 @@ class Team:
         self.log(number, **traffic)
         self.run(number, "--uncalibrated", code=4)
 
-    def draw(self, number, size, *, blank=False):
+    def draw(self, number, size, *, last=None, blank=False, columns="*"):
         """`blank` is an expression for the rows that are left without a label."""
         path = self.project.folder / "sheet.csv"
-        judgelib.sample_audit(self.project.config, day(number), path, size=size, overwrite=True)
+        last = day(last or number)
+        judgelib.sample_audit(
+            self.project.config, day(number), path, last=last, size=size, overwrite=True
+        )
         label = pl.when(blank).then(pl.lit("")).otherwise(_label("trace"))
-        pl.read_csv(path).with_columns(label=label).write_csv(path)
+        pl.read_csv(path).with_columns(label=label).select(columns).write_csv(path)
         judgelib.import_labels(self.project.config, path)
 
-    def choose(self, rows, each):
+    def choose(self, rows, each, random=False):
         """Import and calibrate so many of each class."""
         chosen = rows.with_columns(label=_label("text")).group_by("label").head(each)
         chosen.select("id", "label").write_csv(path := self.project.folder / "chosen.csv")
-        judgelib.import_labels(self.project.config, path, split="test")
+        judgelib.import_labels(
+            self.project.config, path, random=random, split=None if random else "test"
+        )
         return judgelib.calibrate(self.project.config)
 
     def overall(self, number):

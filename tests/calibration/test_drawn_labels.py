@@ -132,3 +132,61 @@ def test_a_common_text_widens_the_interval_until_it_has_a_label_of_its_own(label
     assert (
         row["change_day_low"] < labelled.truth[1] - labelled.truth[0] < row["change_day_high"] < 0
     )
+
+
+def test_skipping_all_the_judges_mistakes_leaves_the_change_in_its_interval(team):
+    team.start(0)
+    team.draw(0, 400, blank=pl.col("trace").str.contains("BAD right|fine wrong"))
+    team.log(1, rate=0.4)
+    team.run(1, "--catch-up", 1)
+    row = team.overall(1)
+    assert row["change_day_low"] < team.truth[1] - team.truth[0] < row["change_day_high"]
+
+
+def test_a_drawn_row_keeps_the_verdict_of_its_own_day(team, server):
+    rows = team.log(0, 100)
+    team.run(0, "--uncalibrated", code=4)
+    team.project.write_logs(rows.with_columns(pl.col("at").dt.offset_by("200d")), "again.parquet")
+    server.judge = lambda request: verdict("pass" if "right" in request.trace else "fail")
+    team.run(200, "--uncalibrated", code=4)
+    team.draw(0, 100)
+    team.run(0)
+    judgelib.sample_audit(team.project.config, day(200), team.project.folder / "no rows.csv")
+    team.run(200)
+    assert team.overall(0)["tpr"] < 1
+    assert (team.overall(200)["tpr"], team.overall(200)["tnr"]) == (1, 1)
+
+
+def test_labels_that_another_model_judged_wait_for_the_newest_one(team, server):
+    team.start(0)
+    server.judge = lambda r: verdict("pass" if "fine right" in r.trace else "fail", model="newer")
+    team.start(1)
+    for number in 0, 1:
+        team.draw(number, 100)
+    record = team.run(1)
+    assert (record["days"][0]["labels"]["drawn"], record["waiting_labels"]) == (100, {"good": 100})
+    assert judgelib.calibrate(team.project.config).calls == 100
+
+
+def test_a_row_that_several_draws_chose_counts_once_though_ids_recur(team):
+    for number in range(2):
+        rows = team.log(number, 60).with_columns(id=pl.int_range(60))
+        team.project.write_logs(rows, f"{number}.parquet")
+        team.run(number, "--uncalibrated", code=4)
+    for size in 80, 81:
+        team.draw(0, size, last=1)
+    team.run(1)
+    assert sum(judgelib.explain(team.project.config, day(1))[0].audit.values()) == 120
+
+
+def test_a_drawn_sheet_that_lost_its_column_still_counts_in_its_draw(team):
+    team.start(0)
+    team.draw(0, 100, columns=["id", "label"])
+    used = team.run(0)["days"][0]["labels"]
+    assert (used["drawn"], used["imported"]) == (100, 0)
+
+
+def test_a_balanced_file_that_is_declared_random_counts_as_chosen_labels(team):
+    team.choose(team.log(0), 100, random=True)
+    assert team.run(0)["days"][0]["labels"]["not_random"] == 200
+    assert team.width(0) < 0.25

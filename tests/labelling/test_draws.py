@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -8,10 +7,7 @@ import pytest
 
 import judgelib
 from judgelib.errors import InputError
-from judgelib.judge.prompt import content_key
 from judgelib.labelling import candidates
-from judgelib.store.bucket import Bucket
-from judgelib.store.day_counts import CommonText, latest_day_counts, save_day_counts
 from tests.conftest import Project
 from tests.labelling.drawing import (
     day,
@@ -25,7 +21,6 @@ from tests.labelling.drawing import (
     publish,
     sample,
     status,
-    truth,
 )
 from tests.labels.bench import read_csv
 from tests.web.site import Labeller, serving
@@ -124,22 +119,13 @@ def test_a_text_with_a_label_takes_it_and_follows_its_correction(published):
 
 
 def test_a_common_text_goes_first_with_no_weight(project):
-    rows = publish(project, with_canned(project.rows(400), 10))
-    store = Bucket(project.config.store)
-    counted = latest_day_counts(store, "good", project.overall()["judge_version"], day(0))
-    texts = [
-        CommonText(content_key(text).hex(), id_, truth(text), [("overall", "all", share)])
-        for (id_, text), share in zip(
-            rows.select("id", "text").rows(), [0.1] + [0.01] * 9, strict=False
-        )
-    ]
-    save_day_counts(store, replace(counted, common_texts=texts))
+    publish(project, with_canned(project.rows(400), 10))
     sheet = draw(project, 20)
     assert (len(sheet), [row["trace"] for row in sheet].count(CANNED)) == (20, 1)
     hand_in(project, sheet)
     [labels] = drawn(project)
     assert labels[0].item.fields["text"] == CANNED
-    assert [x.weight == 0 for x in labels[:6]] == [True] * 5 + [False]
+    assert [x.weight == 0 for x in labels[:2]] == [True, False]
     assert CANNED not in [row["trace"] for row in draw(project, 20)]
 
 
@@ -236,14 +222,12 @@ def test_a_changed_sheet_is_refused(published, change, message):
         hand_in(published, [draw(published)[0] | change])
 
 
-def test_a_plain_label_on_a_held_out_row_goes_to_test_and_not_to_the_draw(published):
+def test_plain_labels_on_a_draws_rows_go_to_the_draw(published):
     rows = [{"id": row["id"], "label": "pass"} for row in draw(published)]
     with pytest.raises(InputError, match="held-out draw"):
         load(published, rows, split="dev")
     result = load(published, rows)
-    assert result.splits["good"] == {"train": 0, "dev": 0, "test": 40}
-    assert "judgelib_audit" in result.warnings[0]
-    assert drawn(published) == [[]]
+    assert (result.splits, [len(labels) for labels in drawn(published)]) == ({}, [40])
 
 
 def test_relatives_of_held_out_rows_go_to_test_even_by_a_later_cluster_column(published):

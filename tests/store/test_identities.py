@@ -75,7 +75,7 @@ def test_a_new_field_leaves_the_calibration_id():
 
 def test_a_new_field_leaves_the_hash_in_a_publications_id():
     later = replace(BASIS, counted=with_new_field(DAY_COUNTS), test=with_new_field(ACCURACY))
-    assert hash_in_id(with_new_field(later)) == hash_in_id(BASIS) == "417c0f9f93e77c2e"
+    assert hash_in_id(with_new_field(later)) == hash_in_id(BASIS) == "87b4fe6a91fc9ed7"
 
 
 def test_a_new_column_of_counts_leaves_it_too():

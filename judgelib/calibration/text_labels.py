@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import fsum, hypot
 
-from judgelib.stats.common_texts import CommonShares
+from judgelib.stats.common_shares import CommonShares
 from judgelib.store.day_counts import DayCounts, whole_day_first
 
 Part = tuple[str, str]  # a dimension and a segment

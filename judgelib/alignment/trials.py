@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from itertools import chain, takewhile
 from statistics import fmean
@@ -14,28 +14,48 @@ from judgelib import gate
 from judgelib.alignment.judges import identity_of
 from judgelib.alignment.judging import judge_items
 from judgelib.calibration.calibrator import Calibrator
-from judgelib.calibration.sources import read_sources
+from judgelib.calibration.sources import StoredSources
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.reply import PARSER_VERSION, Verdict
-from judgelib.labels.draws import drawn_labels
+from judgelib.judge.stored import Identity
+from judgelib.labels.draws import DrawnLabel, drawn_labels
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore, segment_of
-from judgelib.store.calibrations import Calibration, Drawn, Trial, latest_calibration
+from judgelib.store.calibrations import Calibration, Drawn, Trial, latest_calibration, usual_models
+
+_NAMING_LABELS = 20
 
 
 class HeldOutLabel(NamedTuple):
-    """A label that no judge was tuned on, as a trial that still lacks its verdict."""
+    """A label that no judge was tuned on, as a trial that may still lack its verdict."""
 
     item: Item
     trial: Trial
 
 
+def calibrated_identity(
+    config: Config, label_store: LabelStore, name: str, version: str
+) -> Identity:
+    """Until drawn labels are first used, the newest of them say which model the judge is."""
+    identity = identity_of(label_store.store, name, version)
+    if identity.models:
+        return identity
+    rows = chain(*drawn_labels(label_store, name, config.criteria[name]))
+    named = sorted(
+        (row.item.day or date.min, row.verdict.model or "")
+        for row in rows
+        if row.verdict and row.verdict.version == version
+    )
+    since = named[-_NAMING_LABELS:][0][0] if named else date.min
+    return replace(identity, models=tuple(usual_models(m for day, m in named if day >= since)))
+
+
 def held_out(
-    config: Config, label_store: LabelStore, name: str, judge: Judge
+    config: Config, label_store: LabelStore, name: str, judge: Judge, identity: Identity
 ) -> tuple[list[HeldOutLabel], list[list[HeldOutLabel]]]:
     """The test split, and each draw as far as it is labelled."""
     criterion, assignments = config.criteria[name], label_store.assignments(name)
@@ -58,10 +78,17 @@ def held_out(
         )
         for item, label, _ in labelled
     ]
-    draws = [
-        [hold(row.item, row.label, drawn=Drawn(row.weight, row.day_rows, n)) for row in draw]
-        for n, draw in enumerate(drawn_labels(label_store, name, criterion))
-    ]
+
+    def hold_drawn(row: DrawnLabel, draw: int) -> HeldOutLabel:
+        drawn = Drawn(row.weight, row.day_rows, draw, row.is_repeat)
+        held = hold(row.item, row.label, id=row.logged_id or row.item.id, drawn=drawn)
+        version, label, model = row.verdict or ("", None, None)
+        if version != judge.version or identity.other_periods or identity.is_other_model(model):
+            return held
+        return held._replace(trial=replace(held.trial, judge=label, model=model))
+
+    every = enumerate(drawn_labels(label_store, name, criterion))
+    draws = [[hold_drawn(row, number) for row in draw] for number, draw in every]
     return tests, draws
 
 
@@ -76,20 +103,21 @@ def calibration_of(
     """From the verdicts by key. A draw counts up to its first row that the judge has not seen."""
 
     def is_asked(held: HeldOutLabel) -> bool:
-        return held.trial.key in verdicts
+        return bool(held.trial.judge) or held.trial.key in verdicts
 
     # A row that two draws chose is one label, with both weights.
     drawn: dict[object, Trial] = {}
-    for _, trial in chain.from_iterable(takewhile(is_asked, draw) for draw in draws):
+    counted = [held for draw in draws for held in takewhile(is_asked, draw)]
+    for _, trial in counted:
         if (earlier := drawn.get(row := (trial.id, trial.day))) and earlier.drawn and trial.drawn:
-            both = trial.drawn._replace(weight=earlier.drawn.weight + trial.drawn.weight)
+            both = earlier.drawn._replace(weight=earlier.drawn.weight + trial.drawn.weight)
             trial = replace(trial, drawn=both, human=trial.human or earlier.human)
         drawn[row] = trial
     keys = {trial.key for trial in drawn.values()}
     imported = [held.trial for held in tests if is_asked(held) and held.trial.key not in keys]
+    replies = [(t, verdicts.get(t.key, Verdict(""))) for t in (*imported, *drawn.values())]
     trials = [
-        replace(trial, judge=verdicts[trial.key].label, model=verdicts[trial.key].model)
-        for trial in (*imported, *drawn.values())
+        t if t.judge else replace(t, judge=reply.label, model=reply.model) for t, reply in replies
     ]
     return Calibration(
         name,
@@ -97,9 +125,9 @@ def calibration_of(
         config.criteria[name].passing,
         trials,
         datetime.now(UTC),
-        fmean([verdicts[trial.key].output_tokens or 0 for trial in trials] or [0]),
+        fmean([reply.output_tokens or 0 for _, reply in replies] or [0]),
         PARSER_VERSION,
-        waiting=sum(not is_asked(held) for held in chain(tests, *draws)),
+        waiting=sum(not is_asked(held) for held in tests) + sum(map(len, draws)) - len(counted),
     )
 
 
@@ -112,7 +140,8 @@ def current_calibration(
     a change of judge. `keep_replies` copies their replies to where labelled items' are kept.
     """
     stored = latest_calibration(label_store.store, name, judge.version)
-    tests, draws = held_out(config, label_store, name, judge)
+    identity = calibrated_identity(config, label_store, name, judge.version)
+    tests, draws = held_out(config, label_store, name, judge, identity)
     tried = {trial.key: trial for trial in stored.trials} if stored else {}
     sought, verdicts = list(chain(*draws)), {}
     if stored and stored.parser_version != PARSER_VERSION:  # test and traffic must be read alike
@@ -125,7 +154,7 @@ def current_calibration(
             [(judge, held.item) for held in sought],
             call=False,
             keep=keep_replies,
-            identities={judge.version: identity_of(label_store.store, name, judge.version)},
+            identities={judge.version: identity},
         )
         verdicts |= {held.trial.key: v for held, v in zip(sought, found.verdicts, strict=True) if v}
 
@@ -150,10 +179,16 @@ def current_calibration(
 
 
 def calibrator_for(
-    config: Config, label_store: LabelStore, judge: Judge, calibration: Calibration
+    config: Config,
+    label_store: LabelStore,
+    judge: Judge,
+    calibration: Calibration,
+    sources: StoredSources | None = None,
 ) -> Calibrator:
     store, name = label_store.store, calibration.criterion
-    sources = read_sources(store, calibration, identity_of(store, name, judge.version))
+    sources = sources or StoredSources(
+        store, calibration, calibrated_identity(config, label_store, name, judge.version)
+    )
     texts = cache(lambda: _text_labels(config, label_store, name, judge))  # most days need none
     return Calibrator(calibration, config.statistics, sources, lambda key: texts().get(key))
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from judgelib.stats.counts import Observed
 from judgelib.stats.fit import Fit
-from judgelib.stats.rate import Estimate, clip, judge_status
+from judgelib.stats.rate import Estimate, clip
 
-_LEAST_YOUDEN = 0.05
+_LEAST_YOUDEN, _NEARLY_NONE = 0.05, 0.01
 
 
 class CommonShares(NamedTuple):
@@ -42,8 +42,11 @@ class CommonShares(NamedTuple):
         found = fit.rate(rest, is_source=is_source)
         if found.ci_low is None or found.ci_high is None or found.unclipped is None:
             if share > 1 / 2:
-                return fit.rate(observed, is_source=is_source) if found.ci_low else found
-            found = Estimate(0.5, 0, 1, judge_status(fit.tpr, fit.tnr), found.method, 0.5)
+                return found
+            # The rest may be anything, and the labelled texts still say most of it.
+            found = Estimate(
+                0.5, 0, 1, "weak_judge" if share > _NEARLY_NONE else "ok", found.method, 0.5
+            )
         point, low, high = (
             self.human_passed + share * (value or 0)
             for value in (found.estimate, found.ci_low, found.ci_high)
