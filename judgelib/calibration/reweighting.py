@@ -100,7 +100,12 @@ def _group(labels: BySegment, kind: _Kind, shares: _Shares) -> _Groups:
     wanted: defaultdict[str | None, float] = defaultdict(float)
     for segment in shares | own:
         found, share = own.get(segment, []), shares.get(segment, 0)
-        name = segment if share and max(len(found), share * len(weights)) >= _FEWEST else None
+        # Those with no label stand together, since whatever left them out may set them apart.
+        name = (
+            segment
+            if share and found and max(len(found), share * len(weights)) >= _FEWEST
+            else None
+        )
         wanted[name] += share
         groups[name] += found
     have = np.array([fsum(x.weight for x in groups[name]) for name in wanted]) / weights.sum()
