@@ -21,7 +21,7 @@ ROWS = 20_000
 _PPI = Path(__file__).parents[1] / "peers" / "ppi_intervals.py"
 
 
-def run(folder: Path, runs: int = 2000) -> Iterator[Row]:
+def run(folder: Path, runs: int = 1500) -> Iterator[Row]:
     """Each method's width at the level at which it covers 0.95."""
     rng = np.random.default_rng(0)
     for name, how, size in product(public.MAIN_DATA_SETS, ("drawn", "at random"), (100, 300)):
