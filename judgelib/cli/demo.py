@@ -1,11 +1,13 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import click
 
 import judgelib
+from judgelib.cli.basis import labels_used
 from judgelib.cli.shared import emit, interval, json_option, rate, say, say_table
 
 
@@ -37,12 +39,13 @@ def demo(folder: Path, keep_serving: bool, **options: Any) -> None:
 
 
 def _show(result: "judgelib.DemoResult") -> None:
-    say("\nA week of generated support logs, and generated labels.")
+    say("\nA week of generated support logs, whose true pass rate is known.")
     if result.is_stand_in:
         say("The judge is a stand-in: a few rules that read the prompt, not a model.")
-    for c in result.calibration.criteria:
-        say(f"{c.criterion}: TPR {rate(c.tpr)} and TNR {rate(c.tnr)} on the test labels.")
-    say()
+    if result.first_run:
+        say(f"Judged the week: {_calls(result.first_run)}.")
+        say("Drew rows to label, and gave them generated labels, from the truth.")
+    say(f"Published the corrected rates: {_calls(result.run)}.\n")
     rows = [
         [
             *(d.date, d.criterion, f"{d.n_rows:,}", rate(d.raw_rate), rate(d.estimate)),
@@ -52,8 +55,27 @@ def _show(result: "judgelib.DemoResult") -> None:
     ]
     say_table(["date", "criterion", "rows", "raw", "corrected", "interval", "truth"], rows, left=2)
     say()
+    _show_errors(result)
+    for c in result.calibration.criteria:
+        say(f"The correction of {c.criterion} rests on {labels_used(c.labels)}.")
+    say()
     for alert in result.run.alerts:
         say(f"Alert on {alert.date}: {alert.message}")
-    say(f"{result.run.calls:,} calls in {result.run.seconds:.1f} s.")
     say(f"Report: {result.report_path}")
     say(f"Config: {result.config_path} (edit it, and run the demo again)")
+
+
+def _calls(record: "judgelib.RunRecord") -> str:
+    return f"{record.calls:,} calls in {record.seconds:.1f} s"
+
+
+def _show_errors(result: "judgelib.DemoResult") -> None:
+    errors = [
+        (abs(d.raw_rate - truth), abs(d.estimate - truth))
+        for d in result.run.days
+        for truth in [result.true_rates[d.date]]
+        if d.raw_rate is not None and d.estimate is not None
+    ]
+    if errors:
+        raw, corrected = (rate(fmean(column)) for column in zip(*errors, strict=True))
+        say(f"On average the raw rate is {raw} from the truth, and the corrected rate {corrected}.")

@@ -5,24 +5,29 @@ import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import polars as pl
 
+from judgelib.alignment.align import align
 from judgelib.alignment.calibrate import Calibrated, calibrate
 from judgelib.config import Config, load_config
+from judgelib.dates import Period, yesterday
 from judgelib.demo.stand_in import MODEL, judge
-from judgelib.demo.traffic import Trace, generate
+from judgelib.demo.traffic import Trace, generate, true_label
 from judgelib.errors import InputError
 from judgelib.labelling.importing import import_labels
+from judgelib.labelling.sampling import sample_audit
+from judgelib.labelling.status import label_status
 from judgelib.report.page import write_report
-from judgelib.runs.run import run
+from judgelib.runs.run import Options, backfill, run
 from judgelib.store.runs import RunRecord
 from judgelib.testing import Simulator
 
-DAYS, BROKEN_DAY, LABELS = 7, 4, 400
+DAYS, BROKEN_DAY = 7, 4
+DRAWS = {"test": 300, "dev": 100}
 PAID_ROWS = 200
 _CONFIG = """\
 # The demo's config. Edit it, and run `judgelib demo` again.
@@ -60,6 +65,7 @@ class DemoResult:
     calibration: Calibrated
     run: RunRecord
     true_rates: dict[date, float]
+    first_run: RunRecord | None = None  # before the draws; None if an earlier demo made them
 
 
 @contextmanager
@@ -99,39 +105,72 @@ def run_demo(
     with demo_project(folder, base_url=base_url, model=model, rows=rows) as config:
         truth = json.loads((folder / "truth.json").read_text())
         true_rates = {date.fromisoformat(day): rate for day, rate in truth.items()}
-        import_labels(config, folder / "labels.csv")
-        calibration = calibrate(config)
-        record = run(config, max(true_rates), catch_up=DAYS - 1)
+        week = Period(min(true_rates), max(true_rates))
+        first_run = _draw_labels(config, folder, week)
+        calibration = calibrate(config)  # the run needs this only after an edit to the judge
+        record = run(config, week.last, catch_up=DAYS - 1)
+        align(config)
     paths = str(folder / "judgelib.yaml"), str(write_report(config, folder / "report.html"))
-    return DemoResult(*paths, config.endpoint.model == MODEL, calibration, record, true_rates)
+    is_stand_in = config.endpoint.model == MODEL
+    return DemoResult(*paths, is_stand_in, calibration, record, true_rates, first_run)
+
+
+def _draw_labels(config: Config, folder: Path, week: Period) -> RunRecord | None:
+    """Judge the week with no calibration, and label draws from it, unless an earlier demo has."""
+    missing = [
+        (name, purpose)
+        for name, status in label_status(config).items()
+        for purpose in DRAWS
+        if not any(draw.purpose == purpose and draw.labelled for draw in status.audits)
+    ]
+    if not missing:
+        return None
+    record = backfill(config, week.first, week.last, Options(uncalibrated=True))
+    most = max(2, DAYS * record.days[0].n_sampled // 3)  # a small demo must have rows for both
+    for name, purpose in missing:
+        sheet = folder / f"{name}-{purpose}.csv"
+        sample_audit(
+            config,
+            week.first,
+            sheet,
+            last=week.last,
+            purpose=purpose,
+            criterion=name,
+            size=min(DRAWS[purpose], most),
+            overwrite=True,
+        )
+        _fill_in(sheet, [_logs_path(folder, day) for day in week])
+        import_labels(config, sheet)
+    return record
+
+
+def _fill_in(sheet: Path, logs: list[Path]) -> None:
+    """As a person would, but from the truth."""
+    traces = pl.read_parquet(logs, columns=["trace_id", "policy", "answer"], glob=False)
+    labels = {id_: true_label(policy, answer) for id_, policy, answer in traces.iter_rows()}
+    pl.read_csv(sheet, infer_schema=False, glob=False).with_columns(
+        label=pl.col("id").replace_strict(labels), annotator=pl.lit("generated")
+    ).write_csv(sheet)
+
+
+def _logs_path(folder: Path, day: date) -> Path:
+    return folder / f"logs/dt={day}/traces.parquet"
 
 
 def _create(folder: Path, rows: int) -> None:
-    rng = random.Random(0)
-    first = datetime.now(UTC).date() - timedelta(DAYS)
-    true_rates = {}
+    rng, true_rates = random.Random(0), {}
     try:
-        for number in range(DAYS):
-            day = first + timedelta(number)
-            traces, rights = zip(
-                *generate(day, rows, rng, is_broken=number == BROKEN_DAY), strict=True
-            )
-            pl.DataFrame(traces, Trace._fields, orient="row").write_parquet(
-                folder / f"logs/dt={day}/traces.parquet", mkdir=True
-            )
-            true_rates[str(day)] = sum(rights) / rows
-        # As many failures as passes, as an expert would seek out. The day is before the logs.
-        labelled = [
-            (*trace, "pass" if is_right else "fail", "generated")
-            for trace, is_right in generate(first - timedelta(1), LABELS, rng, rate=0.5)
-        ]
-        columns = [*Trace._fields, "label", "annotator"]
-        pl.DataFrame(labelled, columns, orient="row").write_csv(folder / "labels.csv")
+        for number, day in enumerate(Period.of(yesterday("UTC")).with_days_before(DAYS - 1)):
+            traces = generate(day, rows, rng, is_broken=number == BROKEN_DAY)
+            logs = pl.DataFrame(traces, Trace._fields, orient="row")
+            logs.write_parquet(_logs_path(folder, day), mkdir=True)
+            passes = sum(true_label(trace.policy, trace.answer) == "pass" for trace in traces)
+            true_rates[str(day)] = passes / rows
         (folder / "judgelib.yaml").write_text(
             _CONFIG.format(
                 base_url="http://127.0.0.1/v1",  # the port is added once it is known
                 model=json.dumps(MODEL),
-                max_calls=2 * DAYS * rows + LABELS,
+                max_calls=2 * DAYS * rows,
             )
         )
         (folder / "truth.json").write_text(json.dumps(true_rates, indent=2))

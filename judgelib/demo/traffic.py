@@ -1,4 +1,4 @@
-"""Generated support traffic. Whether each answer is right is known, and kept out of the logs."""
+"""Generated support traffic. Whether each answer is right is known, and is in no column."""
 
 import random
 from datetime import UTC, date, datetime, time, timedelta
@@ -44,16 +44,14 @@ _IN_WORDS = {7: "a week", 14: "two weeks", 21: "three weeks", 30: "a month"}
 _OPENINGS = ["Thanks for asking:", "Good news:", "I checked, and", "Happy to help:"]
 
 
-def generate(
-    day: date, count: int, rng: random.Random, *, rate: float = USUAL_RATE, is_broken: bool = False
-) -> list[tuple[Trace, bool]]:
-    """Traces, each with whether its answer is right. On a broken day one product goes wrong."""
+def generate(day: date, count: int, rng: random.Random, *, is_broken: bool) -> list[Trace]:
+    """A day's traces. On a broken day one product goes wrong."""
     midnight = datetime.combine(day, time(), UTC)
     traces = []
     for number in range(count):
         topic, days = rng.choice(_TOPICS), rng.choice(list(_IN_WORDS))
         is_hit = is_broken and topic.product == BROKEN_PRODUCT
-        is_right = rng.random() < (BROKEN_RATE if is_hit else rate)
+        is_right = rng.random() < (BROKEN_RATE if is_hit else USUAL_RATE)
         trace = Trace(
             f"{rng.getrandbits(48):012x}",
             midnight + timedelta(days=number / count),
@@ -63,8 +61,14 @@ def generate(
             topic.policy.format(f"{days} days"),
             _answer(topic, days, is_right, rng),
         )
-        traces.append((trace, is_right))
+        traces.append(trace)
     return traces
+
+
+def true_label(policy: str, answer: str) -> str:
+    """An answer is right if it gives the policy's period, in digits or in words."""
+    days = next(days for days in _IN_WORDS if f" {days} days" in policy)
+    return "pass" if f" {days} days" in answer or _IN_WORDS[days] in answer else "fail"
 
 
 def _answer(topic: Topic, days: int, is_right: bool, rng: random.Random) -> str:

@@ -1,12 +1,26 @@
 import json
+import random
 import subprocess
 import sys
+from datetime import timedelta
 from statistics import fmean
 
+import polars as pl
 import pytest
 
+import judgelib
 from judgelib import InputError
-from judgelib.demo.flow import BROKEN_DAY, demo_project
+from judgelib.demo import flow, stand_in
+from judgelib.demo.flow import BROKEN_DAY, DAYS, PAID_ROWS, demo_project
+from judgelib.demo.traffic import generate, true_label
+from judgelib.testing import Simulator
+from tests.conftest import DAY
+
+
+@pytest.fixture(autouse=True)
+def fixed_week(monkeypatch):
+    """A draw is seeded by its days."""
+    monkeypatch.setattr(flow, "yesterday", lambda _: DAY)
 
 
 def demo(folder, *options):
@@ -14,10 +28,16 @@ def demo(folder, *options):
     return subprocess.check_output(line, cwd=folder, text=True)
 
 
-def test_the_demo_corrects_its_stand_in_and_can_be_edited_and_rerun(tmp_path):
-    result = json.loads(demo(tmp_path, "--json", "--rows", "1500"))
+def improve_rubric(path):
+    path.write_text(path.read_text().replace("states.", "states. Mind the unit, accept words."))
+
+
+def test_the_demo_corrects_its_stand_in_with_drawn_labels(tmp_path):
+    with demo_project(tmp_path / "judgelib-demo", rows=1500):
+        pass
+    result = json.loads(demo(tmp_path, "--json"))
     days, truth = result["run"]["days"], result["true_rates"]
-    assert result["run"]["engine"] == "ray"
+    assert (result["first_run"]["engine"], result["run"]["calls"]) == ("ray", 0)
     assert all(day["ci_low"] < truth[day["date"]] < day["ci_high"] for day in days)
     raw, corrected = (
         fmean(abs(day[column] - truth[day["date"]]) for day in days)
@@ -29,17 +49,47 @@ def test_the_demo_corrects_its_stand_in_and_can_be_edited_and_rerun(tmp_path):
 
     output = demo(tmp_path)
     assert "stand-in" in output
-    assert "\n0 calls" in output
-    config = tmp_path / result["config_path"]
-    config.write_text(config.read_text().replace("states.", "states. Mind the unit, accept words."))
-    (better,) = json.loads(demo(tmp_path, "--json"))["calibration"]["criteria"]
-    assert better["tpr"] > result["calibration"]["criteria"][0]["tpr"]
+    assert "rates: 0 calls" in output
+    assert "rests on 300 drawn labels" in output
 
 
-def test_it_can_be_pointed_at_another_endpoint(tmp_path, server):
-    with demo_project(tmp_path, base_url=server.url, model="simulated-judge") as config:
-        assert (config.endpoint.base_url, config.endpoint.model) == (server.url, "simulated-judge")
-        assert config.sample.rows == 200
+def test_an_edited_rubric_keeps_the_labels_and_is_compared_on_dev(tmp_path):
+    (before,) = judgelib.run_demo(tmp_path, rows=150).calibration.criteria
+    improve_rubric(tmp_path / "judgelib.yaml")
+    result = judgelib.run_demo(tmp_path)
+    assert result.calibration.criteria[0].tpr > before.tpr
+    assert {(d.labels.drawn, d.labels.without_source) for d in result.run.days} == {(300, 0)}
+    config = judgelib.load_config(result.config_path)
+    assert len(judgelib.alignment_report(config).prompt_versions) == 2
+    assert list(judgelib.label_status(config)["correctness"].annotators) == ["generated"]
+
+
+def test_a_folder_with_chosen_labels_gains_drawn_ones(tmp_path):
+    """As the demo of release 0.1.0 left it."""
+    with demo_project(tmp_path, rows=150) as config:
+        traces = generate(DAY - timedelta(DAYS), 200, random.Random(1), is_broken=True)
+        rows = [t._asdict() | {"label": true_label(t.policy, t.answer)} for t in traces]
+        pl.DataFrame(rows).write_csv(tmp_path / "labels.csv")
+        judgelib.import_labels(config, tmp_path / "labels.csv")
+        (chosen,) = judgelib.calibrate(config).criteria
+        judgelib.run(config, DAY, catch_up=DAYS - 1)
+    improve_rubric(tmp_path / "judgelib.yaml")
+    used = judgelib.run_demo(tmp_path).run.days[-1].labels
+    assert (used.drawn, used.imported) == (300, chosen.labels.imported)
+
+
+def test_a_paid_model_judges_only_its_sample(tmp_path):
+    with Simulator(stand_in.judge) as server:
+        result = judgelib.run_demo(tmp_path, base_url=server.url, model="paid", rows=400)
+    assert not result.is_stand_in
+    assert server.calls == DAYS * PAID_ROWS
+    assert {(day.status, day.labels.drawn) for day in result.run.days} == {("ok", 300)}
+
+
+def test_one_row_a_day_is_enough_to_finish(tmp_path):
+    with demo_project(tmp_path / "judgelib-demo", rows=1):
+        pass
+    assert "rests on 2 drawn labels" in demo(tmp_path)
 
 
 def test_it_leaves_a_folder_with_other_files_alone(tmp_path):
