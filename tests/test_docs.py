@@ -37,21 +37,57 @@ def test_the_example_of_a_users_test_passes(project, monkeypatch, tmp_path_facto
     names["test_the_nightly_job"](tmp_path_factory.mktemp("store"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_the_tutorials_commands_reach_a_corrected_rate(project, server, monkeypatch, page):
+@pytest.fixture
+def newcomer(project, monkeypatch):
+    """Only logs, of which four rows in five are good."""
     monkeypatch.chdir(project.folder)
     project.path.unlink()
-    rows = project.write_logs(project.rows(500).rename({"id": "trace_id"}))
-    label = pl.when(pl.col("text").str.contains("BAD")).then(pl.lit("fail"))
-    rows[:200].select("trace_id", label=label.otherwise(pl.lit("pass"))).write_csv("labels.csv")
-    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
-    for line in filter(lambda line: line.startswith("judgelib "), lines):
-        arguments = shlex.split(line, comments=True)[1:]
-        arguments += ["--base-url", server.url] if arguments[0] == "init" else []
-        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-        assert result.exit_code == 0, f"{line}\n{result.output}"
-    for block in blocks(page, "python"):
-        exec(block, {})
+    project.write_logs(500)
+    return project
+
+
+def assert_corrected(project):
     row = project.overall(criterion="quality")
-    assert row["ci_low"] < 0.8 < row["ci_high"]
-    assert server.calls <= 500
+    assert row["status"] == "ok"
+    assert row["ci_low"] < 0.8 < row["ci_high"] < row["ci_low"] + 0.15
+
+
+def fill_in(sheet):
+    label = pl.when(pl.col("trace").str.contains("BAD")).then(pl.lit("fail"))
+    pl.read_csv(sheet).with_columns(label=label.otherwise(pl.lit("pass"))).write_csv(sheet)
+
+
+def follow(text, server):
+    """Run the commands in some text, and do a person's part between them. Returns their output."""
+    output = ""
+    for line in re.findall(r"^ *judgelib (.*)", text, re.MULTILINE):
+        arguments = shlex.split(line, comments=True)
+        if arguments[0] == "init":
+            arguments += ["--base-url", server.url]
+        elif arguments[:2] == ["labels", "import"]:
+            fill_in(arguments[3])
+        elif arguments[0] == "calibrate":
+            config = Path(arguments[1])
+            config.write_text(config.read_text().replace("was asked.", "was asked, politely."))
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == (4 if "--uncalibrated" in line else 0), result.output
+        output += result.stdout
+    return output
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_a_pages_commands_reach_a_corrected_rate(newcomer, server, page):
+    follow("".join(blocks(page, "sh")), server)
+    assert_corrected(newcomer)
+    assert len({request.body for request in server.requests}) == server.calls
+
+
+def test_so_do_the_steps_that_init_prints(newcomer, server):
+    follow(follow("judgelib init logs/ --model simulated-judge", server), server)
+    assert_corrected(newcomer)
+
+
+def test_so_does_the_tutorials_python(newcomer, server):
+    follow("judgelib init logs/ --model simulated-judge", server)
+    exec(*blocks("docs/tutorial.md", "python"), {"input": lambda _: fill_in("sheet.csv")})
+    assert_corrected(newcomer)

@@ -19,6 +19,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 _JINJA_WORDS = {"true", "false", "none", "self", "loop", "row", "range", "namespace"}
 _CONFIG = """\
 # The columns below are guesses from the logs. `judgelib plan` shows the prompt that they give.
+# Then `run --uncalibrated`, `labels sample`, fill in the sheet, `labels import`, and `run` again.
 logs:
   path: {path}
   id: {id}
@@ -39,6 +40,7 @@ endpoint:
 criteria:
   quality:  # one judge for each failure mode
     # Say what a pass is, as you would to a colleague.
+    # Once you have labels, follow an edit with `judgelib calibrate` and a backfill of their days.
     rubric: |
       Label 'pass' only if the response is correct and answers what was asked.
     input: |
