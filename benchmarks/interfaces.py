@@ -15,10 +15,10 @@ import polars as pl
 import judgelib
 from benchmarks.batch_service import BatchService
 from benchmarks.harness import DAY, JUDGELIB, Bench, bench, measure, show, simulated_judge
-from benchmarks.labelling import KEY, REPORT, RUN, logged_in
+from benchmarks.labelling import KEY, REPORT, RUN, drawn_commands, logged_in, near_the_judge
 
 Step = tuple[str, Callable[[], object]]
-_ONCE = ("labels import", "labels sample", "sample_audit", "serve")
+_ONCE = ("labels import", "labels sample", "labels retire", "run, new", "sample_audit", "serve")
 
 
 class Size(NamedTuple):
@@ -70,12 +70,7 @@ def _fill(b: Bench, size: Size) -> None:
     measure(b.command("backfill", "--from", DAY - timedelta(size.days), "--to", DAY, "--yes"))
     verdicts = pl.read_parquet(b.folder / f"store/verdicts/dt={DAY}/good.parquet")
     verdicts.select("id", "reasoning", judge="label").write_csv(b.folder / "verdicts.csv")
-    # Generated labels, which differ from the simulated judge's on one row in ten.
-    is_wrong = pl.int_range(pl.len()) % 10 == 0
-    other = pl.col("label").replace({"pass": "fail", "fail": "pass"})
-    labelled = verdicts.sample(size.labels, seed=0).select(
-        "id", judge="label", label=pl.when(is_wrong).then(other).otherwise("label")
-    )
+    labelled = near_the_judge(verdicts.sample(size.labels, seed=0).select("id", "label"))
     labelled.write_csv(b.folder / "test.csv")
     labelled.drop("judge").write_csv(b.folder / "more.csv")
 
@@ -102,6 +97,8 @@ def _commands(b: Bench, size: Size) -> Iterator[Step]:
     }
     for name, options in with_config.items():
         yield name, partial(measure, b.command(name, *options))
+    for name, arguments in drawn_commands(b.path, DAY - timedelta(size.days)):
+        yield name, partial(measure, [*JUDGELIB, *arguments])
     for verdicts in "verdicts.csv", f"store/verdicts/dt={DAY}/good.parquet":
         files = "--test", b.folder / "test.csv", "--verdicts", b.folder / verdicts
         yield (
@@ -133,6 +130,7 @@ def _functions(b: Bench, size: Size) -> Iterator[Step]:
         partial(judgelib.run, config, DAY),
         partial(judgelib.check_drift, config),
         partial(judgelib.sample_audit, config, DAY, b.folder / "audit.csv", overwrite=True),
+        partial(judgelib.retire_labels, config, DAY - timedelta(size.days)),
         partial(judgelib.explain, config, DAY),
         partial(judgelib.read_metrics, config),
         partial(judgelib.write_report, config, b.folder / "report.html"),

@@ -1,4 +1,4 @@
-"""How fast saves, pages and a cached `align` are, in a store with many generated labels.
+"""How fast saves, pages, a cached `align` and draws are, in a store with many generated labels.
 
 python -m benchmarks.labelling [--labels 10000]
 """
@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import httpx2
@@ -22,10 +22,13 @@ import polars as pl
 import yaml
 
 from benchmarks.endpoint import simulator_process
+from benchmarks.harness import DAY
+from benchmarks.harness import measure as run_command
 
 KEY = "a key for this benchmark"
 JUDGELIB = str(Path(sys.executable).with_name("judgelib"))
 REPORT, RUN = "/admin/judge-alignment", "/admin/api/judge-alignment/run"
+DAYS = 7
 
 
 def write_project(folder: Path, url: str, labels: int) -> None:
@@ -33,9 +36,8 @@ def write_project(folder: Path, url: str, labels: int) -> None:
     generator = random.Random(0)
     ids = [f"t{number}" for number in range(2 * labels)]
     texts = [generator.randbytes(450).hex(" ", 3) for _ in ids]
-    pl.DataFrame({"id": ids, "day": date(2027, 1, 1), "text": texts}).write_parquet(
-        folder / "logs.parquet"
-    )
+    days = [DAY - timedelta(number % DAYS) for number in range(len(ids))]
+    pl.DataFrame({"id": ids, "day": days, "text": texts}).write_parquet(folder / "logs.parquet")
     given = generator.choices(["pass", "fail"], [4, 1], k=labels)
     pl.DataFrame({"id": ids[:labels], "label": given}).write_csv(folder / "labels.csv")
     config = {
@@ -46,6 +48,29 @@ def write_project(folder: Path, url: str, labels: int) -> None:
         "inline": {"enabled": True},
     }
     (folder / "judge.yaml").write_text(yaml.safe_dump(config))
+
+
+def near_the_judge(verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Generated labels, on which the simulated judge errs about as often as on the harness's."""
+    is_wrong = pl.int_range(pl.len()) % pl.when(label="pass").then(40).otherwise(3) == 0
+    other = pl.col("label").replace({"pass": "fail", "fail": "pass"})
+    return verdicts.with_columns(
+        judge="label", label=pl.when(is_wrong).then(other).otherwise("label")
+    )
+
+
+def drawn_commands(config: Path, first: date) -> Iterator[tuple[str, list[object]]]:
+    """Names and arguments, for days that are published. The sheet is filled in between two."""
+    sheet, days = config.with_name("drawn.csv"), ["--from", first, "--to", DAY]
+    options = [*days, "--size", 300, "--out", sheet]
+    yield "labels sample, a period", ["labels", "sample", config, *options]
+    verdicts = pl.scan_parquet(config.parent / "store/verdicts/*/*.parquet").select("id", "label")
+    rows = pl.scan_csv(sheet).drop("label").join(verdicts, "id", maintain_order="left").collect()
+    near_the_judge(rows).drop("judge").write_csv(sheet)
+    yield "labels import, drawn", ["labels", "import", config, sheet]
+    yield "run, new drawn labels", ["run", config, "--date", DAY]
+    yield "run, drawn labels", ["run", config, "--date", DAY]
+    yield "labels retire", ["labels", "retire", config, "--before", first + (DAY - first) / 2]
 
 
 @contextmanager
@@ -75,7 +100,7 @@ def measure(folder: Path, saves: int) -> dict[str, list[float]]:
         return result
 
     def judgelib(*arguments: object) -> None:
-        subprocess.run([JUDGELIB, *map(str, arguments)], check=True, capture_output=True)
+        run_command([JUDGELIB, *arguments])
 
     timed("labels import", judgelib, "labels", "import", config, folder / "labels.csv")
     judgelib("align", config)
@@ -92,6 +117,10 @@ def measure(folder: Path, saves: int) -> dict[str, list[float]]:
     judgelib("align", config)
     for _ in range(3):
         timed("cached align", judgelib, "align", config)
+    first = DAY - timedelta(DAYS - 1)
+    judgelib("backfill", config, "--from", first, "--to", DAY, "--uncalibrated", "--yes")
+    for name, arguments in drawn_commands(config, first):
+        timed(name, judgelib, *arguments)
     return timings
 
 
@@ -104,10 +133,10 @@ def main() -> None:
         write_project(Path(folder), url, options.labels)
         timings = measure(Path(folder), options.saves)
     print(f"{options.labels:,} labels, inline mode on, three judge versions; in ms")
-    print(f"{'':16}{'times':>8}{'median':>8}{'95th':>8}{'worst':>8}")
+    print(f"{'':24}{'times':>8}{'median':>8}{'95th':>8}{'worst':>8}")
     for name, times in timings.items():
         figures = statistics.median(times), sorted(times)[int(0.95 * len(times))], max(times)
-        print(f"{name:16}{len(times):8}{''.join(f'{figure:8.0f}' for figure in figures)}")
+        print(f"{name:24}{len(times):8}{''.join(f'{figure:8.0f}' for figure in figures)}")
 
 
 if __name__ == "__main__":
