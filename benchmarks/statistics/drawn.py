@@ -77,15 +77,14 @@ def _segments(traffic: Traffic, runs: int) -> Row:
     for name in "labelled day", "other day":
         drawn: list[list[Trial]] = []
         tested: list[Trial] = []
-        for run in range(runs):
+        for _ in range(runs):
             rows = traffic(rng)
             first = second = Day(0, rows, True)
             if name == "other day":
                 first, second = (Day(n, rows.resample(rng, DAY_ROWS), True) for n in range(2))
             drawn.append(Labels(first.draw(rng, 300), [first]).intervals(second)[1:])
-            if run % 4 == 0:  # only their width is wanted
-                labels = Labels(first.imported(first.rows.balanced(rng, 300)))
-                tested += labels.intervals(second)[1:]
+            labels = Labels(first.imported(first.rows.balanced(rng, 300)))
+            tested += labels.intervals(second)[1:]
         ours = score(trial for trials in drawn for trial in trials)
         found |= {
             f"{name}: coverage": ours.coverage,

@@ -14,9 +14,12 @@ def show_basis(record: "judgelib.RunRecord") -> None:
     """For each criterion's newest day."""
     days = sorted((day for day in record.days if day.status), key=lambda day: day.date)
     for name, day in {day.criterion: day for day in days}.items():
-        if day.labels:
-            say(f"{day.date} {name} rests on {labels_used(day.labels)}.")
-        for line in _advice(day, record.waiting_labels.get(name, 0)):
+        if day.labels is None:
+            fix = "Draw labels with `judgelib labels sample CONFIG`."
+            say(f"{name} has no calibration, so no corrected rate, and the run exits 4. {fix}")
+            continue
+        say(f"{day.date} {name} rests on {labels_used(day.labels)}.")
+        for line in _advice(day, day.labels, record.waiting_labels.get(name, 0)):
             say(f"  {line}")
         if day.weakest_segments:
             rows = [
@@ -32,16 +35,13 @@ def show_basis(record: "judgelib.RunRecord") -> None:
             say(f"Misfit in {name}: {misfit} Days that rested on them are published again.")
 
 
-def _advice(day: "judgelib.DayResult", waiting: int) -> list[str]:
-    if (used := day.labels) is None:
-        return [
-            f"{day.criterion} has no calibration. Draw labels: `judgelib labels sample CONFIG`."
-        ]
+def _advice(day: "judgelib.DayResult", used: "judgelib.LabelsUsed", waiting: int) -> list[str]:
     lines = {
         f"{used.unknown:,} drawn rows are skipped or tied, which widens the interval. "
         "`judgelib labels status` shows their draws.": used.unknown,
         f"{used.without_source:,} are of days that this judge has not judged. If their logs "
-        "remain, a backfill of those days narrows the interval.": used.without_source,
+        f"remain, `judgelib backfill CONFIG --from {used.first_day} --to {used.last_day}` narrows "
+        "the interval.": used.without_source,
         f"{used.not_random:,} were declared a random sample, but the judge passes them far more or "
         "less often than the traffic. They count as chosen labels.": used.not_random,
         f"{waiting:,} more labels count once you run `judgelib calibrate`.": waiting,

@@ -204,8 +204,9 @@ def _show_sample(sheet: "judgelib.AuditSheet") -> None:
     if sheet.passed_over:
         say(f"Passed over: {describe_passed_over(sheet.passed_over)}.")
     if sheet.rows:
-        say("Label them from the top, there or in `judgelib serve`. You can stop at any row. Then:")
+        say("Label them from the top, and stop at any row. Then:")
         say(f"judgelib labels import CONFIG {sheet.path}")
+        say("Or label them in `judgelib serve`, which needs no import.")
 
 
 def _show_retired(found: dict[str, "judgelib.Retired"]) -> None:

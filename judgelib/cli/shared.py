@@ -110,6 +110,7 @@ def say_advice(advice: "judgelib.Advice | None", config: "judgelib.Config", name
         say(f"  More labels would give little better than {advice.reachable_width:.3f}.")
     if advice.more_pass_labels or advice.more_fail_labels:
         say(
-            f"  Or, for {target:g}, import {advice.more_pass_labels:,} more passes and "
-            f"{advice.more_fail_labels:,} more fails, of which under half go to test."
+            f"  Or, for {target:g}, read rows at random until you have "
+            f"{advice.more_pass_labels:,} more passes and {advice.more_fail_labels:,} more fails, "
+            "and import those."
         )

@@ -118,8 +118,9 @@ def sample_audit(
 def _draw(
     config: Config, label_store: LabelStore, name: str, period: Period, size: int, purpose: str
 ) -> tuple[Draw, dict[date, str]]:
-    seed = digest([config.statistics.seed, list(label_store.draws), name, period, size, purpose])
-    random, id_ = np.random.default_rng(int(seed, 16)), f"a_{seed[:10]}"
+    seed = [config.statistics.seed, len(label_store.draws), name, len(period), size, purpose]
+    random = np.random.default_rng(int(digest(seed), 16))
+    id_ = f"a_{digest([seed, period, list(label_store.draws)])[:10]}"
     candidates = find_candidates(config, name, period, size, random)
     rows = RowChooser(config, label_store, name, candidates, id_, purpose).choose(size, random)
     version = candidates.days[-1].version

@@ -132,7 +132,8 @@ def _warnings(status: LabelStatus) -> Iterator[str]:
     total = drawn + sum(sum(counts.values()) for counts in status.counts.values())
     if not total:
         is_drawn = any(draw.labelled < draw.size for draw in status.audits)
-        step = "Fill in the drawn sheet" if is_drawn else "Start with `judgelib labels sample`"
+        first = "Judge a day with `judgelib run --uncalibrated`, and use `judgelib labels sample`"
+        step = "Fill in the drawn sheet" if is_drawn else first
         yield f"No label counts yet. {step}."
     elif total < FEWEST_LABELS:
         yield f"Only {total} items are labelled. Under {FEWEST_LABELS}, intervals are very wide."

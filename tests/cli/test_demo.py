@@ -10,17 +10,11 @@ import pytest
 
 import judgelib
 from judgelib import InputError
-from judgelib.demo import flow, stand_in
+from judgelib.demo import stand_in
 from judgelib.demo.flow import BROKEN_DAY, DAYS, PAID_ROWS, demo_project
 from judgelib.demo.traffic import generate, true_label
 from judgelib.testing import Simulator
 from tests.conftest import DAY
-
-
-@pytest.fixture(autouse=True)
-def fixed_week(monkeypatch):
-    """A draw is seeded by its days."""
-    monkeypatch.setattr(flow, "yesterday", lambda _: DAY)
 
 
 def demo(folder, *options):

@@ -94,7 +94,7 @@ def test_drawn_labels_halve_the_width_for_rare_failures_and_weak_judges():
 
 
 def test_drawn_labels_halve_the_width_of_segments(public_data):
-    for row in drawn.run_segments(public_data, 40, ["nq301", "xstest"]):
+    for row in drawn.run_segments(public_data, 25, ["nq301", "xstest"]):
         for day in "labelled day", "other day":
             assert row[f"{day}: of test labels' width"] <= 0.62
             assert row[f"{day}: coverage"] >= 0.88
