@@ -16,7 +16,7 @@ Traffic = Callable[[np.random.Generator], Rows]
 
 
 def run_public(
-    folder: Path, runs: int = 2000, names: Sequence[str] = public.MAIN_DATA_SETS
+    folder: Path, runs: int = 1000, names: Sequence[str] = public.MAIN_DATA_SETS
 ) -> Iterator[Row]:
     for name in names:
         rows = public.as_rows(folder, name)
@@ -32,14 +32,14 @@ def run_simulated(runs: int = 1000) -> Iterator[Row]:
 
 
 def run_segments(
-    folder: Path, runs: int = 400, names: Sequence[str] = tuple(public.DATA_SETS)
+    folder: Path, runs: int = 300, names: Sequence[str] = tuple(public.DATA_SETS)
 ) -> Iterator[Row]:
     for name in names:
         rows = public.as_rows(folder, name)
         yield {"data": name} | _segments(lambda _, r=rows: r, runs)
 
 
-def run_weak_segments(runs: int = 300) -> Iterator[Row]:
+def run_weak_segments(runs: int = 200) -> Iterator[Row]:
     for rate, tpr, tnr in (0.6, 0.8, 0.55), (0.7, 0.9, 0.3), (0.5, 0.75, 0.75):
         traffic = partial(_eight_segments, rate, tpr, tnr)
         yield {"true rate": f"{rate}", "TPR, TNR": f"{tpr}, {tnr}"} | _segments(traffic, runs)

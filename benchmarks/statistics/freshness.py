@@ -12,7 +12,7 @@ DAYS, FALL_DAY, SCORED_FROM = 60, 30, 45
 SETTINGS = (0.85, 0.95, 0.9), (0.7, 0.9, 0.9)  # the true rate, the first TPR, and the TNR
 
 
-def run(runs: int = 150, settings: tuple[tuple[float, ...], ...] = SETTINGS) -> Iterator[Row]:
+def run(runs: int = 120, settings: tuple[tuple[float, ...], ...] = SETTINGS) -> Iterator[Row]:
     """Each night's figure uses the labels up to that night."""
     for rate, tpr, tnr in settings:
         for fall in 0, 0.1:

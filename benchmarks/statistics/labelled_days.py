@@ -85,7 +85,7 @@ class Day:
 
     def drawn(self, places: Places, weights: Sequence[float]) -> list[Trial]:
         return [
-            replace(trial, drawn=Drawn(weight, 0, abs(self.number)))
+            replace(trial, drawn=Drawn(weight, len(self.rows.judge), abs(self.number)))
             for trial, weight in zip(self.imported(places), weights, strict=True)
         ]
 
@@ -109,7 +109,7 @@ class Labels:
     ) -> None:
         calibration = Calibration("", "", ["pass"], trials, _NOW, 0)
         vars(calibration)["id"] = ""  # hashing would take a third of the time
-        counts = {(day.date, 0): day.counted for day in sources}
+        counts = {(day.date, len(day.rows.judge)): day.counted for day in sources}
         self._confidence = confidence
         self.calibrator = Calibrator(
             calibration,

@@ -82,7 +82,8 @@ def is_like_its_source(labels: Sequence[Label]) -> bool:
     if (rate := _pool_sources(drawn).rate) is None:
         return True
     # As angles, arcsin √x, shares of n rows have the standard deviation 1 / (2√n).
-    gap = asin(sqrt(fmean(label.judge for label in drawn))) - asin(sqrt(rate))
+    passed = fmean([label.judge for label in drawn], [label.weight for label in drawn])
+    gap = asin(sqrt(min(passed, 1))) - asin(sqrt(rate))
     return 2 * sqrt(len(drawn)) * abs(gap) < _MOST_DEVIATIONS
 
 

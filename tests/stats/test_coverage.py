@@ -116,3 +116,8 @@ def test_old_refuted_and_canned_labels_keep_their_coverage():
 def test_clustered_and_lopsided_labels_keep_their_coverage(public_data):
     for row in list(unfair_labels.run_public(public_data, 60))[:2]:
         assert row["coverage"] >= 0.88 > row["plain Rogan-Gladen's coverage"]
+
+
+def test_drawn_labels_cover_in_the_segments_of_weak_judges():
+    for row in drawn.run_weak_segments(8):
+        assert min(row["labelled day: coverage"], row["other day: coverage"]) >= 0.85
