@@ -14,7 +14,7 @@ from judgelib.stats.advice import Advice, Outlook, advise
 from judgelib.stats.allocation import pass_share
 from judgelib.stats.counts import Observed
 from judgelib.stats.evidence import Label, count_evidence
-from judgelib.stats.fit import Options, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_whole
 
 TARGET = 0.1
 STARTS = ("none", "100 drawn", "50 + 50 imported")
@@ -57,7 +57,7 @@ class Team:
             self.labels = self.choose(50, 50)
 
     def draw(self, size: int) -> list[Label]:
-        fit = fit_whole(count_evidence(self.labels), Options())
+        fit = fit_whole(count_evidence(self.labels), IntervalOptions())
         share = pass_share(self.source.passed / self.source.judged, (fit.tpr, fit.tnr))
         return drawn_labels(self.setting, self.source, size, share, self.rng)
 
@@ -72,11 +72,13 @@ class Team:
             Outlook(self.source, self.source.judged),
             target_width=TARGET,
             test_share=SHARES["test"],
-            options=Options(),
+            options=IntervalOptions(),
         )
 
     def width(self, more: Sequence[Label]) -> float:
-        found = fit_whole(count_evidence([*self.labels, *more]), Options()).rate(self.next_day)
+        found = fit_whole(count_evidence([*self.labels, *more]), IntervalOptions()).rate(
+            self.next_day
+        )
         return (
             1.0 if found.ci_low is None or found.ci_high is None else found.ci_high - found.ci_low
         )

@@ -15,7 +15,7 @@ from judgelib.stats.counts import Confusion
 from judgelib.stats.draws import Floats
 from judgelib.stats.drop import WEEK
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Options, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.stats.segments import estimate_segments
 from judgelib.store.day_counts import WHOLE_DAY, Counts
 
@@ -76,7 +76,9 @@ class Shift(NamedTuple):
         ]
         counts = [c._asdict() | test._asdict() for c, test in zip(today[1:], tests, strict=True)]
         segments = estimate_segments(pl.DataFrame(counts)).to_dicts()
-        whole = fit_whole(Evidence(Confusion(*map(sum, zip(*tests, strict=True)))), Options())
+        whole = fit_whole(
+            Evidence(Confusion(*map(sum, zip(*tests, strict=True)))), IntervalOptions()
+        )
         change = overall_change(week, today, segments, whole.change, whole.youden)
         truth = (second[0] - second[1 : WEEK + 1].mean()) * (self.rate - RATE)
         return drops_against(earlier, week, today, figures(today, change), 1), change, truth

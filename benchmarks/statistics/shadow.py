@@ -11,7 +11,7 @@ from benchmarks.statistics.simulate import Judge
 from judgelib.stats.allocation import Traffic, draw_rows, pass_share
 from judgelib.stats.counts import Observed
 from judgelib.stats.evidence import Label, count_evidence
-from judgelib.stats.fit import Options, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.stats.shift import Part, Shift, corrected_shift
 
 Flags = NDArray[np.bool_]
@@ -53,7 +53,7 @@ def _shift(labels: str, errors: str, rate: float, rng: np.random.Generator) -> S
         source = (0, Observed(int(verdicts.sum()), ROWS)) if is_drawn else None
         cells = zip(humans[rows].tolist(), verdicts[rows].tolist(), weights.tolist(), strict=True)
         evidence = count_evidence([Label(*cell, source=source) for cell in cells])
-        found = fit_whole(evidence, Options()).rate(Observed(int(day.sum()), ROWS))
+        found = fit_whole(evidence, IntervalOptions()).rate(Observed(int(day.sum()), ROWS))
         if found.estimate is None or found.ci_low is None or found.ci_high is None:
             return None
         sides.append([Part(1, found.estimate, found.ci_low, found.ci_high)])

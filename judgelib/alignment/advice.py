@@ -10,7 +10,7 @@ from judgelib.labels.splits import SHARES
 from judgelib.stats.advice import USUAL_ACCURACY, Advice, Outlook, advise
 from judgelib.stats.counts import Observed, tail_of
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Options, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import DamagedFile
 from judgelib.store.metrics import latest_overall, metrics_path, published_days, read_overall
@@ -31,7 +31,7 @@ def advice_for(
     """For a day of so many `rows`, of which so many are `sampled`; by default the newest one."""
     store, statistics = Bucket(config.store), config.statistics
     latest = latest_overall(store, name)
-    options = Options(tail_of(statistics.confidence), statistics.seed, statistics.method)
+    options = IntervalOptions(tail_of(statistics.confidence), statistics.seed, statistics.method)
     evidence = Evidence()
     if calibrator:
         evidence = calibrator.evidence(latest.get("date") or calibrator.last_day)
@@ -59,7 +59,9 @@ def advice_for(
     )
 
 
-def _raw_rate(latest: dict[str, Any], version: str, evidence: Evidence, options: Options) -> float:
+def _raw_rate(
+    latest: dict[str, Any], version: str, evidence: Evidence, options: IntervalOptions
+) -> float:
     """Another judge's raw rate is not this one's, but its true rate is."""
     raw_rate, rate = latest.get("raw_rate"), latest.get("estimate")
     is_measured = evidence.has_drawn or evidence.by_class.has_both_classes

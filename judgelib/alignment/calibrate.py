@@ -29,7 +29,7 @@ from judgelib.labels.store import LabelStore
 from judgelib.stats.advice import Advice
 from judgelib.stats.counts import MINIMUM, tail_of
 from judgelib.stats.error_rates import error_rates
-from judgelib.stats.fit import Options
+from judgelib.stats.fit import IntervalOptions
 from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import (
@@ -166,7 +166,7 @@ def _report(
     day = latest_overall(store, calibration.criterion).get("date") or calibrator.last_day
     choice, options = (
         calibrator.choice(day),
-        Options(tail_of(statistics.confidence), statistics.seed),
+        IntervalOptions(tail_of(statistics.confidence), statistics.seed),
     )
     rates = error_rates(calibrator.evidence(day), options)
     tp, fn, tn, fp = map(int, calibration.count(choice.trials))

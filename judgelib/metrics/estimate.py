@@ -15,7 +15,7 @@ from judgelib.stats.change import Change
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import NO_LABELS, Observed, tail_of
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Fit, Options, fit_segments, fit_whole
+from judgelib.stats.fit import Fit, IntervalOptions, fit_segments, fit_whole
 from judgelib.stats.rate import Estimate, tidy
 from judgelib.stats.segments import map_rows
 from judgelib.store.accuracy import Accuracy, Reading
@@ -75,7 +75,7 @@ class _Estimator:
 
     def __init__(self, basis: Basis, accuracy: Accuracy) -> None:
         self._basis, self._accuracy = basis, accuracy
-        options = Options(tail_of(basis.confidence), basis.seed, basis.method)
+        options = IntervalOptions(tail_of(basis.confidence), basis.seed, basis.method)
         self._wholes = [fit_whole(reading.overall, options) for reading in accuracy.readings]
         self._tests = {(d, s): test for d, s, test in accuracy.segments}
         self._tests[WHOLE_DAY] = accuracy.overall

@@ -13,7 +13,7 @@ from judgelib.report.markup import html_templates
 from judgelib.report.trend import Trend, read_trends
 from judgelib.stats.counts import NO_LABELS, Confusion, tail_of
 from judgelib.stats.error_rates import error_rates
-from judgelib.stats.fit import Options
+from judgelib.stats.fit import IntervalOptions
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
 from judgelib.store.drifts import latest_drift
@@ -94,7 +94,7 @@ def _calibration(store: Bucket, day: detail.PublishedDay) -> dict[str, Any] | No
     if basis.test is None:
         return None
     stored = load_calibration(store, basis.counted.criterion, basis.test.calibration_id)
-    options = Options(tail_of(basis.confidence), basis.seed)
+    options = IntervalOptions(tail_of(basis.confidence), basis.seed)
     return {
         "id": basis.test.calibration_id,
         "measured_at": stored.measured_at if stored else None,

@@ -18,7 +18,7 @@ from judgelib.stats.allocation import pass_share
 from judgelib.stats.counts import Confusion, Observed, check_counts
 from judgelib.stats.draws import Floats
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Options, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.stats.joint import COARSE, draw_table
 
 USUAL_ACCURACY = 0.87  # TPR and TNR
@@ -77,7 +77,7 @@ def advise(
     *,
     target_width: float,
     test_share: float,
-    options: Options,
+    options: IntervalOptions,
 ) -> Advice:
     """`test_share` is the share of imported labels that is held out, and so counts."""
     outlook.day.check()
@@ -117,7 +117,7 @@ class _Forecast:
     """What new labels would show, by the posterior of the judge."""
 
     def __init__(
-        self, evidence: Evidence, outlook: Outlook, test_share: float, options: Options
+        self, evidence: Evidence, outlook: Outlook, test_share: float, options: IntervalOptions
     ) -> None:
         self._evidence, self._outlook, self._options = evidence, outlook, options
         self._test_share, day = test_share, outlook.day

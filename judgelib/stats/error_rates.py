@@ -7,7 +7,7 @@ import numpy as np
 from judgelib.stats.agreement import Interval, accuracy_intervals
 from judgelib.stats.draws import percentiles
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Options, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_whole
 
 
 class ErrorRates(NamedTuple):
@@ -19,7 +19,7 @@ class ErrorRates(NamedTuple):
     tnr_interval: Interval
 
 
-def error_rates(evidence: Evidence, options: Options) -> ErrorRates:
+def error_rates(evidence: Evidence, options: IntervalOptions) -> ErrorRates:
     """With the posterior's percentiles where labels were drawn, and else Wilson's intervals."""
     if not evidence.has_drawn:
         test = evidence.by_class

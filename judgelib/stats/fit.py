@@ -29,7 +29,7 @@ _TOO_WIDE = 0.9  # for the middle of an interval to mean anything
 _NEAR_END = 0.01
 
 
-class Options(NamedTuple):
+class IntervalOptions(NamedTuple):
     """How intervals are computed."""
 
     tail: float = 0.025
@@ -43,7 +43,7 @@ class Fit(ABC):
 
     tpr: float
     tnr: float
-    options: Options
+    options: IntervalOptions
 
     @abstractmethod
     def draw(self) -> JudgeDraws:
@@ -183,7 +183,7 @@ class _PooledSegment(Fit):
         return _if_narrow_enough(weak, observed) if self.whole.beats_chance else _no_point(weak)
 
 
-def fit_whole(evidence: Evidence, options: Options) -> Fit:
+def fit_whole(evidence: Evidence, options: IntervalOptions) -> Fit:
     """The judge over all the traffic."""
     if not evidence.has_drawn:
         test = evidence.by_class

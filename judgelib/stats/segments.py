@@ -10,7 +10,7 @@ import polars as pl
 from judgelib.errors import InputError
 from judgelib.stats.counts import Confusion, Observed, accuracy, check_counts, tail_of
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Options, fit_segments, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_segments, fit_whole
 
 _CHUNK = 64  # rows; fewer are not worth a thread
 _THREADS = 2  # About half of a row's time holds the GIL, so more would only queue for it.
@@ -45,7 +45,7 @@ def estimate_segments(
     today = _observed(frame, "")
     earlier = [_observed(frame, f"{name}_") for name in baselines]
     test = Confusion(*frame.select(Confusion._fields).sum().row(0))
-    fit_of = fit_segments(tests, fit_whole(Evidence(test), Options(tail, seed)))
+    fit_of = fit_segments(tests, fit_whole(Evidence(test), IntervalOptions(tail, seed)))
 
     def figures(row: int) -> list[float | str | None]:
         fit = fit_of(tests[row])

@@ -4,7 +4,7 @@ from judgelib.errors import InputError
 from judgelib.stats.advice import Outlook, advise
 from judgelib.stats.counts import Confusion, Observed
 from judgelib.stats.evidence import Evidence
-from judgelib.stats.fit import Options
+from judgelib.stats.fit import IntervalOptions
 from judgelib.stats.rate import estimate_rate
 
 TEST = Confusion(46, 4, 44, 6)
@@ -13,7 +13,9 @@ IMPORTED = Evidence(TEST)
 
 def advice(evidence=IMPORTED, raw=0.8, rows=100_000, unjudged=0, width=0.1, test_share=0.425):
     outlook = Outlook(Observed(raw * rows, rows, unjudged), rows)
-    return advise(evidence, outlook, target_width=width, test_share=test_share, options=Options())
+    return advise(
+        evidence, outlook, target_width=width, test_share=test_share, options=IntervalOptions()
+    )
 
 
 def imported(found):

@@ -4,7 +4,7 @@ import pytest
 from judgelib.stats.allocation import Traffic, draw_rows, pass_share
 from judgelib.stats.counts import NO_LABELS, Confusion, Observed
 from judgelib.stats.evidence import Evidence, Label, count_evidence
-from judgelib.stats.fit import Options, fit_segments, fit_whole
+from judgelib.stats.fit import IntervalOptions, fit_segments, fit_whole
 from judgelib.stats.misfit import fit_p_value
 from judgelib.stats.rate import estimate_rate
 
@@ -13,7 +13,7 @@ DRAWN = Evidence(NO_LABELS, Confusion(tp=45, fp=5, fn=10, tn=40), SOURCE)
 
 
 def rate(evidence, observed=SOURCE, **keywords):
-    return fit_whole(evidence, Options()).rate(observed, **keywords)
+    return fit_whole(evidence, IntervalOptions()).rate(observed, **keywords)
 
 
 def test_imported_labels_alone_give_rogan_gladen():
@@ -66,7 +66,7 @@ def test_any_counts_give_ordered_figures_or_a_reason():
 
     for _ in range(40):
         segments = [Evidence(counts(), counts(), observed()) for _ in range(3)]
-        whole = fit_whole(segments[0], Options())
+        whole = fit_whole(segments[0], IntervalOptions())
         for fit in (
             whole,
             *map(fit_segments([*segments, Evidence()], whole), [*segments, Evidence()]),
@@ -81,7 +81,7 @@ def test_any_counts_give_ordered_figures_or_a_reason():
 def test_a_segment_that_is_far_worse_than_the_rest_is_not_pulled_back():
     usual = Evidence(NO_LABELS, Confusion(tp=19, fp=1, fn=3, tn=7), SOURCE)
     broken = Evidence(NO_LABELS, Confusion(tp=6, fp=4, fn=1, tn=19), Observed(3000, 10_000))
-    fit = fit_segments([usual] * 9 + [broken], fit_whole(DRAWN, Options()))(broken)
+    fit = fit_segments([usual] * 9 + [broken], fit_whole(DRAWN, IntervalOptions()))(broken)
     assert fit.rate(broken.source, is_source=True).ci_high < 0.4
 
 
