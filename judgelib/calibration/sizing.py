@@ -10,7 +10,7 @@ from judgelib.config import Config
 from judgelib.stats.counts import Confusion
 from judgelib.store.calibrations import Calibration, Trial
 
-DRAWN_WORTH = 2.5  # test labels, for a usual judge; on public data it is from 2 to 3.5
+DRAWN_WORTH = 2.5  # test labels, for a usual judge; on public data it is from 2.3 to 3.3
 _USUAL_TEST = Confusion(45, 5, 45, 5)  # for a judge that has no calibration
 
 TestSets = tuple[Confusion, dict[str, dict[str | None, Confusion]]]

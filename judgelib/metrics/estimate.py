@@ -115,10 +115,17 @@ class _Estimator:
         evidence = [{s: own for d, s, own in r.segments if d == dimension} for r in readings]
         fitters = list(map(partial(_fitter, counts), readings, evidence, self._wholes))
 
+        # Small segments with no labels often have the same counts, and so the same figures.
+        rates: dict[object, Row] = {}
+
         def row(number: int) -> Row:
             own = counts[number]
             fits = [fitter(own.segment) for fitter in fitters]
-            found = self._rate(own, fits, evidence[0].get(own.segment, Evidence()))
+            is_plain = not any(own.segment in known for known in evidence)
+            key = own.observed if is_plain and (THE_DAY, *own[:2]) not in self._common else number
+            if key not in rates:
+                rates[key] = self._rate(own, fits, evidence[0].get(own.segment, Evidence()))
+            found = dict(rates[key])
             for name, baseline in self._baselines.items():
                 before = baseline.get(own[:2], Observed(0, 0))
                 found |= _change_columns(
