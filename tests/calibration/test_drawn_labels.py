@@ -170,7 +170,7 @@ def test_labels_that_another_model_judged_wait_for_the_newest_one(team, server):
 
 def test_a_row_that_several_draws_chose_counts_once_though_ids_recur(team):
     for number in range(2):
-        rows = team.log(number, 60).with_columns(id=pl.int_range(60))
+        rows = team.log(number, 60, tpr=1, tnr=1).with_columns(id=pl.int_range(60))
         team.project.write_logs(rows, f"{number}.parquet")
         team.run(number, "--uncalibrated", code=4)
     for size in 80, 81:
