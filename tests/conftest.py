@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 import zlib
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -22,6 +22,16 @@ def marked_verdict(request):
     """A simulated judge that fails exactly the traces that say BAD."""
     label = "fail" if "BAD" in request.trace else "pass"
     return verdict(label, prompt_tokens=max(1, request.tokens - 20))
+
+
+def day(offset):
+    return DAY + timedelta(offset)
+
+
+def fill_in(sheet):
+    """With generated labels that agree with `marked_verdict`."""
+    label = pl.when(pl.col("trace").str.contains("BAD")).then(pl.lit("fail"))
+    pl.read_csv(sheet).with_columns(label=label.otherwise(pl.lit("pass"))).write_csv(sheet)
 
 
 class Project:
@@ -160,8 +170,7 @@ def drawn(project, server):
     project.run("--uncalibrated", code=4)
     sheet = project.folder / "drawn.csv"
     judgelib.sample_audit(project.config, DAY, sheet, size=60)
-    label = pl.when(pl.col("trace").str.contains("BAD")).then(pl.lit("fail"))
-    pl.read_csv(sheet).with_columns(label=label.otherwise(pl.lit("pass"))).write_csv(sheet)
+    fill_in(sheet)
     judgelib.import_labels(project.config, sheet)
     project.run()
     server.requests.clear()

@@ -2,12 +2,12 @@ import re
 import shlex
 from pathlib import Path
 
-import polars as pl
 import pytest
 from click.testing import CliRunner
 
 from docs.generate import PAGES
 from judgelib.cli import main
+from tests.conftest import fill_in
 
 ROOT = Path(__file__).parents[1]
 
@@ -50,11 +50,6 @@ def assert_corrected(project):
     row = project.overall(criterion="quality")
     assert row["status"] == "ok"
     assert row["ci_low"] < 0.8 < row["ci_high"] < row["ci_low"] + 0.15
-
-
-def fill_in(sheet):
-    label = pl.when(pl.col("trace").str.contains("BAD")).then(pl.lit("fail"))
-    pl.read_csv(sheet).with_columns(label=label.otherwise(pl.lit("pass"))).write_csv(sheet)
 
 
 def follow(text, server):

@@ -76,9 +76,7 @@ class Shift(NamedTuple):
         ]
         counts = [c._asdict() | test._asdict() for c, test in zip(today[1:], tests, strict=True)]
         segments = estimate_segments(pl.DataFrame(counts)).to_dicts()
-        whole = fit_whole(
-            Evidence(Confusion(*map(sum, zip(*tests, strict=True)))), IntervalOptions()
-        )
+        whole = fit_whole(Evidence(Confusion.total(*tests)), IntervalOptions())
         change = overall_change(week, today, segments, whole.change, whole.youden)
         truth = (second[0] - second[1 : WEEK + 1].mean()) * (self.rate - RATE)
         return drops_against(earlier, week, today, figures(today, change), 1), change, truth

@@ -6,8 +6,10 @@ import numpy as np
 
 from benchmarks.statistics.score import Row, score
 from benchmarks.statistics.simulate import Judge
-from judgelib.stats.change import estimate_change
+from judgelib.stats.change import Change
 from judgelib.stats.drift import drift_test
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.fit import IntervalOptions, fit_whole
 
 JUDGE = Judge(0.9, 0.9)
 RATE = 0.85
@@ -17,14 +19,7 @@ def run(pairs: int = 10_000) -> Iterator[Row]:
     """Two days of 10,000 rows, and 50 + 50 labels. An alarm is an interval that leaves out 0."""
     rng = np.random.default_rng(0)
     for change in (0.0, -0.03):
-        found = [
-            estimate_change(
-                JUDGE.traffic(rng, RATE, 10_000),
-                JUDGE.traffic(rng, RATE + change, 10_000),
-                JUDGE.test_set(rng, 50),
-            )
-            for _ in range(pairs)
-        ]
+        found = [_measure(rng, change) for _ in range(pairs)]
         limits = [(each.ci_low, each.ci_high) for each in found]
         alarms = sum(not low <= 0 <= high for low, high in limits if low and high)
         held = score((*pair, change) for pair in limits)
@@ -34,6 +29,11 @@ def run(pairs: int = 10_000) -> Iterator[Row]:
             "coverage": held.coverage,
             "width": held.width,
         }
+
+
+def _measure(rng: np.random.Generator, change: float) -> Change:
+    before, after = (JUDGE.traffic(rng, rate, 10_000) for rate in (RATE, RATE + change))
+    return fit_whole(Evidence(JUDGE.test_set(rng, 50)), IntervalOptions()).change(before, after)
 
 
 def run_drift(nights: int = 4000) -> Iterator[Row]:

@@ -164,10 +164,8 @@ def _report(
     store, statistics = label_store.store, config.statistics
     calibrator = calibrator_for(config, label_store, judge, calibration)
     day = latest_overall(store, calibration.criterion).get("date") or calibrator.last_day
-    choice, options = (
-        calibrator.choice(day),
-        IntervalOptions(tail_of(statistics.confidence), statistics.seed),
-    )
+    choice = calibrator.choice(day)
+    options = IntervalOptions(tail_of(statistics.confidence), statistics.seed)
     rates = error_rates(calibrator.evidence(day), options)
     tp, fn, tn, fp = map(int, calibration.count(choice.trials))
     ids = {trial.id for trial in calibration.trials}

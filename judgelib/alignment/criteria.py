@@ -49,14 +49,16 @@ def resolve_criteria(
     criteria = []
     for name, criterion in config.criteria.items():
         judge = current_judge(config, name)
-        calibration = current_calibration(config, labels, name, judge, keep_replies=keep_replies)
+        identity = calibrated_identity(config, labels, name, judge.version)
+        calibration = current_calibration(
+            config, labels, name, judge, identity, keep_replies=keep_replies
+        )
         if calibration is None and not uncalibrated:
             raise InputError(
                 f"{name!r} has no calibration that fits judge version {judge.version}. If it has "
                 "labels, run `judgelib calibrate CONFIG`. If not, pass --uncalibrated to publish "
                 "raw rates, and draw some with `judgelib labels sample CONFIG`."
             )
-        identity = calibrated_identity(config, labels, name, judge.version)
         if calibration and not identity.models:  # a random sample, about to be first used
             identity = replace(identity, models=tuple(calibration.models))
         criteria.append(

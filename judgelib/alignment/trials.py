@@ -132,7 +132,13 @@ def calibration_of(
 
 
 def current_calibration(
-    config: Config, label_store: LabelStore, name: str, judge: Judge, *, keep_replies: bool = False
+    config: Config,
+    label_store: LabelStore,
+    name: str,
+    judge: Judge,
+    identity: Identity,
+    *,
+    keep_replies: bool = False,
 ) -> Calibration | None:
     """The version's stored verdicts, against today's labels and `passing`. Calls nothing.
 
@@ -140,7 +146,6 @@ def current_calibration(
     a change of judge. `keep_replies` copies their replies to where labelled items' are kept.
     """
     stored = latest_calibration(label_store.store, name, judge.version)
-    identity = calibrated_identity(config, label_store, name, judge.version)
     tests, draws = held_out(config, label_store, name, judge, identity)
     tried = {trial.key: trial for trial in stored.trials} if stored else {}
     sought, verdicts = list(chain(*draws)), {}

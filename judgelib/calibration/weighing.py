@@ -66,14 +66,19 @@ class Weigher:
         """With the known labels alone and then, if some are not, with each guess at those."""
         known = [trial for trial in trials if trial.human]
         guesses = _GUESSES if len(known) < len(trials) else ()
+        verdicts = self._without_common(counted, counted.counts[:1]).get(WHOLE_DAY)
         found = [
-            self._reading(known, counted),
-            *(self._reading(trials, counted, g) for g in guesses),
+            self._reading(known, counted, verdicts),
+            *(self._reading(trials, counted, verdicts, guess) for guess in guesses),
         ]
         return [reading for n, reading in enumerate(found) if reading not in found[:n]]
 
     def _reading(
-        self, trials: Sequence[Trial], counted: DayCounts, guess: _Guess = _GUESSES[0]
+        self,
+        trials: Sequence[Trial],
+        counted: DayCounts,
+        verdicts: Observed | None,
+        guess: _Guess = _GUESSES[0],
     ) -> Reading:
         whole = [self._label(trial, WHOLE_DAY, guess) for trial in trials]
         labels: dict[str, dict[str | None, list[Label]]] = {}
@@ -83,8 +88,7 @@ class Weigher:
                 segment = trial.segments.get(dimension)
                 label = self._label(trial, (dimension, segment or ""), guess)
                 labels[dimension][segment].append(label)
-        own = counted.day, self._without_common(counted, counted.counts[:1]).get(WHOLE_DAY)
-        is_source = {label.source for label in whole if label.source} == {own}
+        is_source = {label.source for label in whole if label.source} == {(counted.day, verdicts)}
         overall = count_evidence(whole, is_source=is_source)
         if not is_source or any(overall.by_class):
             overall = evidence_for_mix(overall, labels, counted.counts)

@@ -16,7 +16,7 @@ from judgelib.logs.index import check_index_columns, read_index
 from judgelib.logs.listing import warn_of
 from judgelib.logs.parquet import open_logs
 from judgelib.logs.reading import read_rows
-from judgelib.logs.source import Fragment, numbered
+from judgelib.logs.source import Fragment, fragment_at, numbered
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.store.day_counts import Source
 
@@ -138,9 +138,9 @@ class JudgedLookup(LogLookup):
         damage = {day: source.damage_to(day) for day in self._files.keys() - whole.keys()}
         self.damage = {day: f"unreadable: {e}".rstrip(".") for day, e in damage.items() if e}
         self._index(fragments, lambda batch: _among(batch, self._wanted))
-        own = np.searchsorted([f.first for f in self._fragments], self.index["position"], "right")
+        own = fragment_at(self.index["position"], [f.first for f in self._fragments])
         is_judged = [
-            day not in whole or self._fragments[number - 1].file.version in whole[day]
+            day not in whole or self._fragments[number].file.version in whole[day]
             for day, number in zip(self.index["day"], own, strict=True)
         ]
         self.index = self.index.filter(pl.Series(is_judged, dtype=pl.Boolean))

@@ -102,13 +102,13 @@ class Publisher:
 
     def with_current_labels(self, day: date) -> DayResult | None:
         """Publish a day again from its stored counts, if they are this judge's."""
-        current, criterion = self.current(day), self._criterion
-        counted = current and current.basis.counted
-        if not (counted and criterion.calibration and counted.passing == criterion.config.passing):
+        criterion = self._criterion
+        if not (current := self.current(day)) or not criterion.calibration:
             return None
-        if counted.version != criterion.judge.version or gate.counts_other_judge(
-            counted, self.moves
-        ):
+        counted = current.basis.counted
+        is_same_judge = counted.version == criterion.judge.version
+        is_counted_alike = is_same_judge and counted.passing == criterion.config.passing
+        if not is_counted_alike or gate.counts_other_judge(counted, self.moves):
             return None
         return self.publish(counted, may_replace=False)
 

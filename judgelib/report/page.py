@@ -1,7 +1,6 @@
 """The report as one HTML page, made from the store alone. Every value in it is escaped."""
 
 from datetime import UTC, date, datetime
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +98,6 @@ def _calibration(store: Bucket, day: detail.PublishedDay) -> dict[str, Any] | No
         "id": basis.test.calibration_id,
         "measured_at": stored.measured_at if stored else None,
         "used": basis.test.used,
-        "test": Confusion(*map(add, basis.test.overall, basis.audit or NO_LABELS)),
+        "test": Confusion.total(basis.test.overall, basis.audit or NO_LABELS),
         "rates": error_rates(basis.test.readings[0].overall, options),
     }

@@ -128,7 +128,7 @@ class _Forecast:
         # A judge that seldom gives a verdict cannot often give it wrongly.
         fnr, fpr = (min(1 - USUAL_ACCURACY, 0.75 * share) for share in (1 - self._raw, self._raw))
         usual = Confusion(*(worth * share for share in (1 - fnr, fnr, 1 - fpr, fpr)))
-        belief = Evidence(_sum(evidence.by_class, usual), evidence.by_verdict, source)
+        belief = Evidence(Confusion.total(evidence.by_class, usual), evidence.by_verdict, source)
         self._tprs, self._fprs = draw_table(belief, options.seed, COARSE).judge
         self._tpr, self._fpr = float(self._tprs.mean()), float(self._fprs.mean())
         youdens = np.maximum(self._tprs - self._fprs, 0.01)
@@ -185,13 +185,13 @@ class _Forecast:
         fn = _errors(missed / (missed + stopped), size - passes, luck)
         new = Confusion(passes - fp, fn, size - passes - fn, fp)
         by_class, by_verdict, _ = self._evidence
-        return Evidence(by_class, _sum(by_verdict, new), self._source(size))
+        return Evidence(by_class, Confusion.total(by_verdict, new), self._source(size))
 
     def with_imported(self, size: int, luck: float) -> Evidence:
         passes, fails = (self._test_share * made for made in self.split(size))
         fn, fp = _errors(1 - self._tprs, passes, luck), _errors(self._fprs, fails, luck)
         new = Confusion(passes - fn, fn, fails - fp, fp)
-        return self._evidence._replace(by_class=_sum(self._evidence.by_class, new))
+        return self._evidence._replace(by_class=Confusion.total(self._evidence.by_class, new))
 
     def split(self, size: int) -> tuple[int, int]:
         """Towards passes / fails = θ √(TPR (1 - TPR)) / ((1 - θ) √(TNR (1 - TNR))) in test."""
@@ -220,7 +220,3 @@ def _errors(chances: Floats, labels: float, luck: float) -> float:
     angles = np.arcsin(np.sqrt(chances))
     angle = angles.mean() + luck * sqrt(angles.var() + 1 / (4 * labels + 1))
     return labels * float(np.sin(np.clip(angle, 0, np.pi / 2)) ** 2)
-
-
-def _sum(one: Confusion, other: Confusion) -> Confusion:
-    return Confusion(*(a + b for a, b in zip(one, other, strict=True)))

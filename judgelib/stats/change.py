@@ -6,8 +6,8 @@ from math import fsum
 import numpy as np
 import polars as pl
 
-from judgelib.stats.counts import Confusion, Observed, accuracy, tail_of
-from judgelib.stats.draws import Axis, JudgeDraws, draw_judge, draw_rate
+from judgelib.stats.counts import Observed
+from judgelib.stats.draws import Axis, JudgeDraws, draw_rate
 from judgelib.stats.rate import clip, ratio_limits, sorted_ratios, tidy
 
 
@@ -20,24 +20,13 @@ class Change:
     ci_high: float | None = None
 
 
-def estimate_change(
-    before: Observed, after: Observed, test: Confusion, *, confidence: float = 0.95, seed: int = 0
-) -> Change:
-    """Δ = (p₂ - p₁) / (TPR + TNR - 1), with the same draws of TPR and TNR for both periods.
-
-    Most of the calibration's error cancels, provided that the judge has not moved.
-    """
-    before.check()
-    after.check()
-    tpr, tnr = accuracy(test)
-    judge = draw_judge(test, seed)
-    return paired_change(before, after, judge, tpr + tnr - 1, tail_of(confidence), seed)
-
-
 def paired_change(
     before: Observed, after: Observed, judge: JudgeDraws, youden: float, tail: float, seed: int
 ) -> Change:
     """The change, from draws of a judge whose estimated TPR + TNR - 1 is `youden`.
+
+    Δ = (p₂ - p₁) / (TPR + TNR - 1), with the same draws of TPR and TNR for both periods. Most of
+    the calibration's error cancels, provided that the judge has not moved.
 
     With shares f₁ and f₂ unjudged, the judged rows contribute (1 - f₂) θ₂ - (1 - f₁) θ₁, and the
     others anything from -f₁ to f₂.

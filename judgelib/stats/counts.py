@@ -25,6 +25,11 @@ class Confusion(NamedTuple):
         """From a count of (human passed, judge passed) pairs. Other keys are left out."""
         return cls(cells[True, True], cells[True, False], cells[False, False], cells[False, True])
 
+    @classmethod
+    def total(cls, *parts: "Confusion") -> "Confusion":
+        """The sum of one or more, cell by cell."""
+        return cls(*map(sum, zip(*parts, strict=True)))
+
     @property
     def tpr(self) -> float | None:
         """P(judge pass | human pass), or None with no human pass."""

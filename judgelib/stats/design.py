@@ -5,6 +5,7 @@ import polars as pl
 from scipy.special import stdtrit
 
 from judgelib.errors import InputError
+from judgelib.stats.arrays import divide
 from judgelib.stats.counts import Observed
 from judgelib.stats.draws import Floats
 
@@ -34,27 +35,27 @@ def effective_counts(units: pl.LazyFrame | pl.DataFrame, by: list[str]) -> pl.Da
         return groups.sum(count * values)
 
     rows, mass = total(judged), total(weight * judged)
-    rate = _divide(total(weight * passed), mass)
+    rate = divide(total(weight * passed), mass)
     spread, p = rate * (1 - rate), rate[groups.index]
-    share = _divide(weight * judged, mass[groups.index])
-    residual = _divide(passed - p * judged, judged)
+    share = divide(weight * judged, mass[groups.index])
+    residual = divide(passed - p * judged, judged)
 
     # Independent rows give p(1 - p) / (rows - 1), so the last factor makes them count in full.
-    variance = total(_divide((share * residual) ** 2, 1 - share)) * _divide(rows - 1, rows)
+    variance = total(divide((share * residual) ** 2, 1 - share)) * divide(rows - 1, rows)
     # What pairs of rows add to a unit's squared residual, beyond what its rows give one by one.
-    paired = residual**2 - _divide(passed * (1 - p) ** 2 + (judged - passed) * p**2, judged**2)
-    r = _divide(total(paired), spread * total(_divide(judged - 1, judged))).clip(0, 1)[groups.index]
-    modelled = total(share**2 * (r + _divide(1 - r, judged)))
+    paired = residual**2 - divide(passed * (1 - p) ** 2 + (judged - passed) * p**2, judged**2)
+    r = divide(total(paired), spread * total(divide(judged - 1, judged))).clip(0, 1)[groups.index]
+    modelled = total(share**2 * (r + divide(1 - r, judged)))
 
-    all_alike = _divide(np.ones_like(mass), total(share**2))
-    measured = _divide(spread, np.maximum(variance, spread * modelled))
+    all_alike = divide(np.ones_like(mass), total(share**2))
+    measured = divide(spread, np.maximum(variance, spread * modelled))
     measured = np.where((spread > 0) & (all_alike > 1), measured, all_alike)
     widened = measured * (_student(rows) / _student(all_alike)) ** 2
     size = np.maximum(widened, np.minimum(all_alike, measured))
 
     unequal = weight != weight[groups.first][groups.index]
     plain = groups.sum(1.0 * (unequal | (judged + unjudged > 1))) == 0
-    lost = size * _divide(total(weight * unjudged), mass)
+    lost = size * divide(total(weight * unjudged), mass)
     return groups.frame(
         passed=np.where(plain, total(passed), rate * size),
         judged=np.where(plain, rows, size),
@@ -70,9 +71,9 @@ def pool_counts(frame: pl.LazyFrame | pl.DataFrame, by: list[str]) -> pl.DataFra
     """
     groups = _Groups(frame.lazy(), by, "n_rows")
     traffic, passed, judged, unjudged = groups.values
-    weight = _divide(traffic, judged + unjudged)
+    weight = divide(traffic, judged + unjudged)
     mass = groups.sum(weight * judged)
-    scale = _divide(mass, groups.sum(weight**2 * judged))
+    scale = divide(mass, groups.sum(weight**2 * judged))
     return groups.frame(
         n_rows=groups.sum(traffic),
         passed=scale * groups.sum(weight * passed),
@@ -103,13 +104,6 @@ class _Groups:
 
     def frame(self, **columns: Floats) -> pl.DataFrame:
         return pl.DataFrame([*self._keys, *(pl.Series(*column) for column in columns.items())])
-
-
-def _divide(numerator: Floats, denominator: Floats) -> Floats:
-    """The quotient, or 0 where there is nothing to divide by."""
-    quotient = np.zeros_like(numerator)
-    np.divide(numerator, denominator, out=quotient, where=denominator > 0)
-    return quotient
 
 
 def _student(freedom: Floats) -> Floats:

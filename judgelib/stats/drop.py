@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, rel_entr, softmax
 
+from judgelib.stats.arrays import divide
 from judgelib.stats.draws import Floats
 
 WEEK = 7
@@ -39,20 +40,20 @@ def measure_falls(history: Floats, today: Floats) -> Falls:
     and for sampling with the spread between days.
     """
     passed, judged, _ = weeks = history.reshape(3, -1, WEEK, today.shape[1])
-    rates = _ratio(passed, judged, np.nan)
+    rates = divide(passed, judged, np.nan)
     usual = (passed.sum((0, 1)) + 0.5) / (judged.sum((0, 1)) + 1)
-    noise = _ratio(usual * (1 - usual), judged, np.nan)
+    noise = divide(usual * (1 - usual), judged, np.nan)
     gaps = rates - _median(rates.swapaxes(0, 1))[:, None]
     is_ordinary = _are_ordinary(gaps, noise)
 
     week = (weeks[:, 0] * is_ordinary[0]).sum(1)
-    size = _ratio(week[0], week[1]) - _ratio(today[0], today[1])
+    size = divide(week[0], week[1]) - divide(today[0], today[1])
     before, after = _against_a_drop(week, today)
     p_value = np.where(today[1] > 0, _sampling_p_values(before, after), 1)
 
     fell = p_value < _CHANCE
     rate, rhythm = after[0, fell] / after[1, fell], _rhythm(gaps[..., fell])
-    allowance = (_ratio(week[0], week[1]) - _ratio(*before))[fell]
+    allowance = (divide(week[0], week[1]) - divide(*before))[fell]
     middle = (usual[fell] + rate) / 2
     p_value[fell] = _spread_p_values(
         np.where(is_ordinary, rates, 0)[..., fell],
@@ -90,7 +91,7 @@ def _against_a_drop(before: Floats, after: Floats) -> tuple[Floats, Floats]:
     If the share rose, the extra rows count as passes after; if it fell, as fails before.
     """
     rows1, rows2 = before[1:].sum(0), after[1:].sum(0)
-    rise = _ratio(after[2], rows2) - _ratio(before[2], rows1)
+    rise = divide(after[2], rows2) - divide(before[2], rows1)
     fails, passes = rows1 * (-rise).clip(0), rows2 * rise.clip(0)
     return np.array([before[0], before[1] + fails]), after[:2] + passes
 
@@ -123,7 +124,7 @@ def _spread_p_values(
     spread = np.where(is_known, _SPREADS, _ASSUMED_SPREAD) ** 2
     weights = 1 / (spread[:, None, None] + noise)  # [spread, week, day, series]
     totals = weights.sum(2)
-    levels = _ratio((weights * rates).sum(2), totals)
+    levels = divide((weights * rates).sum(2), totals)
     misfit = (weights * (rates - levels[:, :, None]) ** 2 - _log(weights)).sum(2) + _log(totals)
     posterior = softmax(-(misfit.sum(1) + _LOG_SPREADS**2) / 2, axis=0)
     variance = days_in_today * (spread + today_noise) + 1 / totals[:, 0]
@@ -134,12 +135,6 @@ def _median(values: Floats) -> Floats:
     """Along the first axis, without NaNs. Of two middle values, the higher."""
     middle = np.isfinite(values).sum(0, keepdims=True) // 2
     return np.asarray(np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0])
-
-
-def _ratio(numerator: Floats, denominator: Floats, otherwise: float = 0.0) -> Floats:
-    quotient = np.full(denominator.shape, otherwise)
-    np.divide(numerator, denominator, out=quotient, where=denominator > 0)
-    return quotient
 
 
 def _log(weights: Floats) -> Floats:

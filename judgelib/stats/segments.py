@@ -87,7 +87,7 @@ def _tests(frame: pl.DataFrame) -> list[Evidence]:
         except InputError as error:
             raise InputError(f"Segment {segment!r}: {error}") from None
     if tests:
-        accuracy(Confusion(*map(sum, zip(*tests, strict=True))))
+        accuracy(Confusion.total(*tests))
     return list(map(Evidence, tests))
 
 

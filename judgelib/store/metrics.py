@@ -117,9 +117,10 @@ def _hashed_accuracy(test: Accuracy, estimator_version: int) -> dict[str, Any]:
 
 def _digest(basis: Basis, estimator_version: int) -> str:
     names = "model audit confidence method seed"
-    names += " has_judge_moved" * (estimator_version > 1) + " common_shares" * (
-        estimator_version > 2
-    )
+    if estimator_version > 1:
+        names += " has_judge_moved"
+    if estimator_version > 2:
+        names += " common_shares"
     fields = hashed_fields(basis, names)
     test = basis.test and _hashed_accuracy(basis.test, estimator_version)
     counts = _published(basis.counted, estimator_version)

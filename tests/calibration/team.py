@@ -1,16 +1,10 @@
 """A team whose generated traffic has a known truth, with a simulated judge and generated labels."""
 
-from datetime import timedelta
-
 import numpy as np
 import polars as pl
 
 import judgelib
-from tests.conftest import DAY
-
-
-def day(number):
-    return DAY + timedelta(number)
+from tests.conftest import day
 
 
 class Team:

@@ -6,7 +6,7 @@ import pytest
 
 import judgelib
 from judgelib.testing import verdict
-from tests.calibration.team import day
+from tests.conftest import day
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import polars as pl
 
 import judgelib
 from judgelib.testing import Response
-from tests.calibration.team import day
+from tests.conftest import day
 
 
 def test_drawn_labels_that_refute_imported_ones_correct_the_days_that_rested_on_them(team):

@@ -2,14 +2,9 @@
 
 import json
 from dataclasses import replace
-from datetime import timedelta
 
 from judgelib.testing import Response, completion, verdict
-from tests.conftest import DAY, marked_verdict
-
-
-def day(offset):
-    return DAY + timedelta(offset)
+from tests.conftest import day, marked_verdict
 
 
 def label_of(request):

@@ -12,8 +12,8 @@ import pytest
 
 import judgelib
 from judgelib.testing import Response, Simulator, completion, error, verdict
-from tests.conftest import Project, marked_verdict
-from tests.faults.judges import day, edited, label_of
+from tests.conftest import Project, day, marked_verdict
+from tests.faults.judges import edited, label_of
 
 NIGHTS, ROWS, MAX_USD = 14, 120, 3
 PRICE = {"input": 1, "output": 10}

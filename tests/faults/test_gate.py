@@ -11,11 +11,10 @@ import pytest
 
 import judgelib
 from judgelib.testing import error
-from tests.conftest import DAY, Project, marked_verdict
+from tests.conftest import DAY, Project, day, marked_verdict
 from tests.faults.judges import (
     actions,
     backfill,
-    day,
     during,
     garbage,
     lenient,

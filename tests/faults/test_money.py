@@ -10,8 +10,8 @@ import pytest
 import judgelib
 from benchmarks.batch_service import BatchService
 from judgelib.testing import completion, error, verdict
-from tests.conftest import DAY, marked_verdict
-from tests.faults.judges import day, during, edited, label_of, where, write_day
+from tests.conftest import DAY, day, marked_verdict
+from tests.faults.judges import during, edited, label_of, where, write_day
 
 PRICE = {"input": 1, "output": 10}
 

@@ -10,8 +10,8 @@ import pytest
 import judgelib
 from benchmarks.batch_service import BatchService
 from judgelib.testing import error
-from tests.conftest import DAY
-from tests.faults.judges import actions, day, during, write_day
+from tests.conftest import DAY, day
+from tests.faults.judges import actions, during, write_day
 
 
 @pytest.mark.parametrize("age", [1e9, None])

@@ -1,17 +1,11 @@
 """Drawing sheets from a project, and handing them in with generated labels."""
 
-from datetime import timedelta
-
 import judgelib
 from judgelib.labels.draws import drawn_labels
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
-from tests.conftest import DAY
+from tests.conftest import day
 from tests.labels.bench import read_csv, write_csv
-
-
-def day(offset):
-    return DAY + timedelta(offset)
 
 
 def publish(project, rows, offset=0):

@@ -11,8 +11,8 @@ from judgelib.labels.items import item_day
 from judgelib.labels.records import Item, LabelChange
 from judgelib.labels.times import read_days
 from judgelib.logs.times import local_times
+from tests.conftest import day
 from tests.labelling.drawing import (
-    day,
     draw,
     drawn,
     hand_in,

@@ -3,7 +3,8 @@ import pytest
 
 import judgelib
 from judgelib.errors import InputError
-from tests.labelling.drawing import day, draw, drawn, hand_in, items_in, load, publish, sample
+from tests.conftest import day
+from tests.labelling.drawing import draw, drawn, hand_in, items_in, load, publish, sample
 from tests.web.site import Labeller, serving
 
 

@@ -8,9 +8,8 @@ import pytest
 import judgelib
 from judgelib.errors import InputError
 from judgelib.labelling import candidates
-from tests.conftest import Project
+from tests.conftest import Project, day
 from tests.labelling.drawing import (
-    day,
     draw,
     drawn,
     hand_in,

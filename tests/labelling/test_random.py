@@ -2,7 +2,8 @@ import polars as pl
 import pytest
 
 from judgelib.errors import InputError
-from tests.labelling.drawing import day, drawn, items_in, load, truth
+from tests.conftest import day
+from tests.labelling.drawing import drawn, items_in, load, truth
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
-from functools import partial
-
 import pytest
 
 from judgelib.metrics.changes import overall_change
-from judgelib.stats.change import estimate_change
 from judgelib.stats.counts import Confusion
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.store.day_counts import WHOLE_DAY, Counts
 
-change_of = partial(estimate_change, test=Confusion(900, 100, 900, 100))
+change_of = fit_whole(Evidence(Confusion(900, 100, 900, 100)), IntervalOptions()).change
 YOUDEN = 0.8
 
 

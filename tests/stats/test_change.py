@@ -1,11 +1,17 @@
 import polars as pl
 import pytest
 
-from judgelib.stats.change import Change, estimate_change, split_change
+from judgelib.stats.change import Change, split_change
 from judgelib.stats.counts import Confusion, Observed
+from judgelib.stats.evidence import Evidence
+from judgelib.stats.fit import IntervalOptions, fit_whole
 
 TEST = Confusion(45, 5, 45, 5)
 BEFORE, AFTER = Observed(7800, 10_000), Observed(7560, 10_000)
+
+
+def estimate_change(before, after, test):
+    return fit_whole(Evidence(test), IntervalOptions()).change(before, after)
 
 
 def test_the_change_is_the_raw_change_over_youden():

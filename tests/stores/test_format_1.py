@@ -13,7 +13,8 @@ from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import latest_day_counts
 from judgelib.store.formats import time_of
-from tests.faults.judges import backfill, day
+from tests.conftest import day
+from tests.faults.judges import backfill
 
 
 @pytest.fixture
