@@ -13,7 +13,8 @@ from pydantic.fields import FieldInfo
 import judgelib
 from judgelib.cli import main
 from judgelib.config.load import section_in
-from judgelib.config.model import Config, Section
+from judgelib.config.model import Config
+from judgelib.config.section import Section
 
 _CONFIG_RULES = """\
 The config is strict YAML: an unknown or repeated key is refused by name. Local paths are relative

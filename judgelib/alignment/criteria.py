@@ -3,10 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pydantic_core import to_jsonable_python
+
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.trials import calibrated_identity, current_calibration
 from judgelib.config import Config
-from judgelib.config.model import Criterion, Logs, Sample
+from judgelib.config.logs import Logs
+from judgelib.config.model import Criterion, Sample
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity
@@ -35,7 +38,8 @@ class ResolvedCriterion:
     def settings_with(self, passing: list[str]) -> str:
         """What `settings` would be if these labels passed."""
         keys = "id time timezone naive_timezone segments cluster"
-        logs, sample = hashed_fields(self.logs, keys, version=None), self.sample
+        logs = hashed_fields(self.logs, keys, version=None, where=None, derive={}, group=None)
+        logs, sample = to_jsonable_python(logs), self.sample
         if isinstance(sample, Sample):
             sample = f"rows={sample.rows} fraction={sample.fraction}"
         # `auto` leaves the calibration itself out, so that a corrected label costs no calls.

@@ -20,7 +20,7 @@ def current_judge(config: Config, name: str) -> Judge:
     except InputError as error:
         raise InputError(f"criteria.{name}.input: {error}") from None
     examples = pinned_examples(Bucket(config.store), name, criterion)
-    return Judge.from_config(criterion, config.endpoint, examples)
+    return Judge.from_config(config, name, examples)
 
 
 def identity_of(store: Bucket, name: str, version: str) -> Identity:

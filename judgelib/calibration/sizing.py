@@ -18,7 +18,7 @@ TestSets = tuple[Confusion, dict[str, dict[str | None, Confusion]]]
 
 
 def as_test_sets(calibration: Calibration | None, day: date, config: Config) -> TestSets:
-    dimensions = config.logs.segments
+    dimensions = config.logs.dimensions
     usual: TestSets = _USUAL_TEST, {dimension: {None: _USUAL_TEST} for dimension in dimensions}
     if calibration is None:
         return usual

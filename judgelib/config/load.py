@@ -8,7 +8,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from judgelib.config.model import Config, Section
+from judgelib.config.model import Config
+from judgelib.config.section import Section
 from judgelib.errors import InputError, suggest
 
 MAX_BYTES = 1 << 20

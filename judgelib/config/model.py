@@ -3,13 +3,9 @@
 import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     PositiveFloat,
@@ -19,23 +15,13 @@ from pydantic import (
 )
 
 from judgelib.choices import Choices, spelling
-from judgelib.config.locations import without_secret
+from judgelib.config.logs import Logs
+from judgelib.config.redact import Rules
+from judgelib.config.section import AnyCase, Names, Section, Text
 from judgelib.errors import InputError, suggest
 
-OVERALL = "overall"
 _OBVIOUS_PASSES = {"pass", "yes", "true", "correct"}
 _RESERVED_PARAMS = {"model", "messages", "response_format", "stream"}
-
-
-def _known_timezone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        zones = {zone.lower(): zone for zone in available_timezones()}
-        if name.lower() not in zones:
-            raise ValueError(f"{name!r} is not a time zone; use one like Europe/Paris") from None
-        return zones[name.lower()]
-    return name
 
 
 def _variable_name(name: str) -> str:
@@ -51,47 +37,9 @@ def _file_name(name: str) -> str:
     return name
 
 
-Text = Annotated[str, Field(pattern=r"\S")]
 Share = Annotated[float, Field(ge=0, le=1)]
-Names = Annotated[list[Text], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Timezone = Annotated[str, AfterValidator(_known_timezone)]
 Variable = Annotated[str, AfterValidator(_variable_name)]
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 ProviderName = Literal["openai", "azure", "anthropic", "gemini", "ollama", "vllm", "generic"]
-
-
-class Section(BaseModel):
-    """A group of config keys, in which an unknown key is an error."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class Logs(Section):
-    """The production traffic."""
-
-    path: Annotated[Text, AfterValidator(without_secret)]
-    """A Parquet file, folder or glob: local, `s3://`, `gs://` or `az://`."""
-    id: Text
-    """The column that identifies a row."""
-    time: Text
-    """The column, or hive folder key, that says when the row happened."""
-    timezone: Timezone = "UTC"
-    """Where a day begins."""
-    naive_timezone: Timezone = "UTC"
-    """The zone of timestamps that are stored without one."""
-    segments: Names = []
-    """Columns to break the rate down by, one breakdown for each."""
-    cluster: Text | None = None
-    """A column shared by rows that are not independent, such as a conversation id."""
-    version: Text | None = None
-    """The column whose highest value says which copy of an id counts. `time` if absent."""
-
-    @field_validator("segments")
-    @classmethod
-    def _distinct(cls, segments: list[str]) -> list[str]:
-        if OVERALL in segments:
-            raise ValueError(f"{OVERALL!r} is the name of the whole day; rename that column")
-        return list(dict.fromkeys(segments))
 
 
 class Price(Section):
@@ -298,6 +246,8 @@ class Config(Section):
     logs: Logs
     store: Text
     """Where labels, cache, calibrations, runs and metrics are kept: a folder or an object store."""
+    redact: Rules = []
+    """What is taken out of traces before the key, the call, the store and the labelling page."""
     endpoint: Endpoint
     criteria: Annotated[
         dict[Annotated[str, AfterValidator(_file_name)], Criterion], Field(min_length=1)

@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 import polars_hash
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.engine.executors.exchange import (
     Partition,
     by_hash,

@@ -10,9 +10,10 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judgelib.config.model import Criterion, Endpoint
+from judgelib.config import Config
 from judgelib.errors import InputError
-from judgelib.judge.template import Rendered, Template, compile_template
+from judgelib.judge.template import Column, Rendered, Template, compile_template
+from judgelib.redaction.redactor import Found, redactor_for, rule_names
 from judgelib.store.formats import digest, hashed_fields
 
 _TASK = (
@@ -50,15 +51,14 @@ class Judge:
     reply_format: str = "json_schema"
     truncate: tuple[int, str] | None = None  # the most characters, and which part stays
     revision: str = ""
+    redact: tuple[str, ...] = ()
 
     @classmethod
     def from_config(
-        cls,
-        criterion: Criterion,
-        endpoint: Endpoint,
-        examples: Iterable[tuple[Mapping[str, Any], str]] = (),
+        cls, config: Config, name: str, examples: Iterable[tuple[Mapping[str, Any], str]] = ()
     ) -> Self:
         """`examples` are the fields and the label of each few-shot item."""
+        criterion, endpoint = config.criterion(name), config.endpoint
         rule = criterion.truncate
         judge = cls(
             rubric=criterion.rubric.strip(),
@@ -69,6 +69,7 @@ class Judge:
             reply_format=endpoint.reply_format,
             truncate=(rule.max_chars, rule.keep) if rule else None,
             revision=endpoint.revision,
+            redact=rule_names(config.redact),
         )
         shown = tuple((judge.render_item(fields) or "", label) for fields, label in examples)
         return replace(judge, examples=shown)
@@ -79,7 +80,8 @@ class Judge:
         ours = [self.prefix, self.response_format, enclose(self._cut("specimen " * 20))]
         params = json.loads(json.dumps(self.params), parse_float=_whole_if_possible)
         names = "rubric input labels model examples reply_format truncate revision"
-        return f"v_{digest([hashed_fields(self, names) | {'params': params}, ours])}"
+        fields = hashed_fields(self, names, redact=())
+        return f"v_{digest([fields | {'params': params}, ours])}"
 
     @property
     def template(self) -> Template:
@@ -114,19 +116,27 @@ class Judge:
             "json_schema": {"name": "verdict", "strict": True, "schema": schema},
         }
 
-    def render(self, table: pa.Table) -> Rendered:
-        """What the judge is shown for each row of the logs."""
-        return self._truncated(self.template.render_table(table))
+    def render(self, table: pa.Table, found: Found | None = None) -> Rendered:
+        """What the judge is shown for each row of the logs. `found` counts what is redacted."""
+        found = Found() if found is None else found
+        return self._render(self.template.table_columns(table), len(table), found)
 
     def render_item(self, fields: Mapping[str, Any]) -> str | None:
         """The same for one labelled item."""
         try:
-            texts, unreadable = self._truncated(self.template.render_fields(fields))
+            texts, unreadable = self._render(self.template.item_columns(fields), 1, Found())
         except InputError as error:
             raise InputError(f"The input template does not fit a labelled item: {error}") from None
         if unreadable:
             raise InputError(f"The input template fails on a labelled item: {unreadable[0]}.")
         return texts[0].as_py() or None
+
+    def _render(self, columns: Mapping[str, Column], count: int, found: Found) -> Rendered:
+        # Before the template, which may cut a match in two; and after it, since it may decode one.
+        redactor = redactor_for(self.redact)
+        columns = {name: redactor.column(column, found) for name, column in columns.items()}
+        rendered = self.template.render(columns, count)
+        return self._truncated(rendered._replace(texts=redactor.texts(rendered.texts, found)))
 
     def _truncated(self, rendered: Rendered) -> Rendered:
         if not self.truncate:

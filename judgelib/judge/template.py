@@ -97,16 +97,17 @@ class Template:
                 raise InputError(f"there is no column {name!r}. {suggest(name, available)}")
         return list(dict.fromkeys(found))
 
-    def render_table(self, table: pa.Table) -> Rendered:
-        return self._render({n: table[n] for n in self.columns(table.column_names)}, len(table))
+    def table_columns(self, table: pa.Table) -> dict[str, Column]:
+        """What the template reads of some rows."""
+        return {name: table[name] for name in self.columns(table.column_names)}
 
-    def render_fields(self, fields: Mapping[str, Any]) -> Rendered:
+    def item_columns(self, fields: Mapping[str, Any]) -> dict[str, Column]:
         """The same for one row of plain values."""
         if self._has_dotted_name:
             fields = _with_inner_fields(fields)
-        return self._render({name: [fields[name]] for name in self.columns(fields)}, 1)
+        return {name: [fields[name]] for name in self.columns(fields)}
 
-    def _render(self, columns: Mapping[str, Column], count: int) -> Rendered:
+    def render(self, columns: Mapping[str, Column], count: int) -> Rendered:
         if self._splice and set(self._splice.names) <= set(columns):
             return self._splice.join({name: _read_column(c) for name, c in columns.items()})
         return self._render_rows({name: _cells(c) for name, c in columns.items()}, count)

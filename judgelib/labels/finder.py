@@ -14,10 +14,10 @@ from judgelib.choices import spelling
 from judgelib.config import Config
 from judgelib.errors import InputError, Stopped
 from judgelib.judge.readable import readable
+from judgelib.labels.fields import segment_of
 from judgelib.labels.files.label_file import LabelRow, Problems
 from judgelib.labels.items import ItemView, index_columns, text_columns
 from judgelib.labels.records import Item
-from judgelib.labels.store import segment_of
 from judgelib.logs.lookup import LogLookup
 from judgelib.store.formats import digest
 

@@ -10,9 +10,10 @@ from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.judge.readable import readable
 from judgelib.labels.examples import pin_examples
+from judgelib.labels.fields import segment_of
 from judgelib.labels.records import Item, LabelChange, SplitAssignment
 from judgelib.labels.splits import group_keys
-from judgelib.labels.store import LabelStore, segment_of
+from judgelib.labels.store import LabelStore
 from judgelib.labels.times import read_days, time_cell
 from judgelib.logs.index import NO_SEGMENT
 
@@ -21,7 +22,7 @@ class ItemView:
     """An item as one criterion sees it."""
 
     def __init__(self, config: Config, name: str) -> None:
-        self._judge = Judge.from_config(config.criterion(name), config.endpoint)
+        self._judge = Judge.from_config(config, name)
         self._cluster = config.logs.cluster
         code = "".join(re.findall(r"\{[{%].*?[}%]\}", self._judge.input, re.DOTALL))
         # In the template's order, so that a page shows a question before its answer.
@@ -59,7 +60,7 @@ def text_columns(config: Config) -> set[str]:
 
 
 def index_columns(config: Config) -> list[str]:
-    return [*config.logs.segments, *filter(None, [config.logs.cluster])]
+    return [*config.logs.segment_columns, *filter(None, [config.logs.cluster])]
 
 
 def regroup(

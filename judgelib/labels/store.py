@@ -4,11 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import UTC, date, datetime
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-import polars as pl
 
 from judgelib.config.model import Criterion
 from judgelib.labels.audit_samples import as_draw
@@ -16,10 +14,7 @@ from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
 from judgelib.labels.votes import Consensus, VoteRule, Votes
-from judgelib.logs.index import NO_SEGMENT, as_names
 from judgelib.store.bucket import Bucket
-
-_ABSENT = object()
 
 
 class LabelledItem(NamedTuple):
@@ -230,35 +225,3 @@ class LabelStore:
             if SPLITS.index(assignment.split) < SPLITS.index(earlier):
                 key_splits[key], took = assignment.split, True
         return took
-
-
-def segment_of(item: Item, column: str) -> str | None:
-    """The item's segment as the logs' index names it, or None if it has no such column."""
-    value = _find(item.fields, column)
-    if value is _ABSENT:
-        return None
-    if isinstance(value, dict | list):
-        return _name.__wrapped__(column, value)
-    return NO_SEGMENT if value is None else _name(column, value)
-
-
-def field_of(fields: dict[str, Any], column: str) -> Any:
-    """A column's value, which may be nested; None if there is no such column."""
-    value = _find(fields, column)
-    return None if value is _ABSENT else value
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _name(column: str, value: Any) -> str:
-    if isinstance(value, str):  # by far the commonest, and polars costs 100 times more
-        return value.strip() or NO_SEGMENT
-    return as_names(pl.Series(column, [value]))[0] or NO_SEGMENT
-
-
-def _find(fields: dict[str, Any], column: str) -> Any:
-    if column in fields:
-        return fields[column]
-    for outer, inner in fields.items():
-        if column.startswith(f"{outer}.") and isinstance(inner, dict | None):
-            return None if inner is None else _find(inner, column.removeprefix(f"{outer}."))
-    return _ABSENT

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
+from judgelib.labels.fields import field_of
 from judgelib.labels.files.cells import cell_text
 from judgelib.labels.files.grid import header_key
-from judgelib.labels.store import field_of
 from judgelib.logs.times import local_times
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
+from judgelib.logs.fields import find_column
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
@@ -175,19 +176,9 @@ def _as_table(
     stored = dict(zip(batch.column_names, batch.columns, strict=True))
 
     def column(name: str) -> pa.Array:
-        found = _find(stored, name)
+        found = find_column(stored, name)
         if found is None:
             return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), batch.num_rows)
         return simplify(found)
 
     return pa.Table.from_arrays(list(map(column, names)), names)
-
-
-def _find(arrays: dict[str, pa.Array], name: str) -> pa.Array | None:
-    if name in arrays:
-        return arrays[name]
-    for outer, array in arrays.items():
-        if name.startswith(f"{outer}.") and pa.types.is_struct(array.type):
-            inner = dict(zip(array.type.names, array.flatten(), strict=True))
-            return _find(inner, name.removeprefix(f"{outer}."))
-    return None

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
@@ -22,7 +22,7 @@ _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactl
 
 def segment_columns(logs: Logs) -> dict[str, str]:
     """Each dimension's column in the index. Users' own names might clash with ours."""
-    return {name: f"segment_{number}" for number, name in enumerate(logs.segments)}
+    return {name: f"segment_{number}" for number, name in enumerate(logs.dimensions)}
 
 
 def check_index_columns(fragments: Sequence[Fragment], logs: Logs) -> None:
@@ -44,7 +44,7 @@ def read_index(fragments: Sequence[Fragment], logs: Logs) -> Iterator[pl.DataFra
 
 def _optional_columns(logs: Logs) -> dict[str, str]:
     """The config key of each column that some files may lack."""
-    uses = dict.fromkeys(logs.segments, "logs.segments")
+    uses = dict.fromkeys(logs.segment_columns, "logs.segments")
     named = (logs.cluster, "logs.cluster"), (logs.version, "logs.version")
     return uses | {name: use for name, use in named if name and name not in uses}
 

@@ -14,9 +14,9 @@ from judgelib.errors import LogsChanged
 from judgelib.logs.copies import find_copies, rank_fragments, without_superseded
 from judgelib.logs.index import check_index_columns, read_index
 from judgelib.logs.listing import warn_of
-from judgelib.logs.parquet import open_logs
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, fragment_at, numbered
+from judgelib.logs.traffic import open_logs
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.store.day_counts import Source
 

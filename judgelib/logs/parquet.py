@@ -16,7 +16,7 @@ from judgelib.store.day_counts import Source
 _MOST_STRAGGLERS = 0.02  # half an hour of a day; more means that folders are cut at another hour
 
 
-def open_logs(
+def open_source(
     config: Config, days: Collection[date] = (), preferred: Set[Source] = frozenset()
 ) -> LogSource:
     """The logs of some days, by default all. While every `preferred` file is there, only those."""
@@ -78,7 +78,7 @@ class ParquetLogs:
         files = (self.versions[fragment.file.version] for fragment in fragments)
         folder_days = pl.Series([file.folder_day(self._logs.time) for file in files], dtype=pl.Date)
         firsts, rows_off = [fragment.first for fragment in fragments], 0
-        for rows in read_index(fragments, self._logs):
+        for rows in read_index(fragments, self._logs.bare()):
             own = fragment_at(rows["position"], firsts)
             rows_off += int((folder_days.gather(own) - rows["day"] == offset).sum())
         return rows_off >= _MOST_STRAGGLERS * sum(fragment.rows for fragment in fragments)

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError, LogsChanged
 from judgelib.logs.files import LogFile, open_log
 from judgelib.logs.source import Fragment, Skipped

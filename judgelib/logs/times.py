@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 
 _MICROSECONDS = pl.Datetime("us")

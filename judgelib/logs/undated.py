@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.index import as_names, series
 from judgelib.logs.reading import read_rows

@@ -10,17 +10,15 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from judgelib.config.model import OVERALL, Logs
+from judgelib.config.logs import OVERALL, Logs
 from judgelib.errors import InputError
 from judgelib.judge.transcript import read_turns
 from judgelib.logs.index import as_names, series
-from judgelib.logs.listing import list_logs
-from judgelib.logs.survey import survey
+from judgelib.logs.specimen import specimen
 from judgelib.logs.times import local_times
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.project.trace_columns import is_speech, is_verdict, trace_columns
 
-SPECIMEN_ROWS = 200
 _ID = r"(.*\.)?((trace|request|row|record|span|event|run|log).?)?(id|uuid)"
 _TIME = r".*(time|date|created|start|stamp).*|(.*[._ ])?(at|ts|dt|ds|day)"
 _CLUSTER = r"(.*\.)?(conversation|session|thread|chat|dialog(ue)?).?id"
@@ -40,7 +38,7 @@ class Proposal:
 
 
 def propose(path: str) -> Proposal:
-    table = _specimen(path)
+    table = specimen(path)
     columns, table = table.column_names, _with_fields(table)
     listed = ", ".join(columns[:30])
     names = {n: found for n in table.column_names if (found := _names(table, n)) is not None}
@@ -105,17 +103,6 @@ def _opened(table: pa.Table, name: str, id_: str) -> list[str]:
     if not holds_id or any(map(read_turns, plain_cells(table[name]))):
         return [name]
     return [inner for field in kind.names for inner in _opened(table, f"{name}.{field}", id_)]
-
-
-def _specimen(path: str) -> pa.Table:
-    """Rows spread over the last file that has any, which most likely has today's schema."""
-    for file in reversed(list_logs(path).files):
-        if groups := survey([file], Logs(path=path, id="?", time="?")).fragments:
-            table = next(
-                file.read(groups[-1:] if groups[-1].rows >= SPECIMEN_ROWS else groups, None)
-            )
-            return table.take(list(range(0, table.num_rows, -(-table.num_rows // SPECIMEN_ROWS))))
-    raise InputError(f"The Parquet files at {path} have no rows.")
 
 
 def _is(pattern: str, name: str) -> bool:

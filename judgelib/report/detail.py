@@ -8,7 +8,7 @@ import polars as pl
 from judgelib.alerts.drops import BASELINE, find_drops
 from judgelib.alerts.history import History
 from judgelib.alerts.wording import describe_mix
-from judgelib.config.model import OVERALL
+from judgelib.config.logs import OVERALL
 from judgelib.report.trend import Row, Trend
 from judgelib.stats.change import split_change
 from judgelib.store.bucket import Bucket

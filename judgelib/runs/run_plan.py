@@ -20,7 +20,7 @@ from judgelib.gathering import gather
 from judgelib.judge.reply import UNSENT, Outcome
 from judgelib.labels.store import LabelStore
 from judgelib.logs.listing import warn_of
-from judgelib.logs.parquet import open_logs
+from judgelib.logs.traffic import open_logs
 from judgelib.metrics.publish import Publisher
 from judgelib.store.day_counts import COUNTER_VERSION, DayCounts, has_verdicts, latest_day_counts
 from judgelib.store.verdicts import is_whole, some_ids

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from judgelib.config.model import OVERALL
+from judgelib.config.logs import OVERALL
 from judgelib.stats.counts import Observed
 from judgelib.store.bucket import Bucket
 from judgelib.store.cache import VERDICT_FIELDS

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 import judgelib
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item, LabelChange

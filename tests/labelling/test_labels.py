@@ -8,7 +8,7 @@ from judgelib.errors import InputError
 from judgelib.labelling.export import export_labels
 from judgelib.labelling.importing import import_labels
 from judgelib.labelling.status import label_status
-from judgelib.labels.store import segment_of
+from judgelib.labels.fields import segment_of
 from tests.labels.bench import DAY, NAME, Bench, read_csv, trace, write_csv
 
 TWO_CRITERIA = {

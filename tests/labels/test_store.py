@@ -6,9 +6,10 @@ import pytest
 
 from judgelib.config.model import Criterion
 from judgelib.errors import InputError
+from judgelib.labels.fields import segment_of
 from judgelib.labels.journal import MAX_SMALL_FILES
 from judgelib.labels.records import Item, LabelChange, SplitAssignment, Vote
-from judgelib.labels.store import LabelStore, segment_of
+from judgelib.labels.store import LabelStore
 from judgelib.logs.index import NO_SEGMENT
 from judgelib.store.bucket import Bucket
 from judgelib.store.layout import LABEL_JOURNAL

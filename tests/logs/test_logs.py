@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import judgelib
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import LogsChanged
 from judgelib.logs.index import as_names
 from judgelib.logs.listing import list_logs

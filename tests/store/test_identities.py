@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 from judgelib.alignment.criteria import resolve_criteria
-from judgelib.config.model import Logs, Sample
+from judgelib.config.logs import Logs
+from judgelib.config.model import Sample
 from judgelib.judge.prompt import Judge
 from judgelib.labels.store import LabelStore
 from judgelib.stats.counts import Confusion
@@ -108,7 +109,7 @@ def test_known_settings_stay_the_same(project, changes, expected):
 
 def test_a_new_config_key_leaves_the_settings(project):
     class LaterLogs(Logs):
-        where: str | None = None
+        later: str | None = None
 
     class LaterSample(Sample):
         floor: int = 0

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from moto.server import ThreadedMotoServer
 
-from judgelib.config.model import Logs
+from judgelib.config.logs import Logs
 from judgelib.errors import LogsChanged
 from judgelib.logs.files import open_log
 from judgelib.logs.listing import list_logs
