@@ -124,7 +124,7 @@ def _fill_cache(b: Bench) -> None:
         cache.append(day_partition(DAY), as_table(replies))
 
 
-def _start(b: Bench, ray: RayCluster) -> "subprocess.Popen[bytes]":
+def _start(b: Bench, ray: RayCluster) -> subprocess.Popen[bytes]:
     command = b.command("run", "--date", DAY, "--json", "--ray-address", ray.address)
     return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=ray.environment())
 

@@ -52,7 +52,7 @@ class Period(Collection[date]):
         """With no `last`, that one day."""
         return cls(as_day(first), as_day(last or first))
 
-    def with_days_before(self, days: int) -> "Period":
+    def with_days_before(self, days: int) -> Period:
         return Period(self.first - timedelta(min(days, 10_000)), self.last)
 
     def __len__(self) -> int:

@@ -1,12 +1,9 @@
 """Gathering small things into groups of about one size, since later steps pay for each group."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def gather(items: Iterable[T], size: Callable[[T], float], limit: float) -> Iterator[list[T]]:
+def gather[T](items: Iterable[T], size: Callable[[T], float], limit: float) -> Iterator[list[T]]:
     """Groups of neighbours, in order. A group ends with the item that brings it to `limit`."""
     group: list[T] = []
     total = 0.0

@@ -6,15 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 _is_unwanted: ContextVar[Callable[[], bool]] = ContextVar("is_unwanted", default=lambda: False)
 
 
-def cancellable(is_unwanted: Callable[[], bool], function: Callable[..., B], *args: object) -> B:
+def cancellable[B](is_unwanted: Callable[[], bool], function: Callable[..., B], *args: object) -> B:
     """Call the function, and let `stop_if_unwanted` end it early, since no signal ends a thread."""
     token = _is_unwanted.set(is_unwanted)
     try:
@@ -28,7 +24,7 @@ def stop_if_unwanted() -> None:
         raise CancelledError
 
 
-def map_ahead(function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
+def map_ahead[A, B](function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
     """Like `map`, with at most `ahead` results being made or waiting, which bounds memory."""
     if ahead <= 1:
         yield from map(function, items)

@@ -36,15 +36,15 @@ class Rows(NamedTuple):
     @classmethod
     def simulate(
         cls, rng: np.random.Generator, rows: int, rate: float, tpr: float, tnr: float
-    ) -> "Rows":
+    ) -> Rows:
         human = rng.random(rows) < rate
         judge = rng.random(rows) < np.where(human, tpr, 1 - tnr)
         return cls(human, judge, np.zeros(rows, np.intp))
 
-    def take(self, places: Places) -> "Rows":
+    def take(self, places: Places) -> Rows:
         return Rows(*(column[places] for column in self))
 
-    def resample(self, rng: np.random.Generator, rows: int) -> "Rows":
+    def resample(self, rng: np.random.Generator, rows: int) -> Rows:
         return self.take(rng.integers(len(self.human), size=rows))
 
     def balanced(self, rng: np.random.Generator, size: int) -> Places:

@@ -123,7 +123,7 @@ class Reporter:
         other = self._history.find(baseline) if baseline else next(earlier, None)
         return AlignmentReport(
             prompt_version=run.prompt_version if run else None,
-            prompt_versions=list(map(self._version, runs, [None, *runs])),
+            prompt_versions=list(map(self._version, runs, [None, *runs], strict=False)),
             per_schema={name: self._alignment(name, so_far) for name in self._config.criteria},
             comparison=self._compare(other, run) if other and run else None,
         )

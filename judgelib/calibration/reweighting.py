@@ -34,7 +34,7 @@ class _Kind(Enum):
     TRAFFIC = auto()
 
     @classmethod
-    def of(cls, label: Label) -> "_Kind":
+    def of(cls, label: Label) -> _Kind:
         return cls.TRAFFIC if label.source else cls.PASSES if label.human else cls.FAILS
 
 

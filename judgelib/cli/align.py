@@ -38,7 +38,7 @@ _RATINGS = {
 @click.option("--retry-unjudged", is_flag=True, help="Ask again where a reply gave no verdict.")
 @json_option
 def align(
-    config: "judgelib.Config", version: str | None, baseline: str | None, full: bool, **options: Any
+    config: judgelib.Config, version: str | None, baseline: str | None, full: bool, **options: Any
 ) -> None:
     """Judge the dev split, and show where the judge and the labels differ."""
     if version is None:
@@ -49,7 +49,7 @@ def align(
     emit(report, partial(_show, full=full), needs_attention=is_partial and version is None)
 
 
-def _show(report: "judgelib.AlignmentReport", *, full: bool) -> None:
+def _show(report: judgelib.AlignmentReport, *, full: bool) -> None:
     # The long lists come first, so that the figures are what stays on screen.
     for name, result in report.per_schema.items():
         _show_disagreements(name, result, full=full)
@@ -77,7 +77,7 @@ def _show(report: "judgelib.AlignmentReport", *, full: bool) -> None:
         say(f"Next: {result.advice}")
 
 
-def _show_disagreements(name: str, result: "judgelib.Alignment", *, full: bool) -> None:
+def _show_disagreements(name: str, result: judgelib.Alignment, *, full: bool) -> None:
     from judgelib.alignment.report import KINDS
 
     for kind, title in KINDS.items():
@@ -94,7 +94,7 @@ def _show_disagreements(name: str, result: "judgelib.Alignment", *, full: bool) 
             say(indent(f"{text}\nJudge: {item.reasoning or ''}\n{notes}", "    "))
 
 
-def _show_scores(result: "judgelib.Alignment") -> None:
+def _show_scores(result: judgelib.Alignment) -> None:
     rates = ("TPR", result.tpr, result.tpr_interval), ("TNR", result.tnr, result.tnr_interval)
     for name, value, limits in rates:
         say(f"{name} {rate(value)} {interval(*limits) if limits else ''}")
@@ -111,7 +111,7 @@ def _show_scores(result: "judgelib.Alignment") -> None:
     say_table(["human \\ judge", *result.confusion], rows)
 
 
-def _show_comparison(name: str, comparison: "judgelib.VersionComparison") -> None:
+def _show_comparison(name: str, comparison: judgelib.VersionComparison) -> None:
     changes = comparison.per_schema[name]
     say(
         f"Against {comparison.baseline}: {len(changes.fixed)} fixed and {len(changes.broken)} "

@@ -4,13 +4,13 @@ import judgelib
 from judgelib.cli.shared import interval, rate, say, say_table
 
 
-def labels_used(used: "judgelib.LabelsUsed") -> str:
+def labels_used(used: judgelib.LabelsUsed) -> str:
     kinds = [f"{n:,} {kind}" for kind in ("drawn", "imported") if (n := getattr(used, kind))]
     days = dict.fromkeys(str(day) for day in (used.first_day, used.last_day) if day)
     return f"{' and '.join(kinds) or 'no'} labels" + (f" of {' to '.join(days)}" if days else "")
 
 
-def show_basis(record: "judgelib.RunRecord") -> None:
+def show_basis(record: judgelib.RunRecord) -> None:
     """For each criterion's newest day."""
     days = sorted((day for day in record.days if day.status), key=lambda day: day.date)
     for name, day in {day.criterion: day for day in days}.items():
@@ -35,7 +35,7 @@ def show_basis(record: "judgelib.RunRecord") -> None:
             say(f"Misfit in {name}: {misfit} Days that rested on them are published again.")
 
 
-def _advice(day: "judgelib.DayResult", used: "judgelib.LabelsUsed", waiting: int) -> list[str]:
+def _advice(day: judgelib.DayResult, used: judgelib.LabelsUsed, waiting: int) -> list[str]:
     lines = {
         f"{used.unknown:,} drawn rows are skipped or tied, which widens the interval. "
         "`judgelib labels status` shows their draws.": used.unknown,

@@ -11,10 +11,10 @@ from judgelib.cli.shared import config_argument, emit, interval, json_option, ra
 @config_argument
 @click.option("--retry-unjudged", is_flag=True, help="Send refused and unparsable items again.")
 @json_option
-def calibrate(config: "judgelib.Config", retry_unjudged: bool) -> None:
+def calibrate(config: judgelib.Config, retry_unjudged: bool) -> None:
     """Measure the judge's TPR and TNR on the drawn and test labels."""
 
-    def show(result: "judgelib.Calibrated") -> None:
+    def show(result: judgelib.Calibrated) -> None:
         for c in result.criteria:
             say(f"{c.criterion}: judge {c.judge_version}, calibration {c.calibration_id}")
             # Drawn labels are weighted, so their plain counts would not give these rates.
@@ -45,13 +45,13 @@ def calibrate(config: "judgelib.Config", retry_unjudged: bool) -> None:
     help="The most items for each criterion. Each is judged twice.",
 )
 @json_option
-def drift(config: "judgelib.Config", max_items: int) -> None:
+def drift(config: judgelib.Config, max_items: int) -> None:
     """Judge known items again, to see whether the judge has moved."""
     result = judgelib.check_drift(config, max_items=max_items)
     emit(result, _show_drift, needs_attention=result.has_moved)
 
 
-def _show_drift(result: "judgelib.Drift") -> None:
+def _show_drift(result: judgelib.Drift) -> None:
     for check in result.criteria:
         state = "has moved" if check.has_moved else "shows no drift"
         say(f"{check.criterion}: judge {check.judge_version} {state}.")

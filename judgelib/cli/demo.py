@@ -38,7 +38,7 @@ def demo(folder: Path, keep_serving: bool, **options: Any) -> None:
                 threading.Event().wait()
 
 
-def _show(result: "judgelib.DemoResult") -> None:
+def _show(result: judgelib.DemoResult) -> None:
     say("\nA week of generated support logs, whose true pass rate is known.")
     if result.is_stand_in:
         say("The judge is a stand-in: a few rules that read the prompt, not a model.")
@@ -65,11 +65,11 @@ def _show(result: "judgelib.DemoResult") -> None:
     say(f"Config: {result.config_path} (edit it, and run the demo again)")
 
 
-def _calls(record: "judgelib.RunRecord") -> str:
+def _calls(record: judgelib.RunRecord) -> str:
     return f"{record.calls:,} calls in {record.seconds:.1f} s"
 
 
-def _show_errors(result: "judgelib.DemoResult") -> None:
+def _show_errors(result: judgelib.DemoResult) -> None:
     errors = [
         (abs(d.raw_rate - truth), abs(d.estimate - truth))
         for d in result.run.days

@@ -15,7 +15,7 @@ from judgelib.cli.shared import emit, json_option, say
 def init(logs: str, out: str, model: str | None, base_url: str | None) -> None:
     """Write a commented config from the logs' own schema."""
 
-    def show(found: "judgelib.Proposal") -> None:
+    def show(found: judgelib.Proposal) -> None:
         config, day = shlex.quote(out), f"--date {found.latest_day}"
         say(f"Wrote {out}.")
         say(f"  id        {found.id}\n  time      {found.time}")

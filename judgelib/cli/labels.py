@@ -42,7 +42,7 @@ def labels() -> None:
     help="Put all of the file in this split.",
 )
 @json_option
-def import_(config: "judgelib.Config", file: Path, annotator_columns: str, **options: Any) -> None:
+def import_(config: judgelib.Config, file: Path, annotator_columns: str, **options: Any) -> None:
     """Store a file's labels, and assign splits.
 
     FILE is CSV, TSV, xlsx, JSON, JSONL or Parquet, or an export from Potato or Label Studio.
@@ -57,7 +57,7 @@ def import_(config: "judgelib.Config", file: Path, annotator_columns: str, **opt
 @labels.command()
 @config_argument
 @json_option
-def status(config: "judgelib.Config") -> None:
+def status(config: judgelib.Config) -> None:
     """Show counts, draws, agreement, ties and what is missing."""
     emit(judgelib.label_status(config), _show_status)
 
@@ -69,7 +69,7 @@ def status(config: "judgelib.Config") -> None:
 @click.option("--ties", "ties_only", is_flag=True, help="Only the items whose vote is tied.")
 @_force_option
 @json_option
-def export(config: "judgelib.Config", file: Path, **options: Any) -> None:
+def export(config: judgelib.Config, file: Path, **options: Any) -> None:
     """Write the labels as a CSV file that imports back unchanged."""
     rows = judgelib.export_labels(config, file, **options)
     emit({"rows": rows, "path": str(file)}, lambda _: say(f"{rows:,} labels in {file}."))
@@ -94,7 +94,7 @@ def export(config: "judgelib.Config", file: Path, **options: Any) -> None:
 @_force_option
 @json_option
 def sample(
-    config: "judgelib.Config",
+    config: judgelib.Config,
     day: date | None,
     first: date | None,
     last: date | None,
@@ -115,7 +115,7 @@ def sample(
 @click.option("--before", type=DAY, required=True, help="The first day whose labels still count.")
 @_criterion_option
 @json_option
-def retire(config: "judgelib.Config", before: date, criterion: str | None) -> None:
+def retire(config: judgelib.Config, before: date, criterion: str | None) -> None:
     """Take older held-out labels out of the calibration.
 
     They stay stored, and an earlier date brings them back.
@@ -127,12 +127,12 @@ def retire(config: "judgelib.Config", before: date, criterion: str | None) -> No
 @config_argument
 @_criterion_option
 @json_option
-def examples(config: "judgelib.Config", criterion: str | None) -> None:
+def examples(config: judgelib.Config, criterion: str | None) -> None:
     """Choose the few-shot examples again, from the train split."""
     emit(judgelib.refresh_examples(config, criterion), _show_examples)
 
 
-def _show_import(config: "judgelib.Config", result: "judgelib.Imported") -> None:
+def _show_import(config: judgelib.Config, result: judgelib.Imported) -> None:
     others = f"{result.replaced:,} replaced, {result.unchanged:,} unchanged"
     say(f"{result.added:,} labels added, {others}.")
     if result.blank_rows:
@@ -158,14 +158,14 @@ def _show_import(config: "judgelib.Config", result: "judgelib.Imported") -> None
         say("Next: `judgelib calibrate CONFIG`.")
 
 
-def _describe(draw: "AuditProgress") -> str:
+def _describe(draw: AuditProgress) -> str:
     kind = "Random sample" if draw.is_declared else f"Draw for {draw.purpose}"
     counts = {"unknown": draw.unknown, "waiting": draw.waiting, "retired": draw.retired}
     others = "".join(f", {n:,} {what}" for what, n in counts.items() if n)
     return f"{kind}, {draw.period}: {draw.labelled:,} of {draw.size:,} labelled{others}."
 
 
-def _show_status(statuses: dict[str, "judgelib.LabelStatus"]) -> None:
+def _show_status(statuses: dict[str, judgelib.LabelStatus]) -> None:
     for name, state in statuses.items():
         say(name)
         for draw in state.audits:
@@ -192,7 +192,7 @@ def _show_status(statuses: dict[str, "judgelib.LabelStatus"]) -> None:
             say(f"Warning: {warning}")
 
 
-def _show_sample(sheet: "judgelib.AuditSheet") -> None:
+def _show_sample(sheet: judgelib.AuditSheet) -> None:
     from judgelib.labelling.candidates import describe_passed_over
     from judgelib.labels.records import span
 
@@ -209,7 +209,7 @@ def _show_sample(sheet: "judgelib.AuditSheet") -> None:
         say("Or label them in `judgelib serve`, which needs no import.")
 
 
-def _show_retired(found: dict[str, "judgelib.Retired"]) -> None:
+def _show_retired(found: dict[str, judgelib.Retired]) -> None:
     for name, labels in found.items():
         say(
             f"{name}: {labels.retired:,} labels of rows before {labels.before} are retired, "

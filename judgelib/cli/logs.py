@@ -34,7 +34,7 @@ class _Json(logging.Formatter):
 class _Terminal(logging.Handler):
     """Draws records that carry `done` and `total` as a bar."""
 
-    _bar: "Progress | None" = None
+    _bar: Progress | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if "total" not in vars(record):

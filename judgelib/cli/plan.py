@@ -19,10 +19,10 @@ _NOT_CALIBRATED = (
 )
 @click.option("--to", "last", type=DAY, help="The last day of a range.")
 @json_option
-def plan(config: "judgelib.Config", first: date | None, last: date | None) -> None:
+def plan(config: judgelib.Config, first: date | None, last: date | None) -> None:
     """Show a run's calls, cost and exact prompt. Calls nothing."""
 
-    def show(result: "judgelib.Plan") -> None:
+    def show(result: judgelib.Plan) -> None:
         for entry in result.criteria:
             say(f"--- {entry.criterion} ({entry.judge_version}), system message ---")
             say(entry.system_prompt)
@@ -39,7 +39,7 @@ def plan(config: "judgelib.Config", first: date | None, last: date | None) -> No
     emit(judgelib.plan(config, first, last), show)
 
 
-def plan_summary(result: "judgelib.Plan") -> str:
+def plan_summary(result: judgelib.Plan) -> str:
     cost = "unknown (set endpoint.price)" if result.usd is None else f"about ${result.usd:,.2f}"
     time = "unknown" if result.seconds is None else f"about {timedelta(0, round(result.seconds))}"
     warning = "" if result.fits_budget else " That is over the budget, so the run would stop early."

@@ -30,7 +30,7 @@ _PASSED = {
 @click.option("--from", "first", type=DAY, help="[default: a year before the last day]")
 @click.option("--to", "last", type=DAY, help="[default: the newest published day]")
 @json_option
-def report(config: "judgelib.Config", out: str, first: date | None, last: date | None) -> None:
+def report(config: judgelib.Config, out: str, first: date | None, last: date | None) -> None:
     """Write the trends as one self-contained HTML page."""
     path = judgelib.write_report(config, out, first, last)
     emit({"path": str(path)}, lambda _: say(f"Wrote {path}."))
@@ -43,7 +43,7 @@ def report(config: "judgelib.Config", out: str, first: date | None, last: date |
 @click.option("--publication", metavar="ID", help="A superseded publication, or its id's start.")
 @json_option
 def explain(
-    config: "judgelib.Config", day: date, criterion: str | None, publication: str | None
+    config: judgelib.Config, day: date, criterion: str | None, publication: str | None
 ) -> None:
     """Trace a published figure to its sources, and recompute it."""
     results = judgelib.explain(config, day, criterion, publication)
@@ -55,14 +55,14 @@ def explain(
         )
 
 
-def _show_all(results: list["judgelib.Explanation"]) -> None:
+def _show_all(results: list[judgelib.Explanation]) -> None:
     for number, result in enumerate(results):
         if number:
             say()
         _show(result)
 
 
-def _show(e: "judgelib.Explanation") -> None:
+def _show(e: judgelib.Explanation) -> None:
     def line(name: str, text: object) -> None:
         say(f"  {name:<12} {text}")
 

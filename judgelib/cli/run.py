@@ -90,7 +90,7 @@ def _job_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--allow-empty", is_flag=True, help="Let a day with no rows replace real figures.")
 @_job_options
 def run(
-    config: "judgelib.Config", day: date | None, catch_up: int, allow_empty: bool, **flags: Any
+    config: judgelib.Config, day: date | None, catch_up: int, allow_empty: bool, **flags: Any
 ) -> None:
     """Judge a day's traffic and publish its corrected rates."""
     finish(partial(judgelib.run, config, day, catch_up=catch_up, allow_empty=allow_empty), **flags)
@@ -106,11 +106,11 @@ def run(
 )
 @_job_options
 def backfill(
-    config: "judgelib.Config", first: date, last: date, yes: bool, shadow: bool, **flags: Any
+    config: judgelib.Config, first: date, last: date, yes: bool, shadow: bool, **flags: Any
 ) -> None:
     """Judge and publish a range of days, newest first."""
 
-    def confirm(plan: "judgelib.Plan") -> None:
+    def confirm(plan: judgelib.Plan) -> None:
         logging.getLogger(__name__).info(plan_summary(plan))
         if not (yes or agrees("Go on?")):
             raise InputError("The backfill was not confirmed. Pass --yes to run it unattended.")
@@ -121,7 +121,7 @@ def backfill(
 
 @click.command(params=list(run.params), context_settings={"default_map": {"catch_up": 3}})
 def nightly(
-    config: "judgelib.Config", day: date | None, catch_up: int, allow_empty: bool, **flags: Any
+    config: judgelib.Config, day: date | None, catch_up: int, allow_empty: bool, **flags: Any
 ) -> None:
     """Check for drift, then run, by default with --catch-up 3."""
     finish(
@@ -130,19 +130,19 @@ def nightly(
 
 
 def finish(
-    job: Callable[..., "judgelib.RunRecord"],
+    job: Callable[..., judgelib.RunRecord],
     *,
     engine: Any,
     ray_address: str | None,
     ray_wait: float,
     workers: int | None,
     prometheus: Path | None,
-    compare: Callable[["judgelib.RunRecord"], list["judgelib.Comparison"]] | None = None,
+    compare: Callable[[judgelib.RunRecord], list[judgelib.Comparison]] | None = None,
     **switches: bool,
 ) -> None:
     """Run a job, report what it did even if it stopped, and exit with its code."""
 
-    def report(record: "judgelib.RunRecord") -> None:
+    def report(record: judgelib.RunRecord) -> None:
         if compare and not record.error:
             comparisons = compare(record)
             with_comparisons = vars(record) | {"comparisons": comparisons}
@@ -165,9 +165,7 @@ def finish(
     sys.exit(record.exit_code)
 
 
-def show_run(
-    record: "judgelib.RunRecord", comparisons: Sequence["judgelib.Comparison"] = ()
-) -> None:
+def show_run(record: judgelib.RunRecord, comparisons: Sequence[judgelib.Comparison] = ()) -> None:
     header = ["date", "criterion", "", "rows", "judged", "raw", "corrected", "interval", "status"]
     rows = [
         [

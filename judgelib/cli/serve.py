@@ -18,7 +18,7 @@ from judgelib.cli.shared import config_argument
     help="0 takes any free port.",
 )
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-def serve(config: "judgelib.Config", port: int, host: str) -> None:
+def serve(config: judgelib.Config, port: int, host: str) -> None:
     """Serve the labelling page, the alignment page and the admin API.
 
     The key is taken from JUDGELIB_ADMIN_KEY. With none set, one is generated and printed.

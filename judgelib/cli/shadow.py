@@ -10,7 +10,7 @@ _DISAGREE = (
 )
 
 
-def show_comparison(result: "judgelib.Comparison") -> None:
+def show_comparison(result: judgelib.Comparison) -> None:
     say()
     if not result.rows:
         say(f"{result.criterion}: no row of these days has a published verdict to compare with.")

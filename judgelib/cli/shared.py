@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import click
 
@@ -10,7 +9,6 @@ import judgelib
 from judgelib.dates import parse_day
 from judgelib.errors import NEEDS_ATTENTION
 
-T = TypeVar("T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _OBSTACLES = {
     "rows": "a day has too few judged rows",
@@ -32,7 +30,7 @@ json_option = click.option(
 )
 
 
-def emit(result: T, show: Callable[[T], None], *, needs_attention: bool = False) -> None:
+def emit[T](result: T, show: Callable[[T], None], *, needs_attention: bool = False) -> None:
     """Print a command's result: as JSON under `json_option`, or else with `show`."""
     if click.get_current_context().meta["as_json"]:
         import msgspec
@@ -81,7 +79,7 @@ def interval(low: float | None, high: float | None) -> str:
     return "-" if low is None else f"[{rate(low)}, {rate(high)}]"
 
 
-def say_advice(advice: "judgelib.Advice | None", config: "judgelib.Config", name: str) -> None:
+def say_advice(advice: judgelib.Advice | None, config: judgelib.Config, name: str) -> None:
     if advice is None:
         return
     target = config.statistics.target_width

@@ -42,7 +42,7 @@ def store() -> None:
 @store.command()
 @config_argument
 @json_option
-def size(config: "judgelib.Config") -> None:
+def size(config: judgelib.Config) -> None:
     """Show the store's size by kind of file and judge version."""
     emit(judgelib.store_size(config), _show_usage)
 
@@ -59,10 +59,10 @@ def size(config: "judgelib.Config") -> None:
     help="Spare a version that was written to within this many days.",
 )
 @json_option
-def prune(config: "judgelib.Config", dry_run: bool, yes: bool, idle_days: int) -> None:
+def prune(config: judgelib.Config, dry_run: bool, yes: bool, idle_days: int) -> None:
     """Delete the cached replies of judge versions that are no longer in use."""
 
-    def confirm(plan: "judgelib.Pruning") -> None:
+    def confirm(plan: judgelib.Pruning) -> None:
         versions = ", ".join(sorted({usage.version for usage in plan.removed if usage.version}))
         question = f"Delete {_size(plan.bytes)} for good, with the paid replies of {versions}?"
         if not (yes or agrees(question)):
@@ -71,7 +71,7 @@ def prune(config: "judgelib.Config", dry_run: bool, yes: bool, idle_days: int) -
     emit(judgelib.prune(config, dry_run=dry_run, idle_days=idle_days, confirm=confirm), _show)
 
 
-def _show(result: "judgelib.Pruning") -> None:
+def _show(result: judgelib.Pruning) -> None:
     for version, reason in result.kept.items():
         say(f"Keeping {version}: {reason}.")
     if not result.removed:
@@ -81,7 +81,7 @@ def _show(result: "judgelib.Pruning") -> None:
     _show_usage(result.removed)
 
 
-def _show_usage(usages: Sequence["judgelib.Usage"]) -> None:
+def _show_usage(usages: Sequence[judgelib.Usage]) -> None:
     rows = [(u.kind, u.version or "", u.files, u.bytes) for u in usages]
     rows.append(("total", "", sum(u.files for u in usages), sum(u.bytes for u in usages)))
     lines = [(kind, version, f"{files:,}", _size(size)) for kind, version, files, size in rows]

@@ -16,7 +16,7 @@ CROSS = " | "  # between the parts of a crossed dimension, and of each of its se
 def _known_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         zones = {zone.lower(): zone for zone in available_timezones()}
         if name.lower() not in zones:
             raise ValueError(f"{name!r} is not a time zone; use one like Europe/Paris") from None
@@ -83,7 +83,7 @@ class Logs(Section):
             raise ValueError(f"{OVERALL!r} is the name of the whole day; rename that column")
         return segments
 
-    def bare(self) -> "Logs":
+    def bare(self) -> Logs:
         """With only the keys that say where the rows are and when they happened."""
         return Logs(**self.model_dump(include={"path", "id", "time", "timezone", "naive_timezone"}))
 

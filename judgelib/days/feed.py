@@ -50,7 +50,9 @@ class LogFeed:
                 rows = np.searchsorted(positions, wanted[own])
                 shown = table if np.array_equal(wanted[own], positions) else table.take(rows)
                 texts = judges[number].render(shown).texts.to_pylist()
-                yield list(map(Task, targets[own].tolist(), indices[own].tolist(), texts))
+                yield list(
+                    map(Task, targets[own].tolist(), indices[own].tolist(), texts, strict=True)
+                )
 
 
 def _characters(tasks: list[Task]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from judgelib.engine.executors import exchange as stages
-from judgelib.engine.executors.exchange import A, B, Partition, Stage
+from judgelib.engine.executors.exchange import Partition, Stage
 from judgelib.engine.executors.executor import Executor
 from judgelib.gathering import gather
 from judgelib.logs.source import Fragment
@@ -22,7 +22,7 @@ class FragmentGroups(list[list[Fragment]]):
         limit = max(LEAST_ROWS, min(even, stages.PARTITION_ROWS / 2 / criteria))
         super().__init__(gather(fragments, lambda fragment: fragment.rows, limit))
 
-    def exchange(
+    def exchange[A, B](
         self, executor: Executor, stage: Stage[A, B], items: Sequence[A]
     ) -> tuple[list[B], list[Partition]]:
         """Run a stage, and send each row back to the group that holds its `position`."""

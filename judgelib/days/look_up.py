@@ -47,9 +47,9 @@ class PendingCalls:
 
     def __init__(
         self,
-        session: "Session",
-        batch: "DayBatch",
-        samples: Sequence["SampledRows"],
+        session: Session,
+        batch: DayBatch,
+        samples: Sequence[SampledRows],
         retry_before: datetime | None,
     ) -> None:
         """A reply with no label that was stored before `retry_before` answers nothing."""

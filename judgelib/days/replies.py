@@ -6,7 +6,6 @@ A place is one cache partition of one judge version, known by its number.
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
-from typing import TypeVar
 
 import polars as pl
 
@@ -20,7 +19,6 @@ from judgelib.judge.stored import NO_REPLIES, StoredReplies, answers
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.threads import map_ahead
 
-T = TypeVar("T")
 Files = list[tuple[int, Entry]]  # cache files, each with its place
 
 _TASK_BYTES, _LEAST_FILE_BYTES = 16 << 20, 256 << 10
@@ -52,7 +50,7 @@ class Places:
         for place in places:
             self._replies(place).cache.compact(self._targets[place].partition)
 
-    def with_files(
+    def with_files[T](
         self, places: Sequence[int], work: Callable[[list[Files]], T], listed: Files | None = None
     ) -> T:
         """Work on these places' files, in a group for each task; again if a run has merged some."""

@@ -36,7 +36,7 @@ class Traffic:
     duplicates: Counter[date] = field(default_factory=Counter)  # copies that were dropped
     found_ids: Counter[date] = field(default_factory=Counter)  # of those that were sought
 
-    def add(self, other: "Traffic") -> None:
+    def add(self, other: Traffic) -> None:
         for day, sizes in other.population.items():
             self.population[day].update(sizes)
         self.duplicates += other.duplicates

@@ -88,7 +88,7 @@ def deal(feed: Feed, allowance: Allowance, workers: int) -> list[Shard]:
     workers = min(workers, len(feed))
     count = workers * math.ceil(len(feed) / workers / _SPAN_CALLS)
     ends = [len(feed) * number // count for number in range(count + 1)]
-    spans = list(map(range, ends, ends[1:]))
+    spans = list(map(range, ends, ends[1:], strict=False))
     parts = (spans[worker::workers] for worker in range(workers))
     return [Shard(feed, part, allowance.part(sum(map(len, part)) / len(feed))) for part in parts]
 

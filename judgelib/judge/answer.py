@@ -78,7 +78,7 @@ class AnswerReader:
         """The answer, if the text is the JSON object and nothing else."""
         try:
             return self._answer(_decode_fields(text))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
 
     def read_prose(self, content: str) -> Answer | None:

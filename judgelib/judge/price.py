@@ -24,7 +24,7 @@ class TokenPrice:
     cache_write: float
     writes_every_prompt: bool = False  # to the provider's cache, unasked
     long_from: float = math.inf  # the prompt tokens above which `long` applies to the whole call
-    long: "TokenPrice | None" = None
+    long: TokenPrice | None = None
     priority_markup: float = 1.0  # for a reply served at that tier, though the config did not ask
 
     def cost(
@@ -46,7 +46,7 @@ class TokenPrice:
         price = self.long if self.long and body_bytes > self.long_from else self
         return max(price.input, price.cache_write), price.output
 
-    def times(self, factor: float) -> "TokenPrice":
+    def times(self, factor: float) -> TokenPrice:
         return replace(
             self,
             input=self.input * factor,
@@ -56,7 +56,7 @@ class TokenPrice:
             long=self.long and self.long.times(factor),
         )
 
-    def in_batches(self) -> "TokenPrice":
+    def in_batches(self) -> TokenPrice:
         return self.times(0.5)
 
 

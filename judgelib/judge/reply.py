@@ -116,7 +116,7 @@ def decode_completion(body: bytes) -> Completion | None:
     """None if the body is no chat completion at all, such as a proxy's error page."""
     try:
         completion = _decode_completion(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return completion if completion.choices or completion.usage or completion.error else None
 

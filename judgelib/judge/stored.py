@@ -100,8 +100,8 @@ def _reread(judge: Judge, table: pa.Table) -> pa.Table:
             return Verdict(failure.outcome) if failure.remedy is Remedy.GIVE_UP else found
         return found
 
-    stored = map(Verdict, *(table[name].to_pylist() for name in Verdict._fields))
-    verdicts = map(verdict, table["reply"].to_pylist(), stored)
+    stored = map(Verdict, *(table[name].to_pylist() for name in Verdict._fields), strict=True)
+    verdicts = map(verdict, table["reply"].to_pylist(), stored, strict=True)
     columns = dict(zip(Verdict._fields, zip(*verdicts, strict=True), strict=True))
     return pa.table({name: columns.get(name, table[name]) for name in SCHEMA.names}, SCHEMA)
 

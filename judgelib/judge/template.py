@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -21,7 +21,7 @@ from judgelib.threads import stop_if_unwanted
 
 ROW = "row"  # `row["a name"]` reaches a column whose name is no identifier
 Reference = tuple[str, ...]
-Column: TypeAlias = "pa.ChunkedArray | list[Any]"  # of a table, or of plain values
+type Column = pa.ChunkedArray | list[Any]  # of a table, or of plain values
 _RUNAWAY_ROWS = 20  # when this many are over a limit, and they are most, the template is at fault
 _UNCONVERTIBLE = "it holds a value that is out of range or badly encoded"
 _NOTHING = pa.scalar("", pa.large_string())
@@ -67,7 +67,7 @@ class Template:
                 f"The input template is not valid Jinja, at line {error.lineno}: {error.message}. "
                 'Write a column with spaces in its name as {{ row["its name"] }}.'
             ) from None
-        except (RecursionError, SyntaxError):  # Python's own limits, on the code that Jinja writes
+        except RecursionError, SyntaxError:  # Python's own limits, on the code that Jinja writes
             raise InputError("The input template is nested too deeply.") from None
         variables = meta.find_undeclared_variables(tree)
         self._references = sorted({r for r in _references(tree) if r[0] in variables})

@@ -56,5 +56,5 @@ def _is_known_zone(zone: str | None) -> bool:
     """The values are instants, so a zone that Python cannot read can give way to UTC."""
     try:
         return zone is None or bool(re.fullmatch(r"[+-]\d\d:\d\d", zone) or ZoneInfo(zone))
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         return False

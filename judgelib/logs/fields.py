@@ -49,7 +49,7 @@ def find_value(value: Any, name: str) -> Any:
     while isinstance(value, str):
         try:
             value = msgspec.json.decode(value)
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return None
     if not isinstance(value, dict):
         return None

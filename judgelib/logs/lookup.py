@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,6 @@ from judgelib.logs.traffic import open_logs
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.store.day_counts import Source
 
-T = TypeVar("T")
 DayAndId = tuple[date, str]
 _DAY_AND_ID = ("day", "id")
 _LISTINGS = 3  # more, when the logs change under a read
@@ -60,7 +59,7 @@ class LogLookup:
         rows = self._on_current_logs(lambda: self._fetch(_among(self.index, wanted), _DAY_AND_ID))
         return {(row.day, row.id): row for row in rows if row.day}
 
-    def _on_current_logs(self, read: Callable[[], T]) -> T:
+    def _on_current_logs[T](self, read: Callable[[], T]) -> T:
         def attempt() -> T:
             if not self._is_current:
                 self._read_index()

@@ -31,7 +31,7 @@ class SourceFile(Protocol):
     @property
     def reads_at_once(self) -> int: ...
     def read(
-        self, fragments: Sequence["Fragment"], columns: Sequence[str] | None
+        self, fragments: Sequence[Fragment], columns: Sequence[str] | None
     ) -> Iterator[pa.Table]:
         """These columns (None for all), in batches of bounded size. One that it lacks is null.
 

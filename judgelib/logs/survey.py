@@ -114,7 +114,7 @@ def _bounds(statistics: pq.Statistics) -> _Bounds | None:
         return _Bounds(statistics.min_raw, statistics.max_raw, kind)
     try:
         low, high = statistics.min, statistics.max
-    except (OverflowError, ValueError):  # no value that Python holds
+    except OverflowError, ValueError:  # no value that Python holds
         return None
     return _Bounds(low, high, type(low))
 

@@ -40,7 +40,7 @@ def plain_cells(column: pa.ChunkedArray) -> list[Any]:
     try:
         # Asking for maps as dicts takes a slower path, even where there is no map.
         values: list[Any] = column.to_pylist(maps_as_pydicts=None if is_plain else "lossy")
-    except (OverflowError, ValueError, pa.ArrowException):
+    except OverflowError, ValueError, pa.ArrowException:
         if is_text(column.type):  # and so not UTF-8
             texts = column.cast(pa.large_binary()).to_pylist()
             return [text if text is None else text.decode(errors="replace") for text in texts]

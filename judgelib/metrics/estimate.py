@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -23,7 +23,6 @@ from judgelib.store.day_counts import WHOLE_DAY, Counts
 from judgelib.store.metrics import SCHEMA, THE_DAY, Basis, Publication
 
 Row = dict[str, Any]
-T = TypeVar("T", Estimate, Change)
 
 
 def compute_metrics(publication: Publication) -> pa.Table:
@@ -113,7 +112,9 @@ class _Estimator:
     def _segments(self, dimension: str, counts: Sequence[Counts]) -> list[Row]:
         readings = self._accuracy.readings
         evidence = [{s: own for d, s, own in r.segments if d == dimension} for r in readings]
-        fitters = list(map(partial(_fitter, counts), readings, evidence, self._wholes))
+        fitters = list(
+            map(partial(_fitter, counts), readings, evidence, self._wholes, strict=False)
+        )
 
         # Small segments with no labels often have the same counts, and so the same figures.
         rates: dict[object, Row] = {}
@@ -170,7 +171,7 @@ def _fitter(
     return lambda segment: _Fitted(fit_of(every[segment]), reading.is_source)
 
 
-def _widened(first: T, others: Sequence[T], least: float) -> T:
+def _widened[T: (Estimate, Change)](first: T, others: Sequence[T], least: float) -> T:
     """A reading that gives no interval rules nothing out."""
     if first.ci_low is None or first.ci_high is None or not others:
         return first

@@ -131,6 +131,6 @@ def _holds_json(values: list[Any]) -> bool:
     """Objects and lists are read unasked, but nothing in one quoted text says that it is JSON."""
     try:
         held = [json.loads(value) for value in values if value is not None]
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return False
     return any(isinstance(value, str) for value in held)

@@ -24,7 +24,7 @@ class Redactor:
         if rules:
             raise NotImplementedError
 
-    def column(self, column: "pa.ChunkedArray | list[Any]", found: Found) -> Any:
+    def column(self, column: pa.ChunkedArray | list[Any], found: Found) -> Any:
         """A column that a template is about to read: of a table, or of plain values."""
         return column
 

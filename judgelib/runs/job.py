@@ -276,7 +276,7 @@ class DaysJob:
         # Rejections cost nothing, and come at once. Any number of rows may be bad in that way.
         is_too_many = gate.is_most if stop.outcome is Outcome.REJECTED else gate.is_partial
         must_recur = not isinstance(stop, RequestRejected)  # the day's other rows went through
-        samples, left = pending.samples, pending.left
+        samples, left = pending.samples, pending.left.tolist()
         nearly_done = [n for n in targets if not is_too_many(left[n], samples[n].n_sampled)]
         done = self._count(pending, nearly_done, stop.outcome, failures_must_recur=must_recur)
         for sample in (samples[n] for n in targets if _key(samples[n]) not in done):

@@ -99,7 +99,7 @@ def _square(table: ArrayLike) -> np.ndarray:
     problem = InputError("Kappa needs a square table of counts of zero or more.")
     try:
         counts = np.asarray(table, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise problem from None
     square = counts.size == 0 or (counts.ndim == 2 and counts.shape[0] == counts.shape[1])
     if not square or not (np.isfinite(counts) & (counts >= 0)).all():

@@ -21,12 +21,12 @@ class Confusion(NamedTuple):
     fp: int | float
 
     @classmethod
-    def from_cells(cls, cells: Counter[Any]) -> "Confusion":
+    def from_cells(cls, cells: Counter[Any]) -> Confusion:
         """From a count of (human passed, judge passed) pairs. Other keys are left out."""
         return cls(cells[True, True], cells[True, False], cells[False, False], cells[False, True])
 
     @classmethod
-    def total(cls, *parts: "Confusion") -> "Confusion":
+    def total(cls, *parts: Confusion) -> Confusion:
         """The sum of one or more, cell by cell."""
         return cls(*map(sum, zip(*parts, strict=True)))
 

@@ -45,7 +45,7 @@ class Distribution(NamedTuple):
         """P(X ≤ value) for each value."""
         return np.interp(values, self.nodes, self.cdf, left=0, right=1)
 
-    def mirrored(self) -> "Distribution":
+    def mirrored(self) -> Distribution:
         """The distribution of 1 - X."""
         return Distribution(1 - self.nodes[::-1], 1 - self.cdf[::-1])
 

@@ -61,7 +61,7 @@ def measure_falls(history: Floats, today: Floats) -> Falls:
         today=rate + allowance - rhythm,
         today_noise=middle * (1 - middle) / today[1, fell],
         # A marked rhythm is itself measured on a day or two.
-        days_in_today=np.where(rhythm < -_UNUSUAL_GAP, 2, 1),
+        days_in_today=np.where(rhythm < -_UNUSUAL_GAP, 2.0, 1.0),
     ).clip(p_value[fell])
     return Falls(size, p_value)
 
@@ -82,7 +82,7 @@ def _rhythm(gaps: Floats) -> Floats:
     lowest, second = np.sort(gaps[:, -1], axis=0)[:2]
     second_of_all = np.sort(np.concatenate(gaps), axis=0)[1]
     twice = np.where(np.isnan(second), np.maximum(lowest, second_of_all), second)
-    return np.where(twice < 0, twice, 0.0)
+    return np.asarray(np.where(twice < 0, twice, 0.0), np.float64)
 
 
 def _against_a_drop(before: Floats, after: Floats) -> tuple[Floats, Floats]:

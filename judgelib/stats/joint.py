@@ -44,7 +44,7 @@ class Table(NamedTuple):
         let_by, stopped = self.raw - caught, 1 - self.raw - missed
         return JudgeDraws(caught / (caught + missed + _TINY), let_by / (let_by + stopped + _TINY))
 
-    def median(self) -> "Table":
+    def median(self) -> Table:
         return Table(*(np.asarray(np.median(values)) for values in self))
 
 

@@ -82,7 +82,7 @@ class Pool:
             log_weight -= log_weight.max()
             matters = (log_weight > -NEGLIGIBLE).reshape((_MEAN_STEPS, _KAPPA_STEPS) * 2)
             means = matters.any(axis=(1, 2, 3)), matters.any(axis=(0, 1, 3))
-            closer = list(map(close_in, angles, means))
+            closer = list(map(close_in, angles, means, strict=False))
             if closer[0] is angles[0] and closer[1] is angles[1]:
                 self._weight = np.exp(log_weight)
                 return

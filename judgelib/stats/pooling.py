@@ -101,7 +101,7 @@ def _hyperposterior(classes: tuple[tuple[ClassCounts, int], ...]) -> tuple[Float
 
 def close_in(edges: Floats, matters: Iterable[bool]) -> Floats:
     """New edges around the cells that matter, or the same ones if those fill half of the grid."""
-    cells = np.flatnonzero(list(matters))
+    cells = np.flatnonzero(list(matters)).tolist()
     first, last = max(cells[0] - 1, 0), min(cells[-1] + 2, len(edges) - 1)
     if 2 * (last - first) >= len(edges) or edges[-1] - edges[0] < 1e-4:
         return edges

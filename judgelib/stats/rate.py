@@ -26,7 +26,7 @@ class Estimate:
     unclipped: float | None
 
     @classmethod
-    def missing(cls, status: str, method: str) -> "Estimate":
+    def missing(cls, status: str, method: str) -> Estimate:
         """No estimate. An uninformative judge still leaves the interval [0, 1]."""
         if status == "uninformative":
             return cls(None, 0.0, 1.0, status, method, None)
@@ -35,7 +35,7 @@ class Estimate:
     @classmethod
     def bounded(
         cls, point: float, limits: tuple[float, float], observed: Observed, status: str, method: str
-    ) -> "Estimate":
+    ) -> Estimate:
         """Stretch the limits to hold the point, then allow for a share f of unjudged rows.
 
         Those might all fail or all pass, which gives [(1 - f) low, (1 - f) high + f].

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import TypeVar
 
 import polars as pl
 
@@ -14,8 +13,6 @@ from judgelib.stats.fit import IntervalOptions, fit_segments, fit_whole
 
 _CHUNK = 64  # rows; fewer are not worth a thread
 _THREADS = 2  # About half of a row's time holds the GIL, so more would only queue for it.
-
-T = TypeVar("T")
 
 
 def estimate_segments(
@@ -66,7 +63,7 @@ def estimate_segments(
     return frame.with_columns(pl.DataFrame(rows, schema=schema, orient="row").get_columns())
 
 
-def map_rows(figures: Callable[[int], T], count: int, workers: int | None = None) -> list[T]:
+def map_rows[T](figures: Callable[[int], T], count: int, workers: int | None = None) -> list[T]:
     """The figures of each row by its number, on several threads where there are many."""
 
     def chunk(start: int) -> list[T]:

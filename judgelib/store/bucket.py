@@ -179,12 +179,12 @@ class Bucket:
         with self._access(path) as (objects, key):
             return bytes(objects.get_range(key, start=start, end=end))
 
-    def _entry(self, meta: "ObjectMeta") -> Entry:
+    def _entry(self, meta: ObjectMeta) -> Entry:
         path, modified = meta["path"].removeprefix(self._prefix), meta["last_modified"]
         return Entry(path, meta["size"], modified, meta["e_tag"] or modified.isoformat())
 
     @contextmanager
-    def _access(self, path: str) -> Iterator[tuple["ObjectStore", str]]:
+    def _access(self, path: str) -> Iterator[tuple[ObjectStore, str]]:
         try:
             yield connect(self._origin), (self._prefix + path).rstrip("/")
         except FileNotFoundError:

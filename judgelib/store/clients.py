@@ -27,7 +27,7 @@ _RETRIES = {
 
 
 @cache
-def connect(origin: str) -> "ObjectStore":
+def connect(origin: str) -> ObjectStore:
     """The client of a bucket such as `s3://name`; with no origin, of the local disk."""
     if not origin:
         return LocalStore()

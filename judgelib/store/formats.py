@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import reduce
 from operator import getitem
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 FORMAT = 4
 _FORMAT_KEY = b"judgelib.format"
 _MISSHAPEN = (AttributeError, KeyError, TypeError, ValueError)  # a migration met a damaged record
-T = TypeVar("T")
 
 
 class DamagedFile(InputError):
@@ -127,7 +126,7 @@ def write_record(store: Bucket, path: str, record: Any) -> None:
     store.put(path, msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(record)))
 
 
-def read_record(store: Bucket, path: str, kind: type[T]) -> T | None:
+def read_record[T](store: Bucket, path: str, kind: type[T]) -> T | None:
     """The record in today's format; None if there is none."""
     try:
         content = store.get(path)
@@ -141,7 +140,7 @@ def read_record(store: Bucket, path: str, kind: type[T]) -> T | None:
         raise DamagedFile(f"{store.locate(path)} is damaged ({error}). Restore it.") from None
 
 
-def read_if_sound(store: Bucket, path: str, kind: type[T]) -> T | None:
+def read_if_sound[T](store: Bucket, path: str, kind: type[T]) -> T | None:
     """For a record that can be made again, or done without. A damaged one counts as missing."""
     try:
         return read_record(store, path, kind)

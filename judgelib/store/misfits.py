@@ -19,7 +19,7 @@ class Misfit:
     newer: int
     p_value: float
 
-    def repeats(self, other: "Misfit") -> bool:
+    def repeats(self, other: Misfit) -> bool:
         """Further labels move its dates a little."""
         if self.after is None or other.after is None:
             return self.after == other.after and abs(self.by - other.by).days <= _SAME_REFUTAL
@@ -48,7 +48,7 @@ class Corrected:
     to_alert: list[Misfit] = field(default_factory=list)
     alert_day: date | None = None  # of the run that raises them, and so of its reruns
 
-    def with_alerts(self, new: list[Misfit], main_day: date | None) -> "Corrected":
+    def with_alerts(self, new: list[Misfit], main_day: date | None) -> Corrected:
         """A backfill raises no alert, so what it finds waits for the next nightly run."""
         is_waiting = self.alert_day in (None, main_day)
         if not new and not (self.to_alert and is_waiting):

@@ -5,7 +5,7 @@ import os
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from fastapi import Depends, HTTPException, Request, Response
@@ -14,7 +14,6 @@ from judgelib.errors import InputError
 
 KEY_VARIABLE = "JUDGELIB_ADMIN_KEY"
 SESSION_SECONDS = 24 * 3600
-T = TypeVar("T")
 
 
 def admin_key() -> tuple[str, bool]:
@@ -84,7 +83,7 @@ async def _read_body(request: Request) -> bytes:
 Body = Annotated[bytes, Depends(_read_body)]
 
 
-def parse(body: bytes, kind: type[T]) -> T:
+def parse[T](body: bytes, kind: type[T]) -> T:
     """JSON whatever the content type, since `curl -d` names another. No body is `{}`."""
     try:
         return msgspec.json.decode(body.strip() or b"{}", type=kind)

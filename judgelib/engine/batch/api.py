@@ -109,7 +109,7 @@ class BatchApi:
     def _request(self) -> Iterator[None]:
         try:
             yield
-        except (openai.APIConnectionError, httpx2.TransportError):
+        except openai.APIConnectionError, httpx2.TransportError:
             raise Unavailable("the connection failed") from None
         except openai.APIStatusError as error:
             reply = error.response

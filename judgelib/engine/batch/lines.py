@@ -47,7 +47,7 @@ def read_result(line: bytes) -> Result | None:
         found = _decode_line(line)
         _, partition, encoded_key = found.custom_id.split("/")
         key = urlsafe_b64decode(f"{encoded_key}==")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     if found.response is None or len(key) != 16:
         return None

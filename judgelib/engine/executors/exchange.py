@@ -6,7 +6,7 @@ A stage's function yields frames, which stay with the executor, and small result
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 import polars_hash
@@ -14,10 +14,8 @@ import polars_hash
 from judgelib.engine.executors.executor import Block, Executor
 from judgelib.gathering import gather
 
-A = TypeVar("A")
-B = TypeVar("B")
 Partition = list[Block]
-Stage = Callable[[A], Iterable[pl.DataFrame | B]]
+type Stage[A, B] = Callable[[A], Iterable[pl.DataFrame | B]]
 
 PARTITION_ROWS = 1_000_000  # it bounds a task's memory
 FAN_OUT = 32  # the most ways that rows are split at a time, so that blocks grow only as the rows do
@@ -25,12 +23,12 @@ _SPLIT_BYTES = 64 << 20
 _PARTITION = "_partition"
 
 
-def apply(executor: Executor, function: Callable[[A], B], items: Sequence[A]) -> list[B]:
+def apply[A, B](executor: Executor, function: Callable[[A], B], items: Sequence[A]) -> list[B]:
     """The function's result for each item."""
     return [outputs[0][0] for outputs in executor.map(partial(_result, function), items)]
 
 
-def transform(
+def transform[A, B](
     executor: Executor, stage: Stage[A, B], items: Sequence[A]
 ) -> tuple[list[B], list[Partition]]:
     """The stage's results, and its rows as a partition for each item."""
@@ -39,7 +37,7 @@ def transform(
     return [note for outputs in tasks for note, blocks in outputs if not blocks], partitions
 
 
-def exchange(
+def exchange[A, B](
     executor: Executor, stage: Stage[A, B], items: Sequence[A], to: pl.Expr, count: int
 ) -> tuple[list[B], list[Partition]]:
     """The stage's results, and its rows in `count` partitions, each row where `to` says.
@@ -57,7 +55,7 @@ def exchange(
     return results, [found.get(number, []) for number in range(count)]
 
 
-def repartition(
+def repartition[A](
     executor: Executor, stage: Stage[A, object], items: Sequence[A], column: str, count: int
 ) -> list[Partition]:
     """The partitions that have any of a stage's rows. Rows alike in a column share one."""
@@ -86,11 +84,11 @@ def _rows(block: Block) -> int:
     return block.rows
 
 
-def _result(function: Callable[[A], B], item: A) -> list[tuple[B, list[pl.DataFrame]]]:
+def _result[A, B](function: Callable[[A], B], item: A) -> list[tuple[B, list[pl.DataFrame]]]:
     return [(function(item), [])]
 
 
-def _split_all(
+def _split_all[A, B](
     executor: Executor, stage: Stage[A, B], items: Sequence[A], to: pl.Expr | None, span: int
 ) -> tuple[list[B], dict[int, Partition]]:
     results, found = [], dict[int, Partition]()
@@ -104,7 +102,7 @@ def _split_all(
     return results, found
 
 
-def _split(
+def _split[A, B](
     stage: Stage[A, B], to: pl.Expr | None, span: int, item: A
 ) -> Iterator[tuple[Any, list[pl.DataFrame]]]:
     """Blocks with their numbers, and then each result with no blocks."""

@@ -1,7 +1,7 @@
 """What a job needs of the place where its tasks and workers run."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 import polars as pl
 
@@ -11,10 +11,8 @@ if TYPE_CHECKING:
     from judgelib.engine.limits.limiter import RateLimits
     from judgelib.engine.work import Job, Progress, Shard
 
-A = TypeVar("A")
-B = TypeVar("B")
 
-TaskFunction = Callable[[A], Iterable[tuple[B, Sequence[pl.DataFrame]]]]
+type TaskFunction[A, B] = Callable[[A], Iterable[tuple[B, Sequence[pl.DataFrame]]]]
 
 WORKERS_KEEP_DYING = "The workers keep dying. Check their memory, and run again to resume."
 
@@ -42,7 +40,7 @@ class Executor(Protocol):
     def workers(self) -> int:
         """How many workers a job may have."""
 
-    def map(
+    def map[A, B](
         self, task: TaskFunction[A, B], items: Sequence[A]
     ) -> list[list[tuple[B, list[Block]]]]:
         """For each item, the small notes that its task yields, each with its frames as blocks.
@@ -50,8 +48,8 @@ class Executor(Protocol):
         A task must be safe to run twice.
         """
 
-    def heartbeat(self, job_id: str, limits: "RateLimits", stop: bool) -> None:
+    def heartbeat(self, job_id: str, limits: RateLimits, stop: bool) -> None:
         """Tell the limiter that a job's driver lives, and whether its workers are to stop."""
 
-    def run_workers(self, job_id: str, job: "Job", shards: list["Shard"]) -> Generator["Progress"]:
+    def run_workers(self, job_id: str, job: Job, shards: list[Shard]) -> Generator[Progress]:
         """Run a worker for each shard, and give their reports as they come."""

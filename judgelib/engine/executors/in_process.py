@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
-from judgelib.engine.executors.executor import A, B, Block, TaskFunction
+from judgelib.engine.executors.executor import Block, TaskFunction
 from judgelib.engine.limits.limiter import Feedback, Grant, Limiter, RateLimits
 from judgelib.engine.tuning import usable_cpus
 from judgelib.errors import Stopped
@@ -45,7 +45,7 @@ class InProcess:
     def workers(self) -> int:
         return 1
 
-    def map(
+    def map[A, B](
         self, task: TaskFunction[A, B], items: Sequence[A]
     ) -> list[list[tuple[B, list[Block]]]]:
         blocks = _Blocks()
@@ -59,7 +59,7 @@ class InProcess:
         with _lock:
             self._limiter.heartbeat(job_id, limits, stop)
 
-    def run_workers(self, job_id: str, job: "Job", shards: list["Shard"]) -> Generator["Progress"]:
+    def run_workers(self, job_id: str, job: Job, shards: list[Shard]) -> Generator[Progress]:
         from judgelib.engine.worker_thread import run_worker  # a cached day needs no client
 
         [shard], lease = shards, partial(self._lease, job_id)
@@ -80,7 +80,7 @@ class _InMemory(NamedTuple):
 
 class _OnDisk(NamedTuple):
     rows: int
-    owner: "_Blocks"
+    owner: _Blocks
     start: int
     size: int
 

@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from judgelib.engine.executors.executor import WORKERS_KEEP_DYING, A, B, Block, TaskFunction
+from judgelib.engine.executors.executor import WORKERS_KEEP_DYING, Block, TaskFunction
 from judgelib.engine.executors.ray_private import HEAD, living_jobs
 from judgelib.engine.executors.ray_task import RayTask, StageTask, TaskDied
 from judgelib.engine.executors.ray_watch import POLL_SECONDS, RayWatch
@@ -68,7 +68,7 @@ class OnRay:
     def workers(self) -> int:
         return self.cpus()
 
-    def map(
+    def map[A, B](
         self, task: TaskFunction[A, B], items: Sequence[A]
     ) -> list[list[tuple[B, list[Block]]]]:
         if not items:
@@ -112,7 +112,7 @@ class OnRay:
         finally:
             self._is_judging = False
 
-    def _run_tasks(
+    def _run_tasks[A, B](
         self, task: TaskFunction[A, B], items: Sequence[A], slots: list[Options], *, needs: str
     ) -> list[list[tuple[B, list[Block]]]]:
         """One task at a time in each slot. With more queued, Ray would start more processes."""

@@ -11,7 +11,7 @@ import polars as pl
 import ray
 from ray.exceptions import ObjectLostError, OutOfDiskError, RayError, RayTaskError
 
-from judgelib.engine.executors.executor import A, B, Block, BlocksLost, TaskFunction
+from judgelib.engine.executors.executor import Block, BlocksLost, TaskFunction
 from judgelib.engine.tuning import tune_process
 from judgelib.errors import InputError, JudgelibError, Stopped
 from judgelib.version import VERSION
@@ -97,7 +97,7 @@ class RayBlock(NamedTuple):
 class StageTask(RayTask):
     """A task of a stage. The driver takes its notes, and only references to its blocks."""
 
-    def __init__(self, task: TaskFunction[A, B], item: A, **options: Any) -> None:
+    def __init__[A, B](self, task: TaskFunction[A, B], item: A, **options: Any) -> None:
         super().__init__("stage", partial(_run_stage, task, item), **options)
         self.outputs: list[tuple[Any, list[Block]]] = []
         self._awaited: list[int] = []  # the rows of each block that is announced and has not come
@@ -127,7 +127,7 @@ class _End(NamedTuple):
     warnings: list[str]
 
 
-def _run_stage(task: TaskFunction[A, B], item: A) -> Iterator[Any]:
+def _run_stage[A, B](task: TaskFunction[A, B], item: A) -> Iterator[Any]:
     tune_process()
     warnings = BufferingHandler(capacity=1 << 20)
     log.addHandler(warnings)

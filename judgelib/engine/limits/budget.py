@@ -15,7 +15,7 @@ class Spend:
     output_tokens: int = 0
     usd: float = 0.0  # stays 0 where the price is unknown
 
-    def __add__(self, other: Self) -> "Spend":
+    def __add__(self, other: Self) -> Spend:
         return Spend(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 
@@ -34,7 +34,7 @@ class Allowance:
         self.usd -= usd
         return True
 
-    def part(self, share: float) -> "Allowance":
+    def part(self, share: float) -> Allowance:
         return Allowance(self.calls * share, self.usd * share)
 
     def deduct(self, calls: float, usd: float) -> None:

@@ -92,7 +92,7 @@ def from_table(path: Path, table: pa.Table) -> Sheet:
         else:
             is_kept[:] = ~first.is_null(nan_is_null=True).to_numpy()
     if len(odd := np.flatnonzero(~is_kept)):
-        cells = zip(*map(plain_values, table.take(odd).columns, names), strict=True)
+        cells = zip(*map(plain_values, table.take(odd).columns, names, strict=False), strict=True)
         is_kept[odd] = [_is_row(row, names) for row in cells]
         table = table.filter(is_kept)
     numbers = (np.flatnonzero(is_kept) + 1).tolist()

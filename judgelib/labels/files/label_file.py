@@ -140,7 +140,7 @@ def read_label_file(
         raise InputError(f"{path} has over {MAX_LABEL_ROWS:,} rows. Split it.")
     reader = _Reader(export, config, layout, id_names, item_columns)
     items = export.items or [row.cells for row in sheet.rows]
-    rows = list(filter(None, map(reader.read, sheet.rows, items)))
+    rows = list(filter(None, map(reader.read, sheet.rows, items, strict=False)))
     reader.problems.check()
     if reader.placeholders:
         reader.warnings.append(f"{reader.placeholders:,} cells such as n/a were taken as no label.")
@@ -253,7 +253,7 @@ class _Reader:
         text = self._text(row, self._item)
         try:
             return msgspec.json.decode(text, type=ExportedItem) if text else None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             self.problems.add(row.number, f"{ITEM_COLUMN} was cut or changed. Clear that cell.")
             return None
 

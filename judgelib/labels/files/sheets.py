@@ -88,7 +88,7 @@ def json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
             value = plain(value)
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InputError(
                 f"{path}, line {line}: a value is too deep, too long, or half a character."
             ) from None
@@ -131,7 +131,7 @@ def _read_workbook(path: Path, content: bytes, wanted: set[str]) -> Sheet:
             tab = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             if tab.visible == "visible" and tab.width:
                 grids[name] = list(enumerate(tab.to_polars().rows(), 1))
-    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+    except zipfile.BadZipFile, fastexcel.FastExcelError:
         raise InputError(f"Cannot read {path} as a workbook. Save it as .xlsx or CSV.") from None
     found = {name: _find_header(grid, wanted) for name, grid in grids.items()}
     most = max((header.matches for header in found.values()), default=0)
