@@ -21,7 +21,7 @@ from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.reply import PARSER_VERSION, Verdict
 from judgelib.judge.stored import Identity
 from judgelib.labels.draws import DrawnLabel, drawn_labels
-from judgelib.labels.fields import segment_of
+from judgelib.labels.fields import segments_of
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.splits import OPEN_SPLITS
@@ -62,7 +62,7 @@ def held_out(
     criterion, assignments = config.criteria[name], label_store.assignments(name)
 
     def hold(item: Item, label: str | None, **fields: object) -> HeldOutLabel:
-        segments = {column: segment_of(item, column) for column in config.logs.dimensions}
+        segments = segments_of(item, config.logs)
         trial = Trial(
             item.id, _key(judge, item), label, None, None, segments, item_day(config, item)
         )

@@ -1,5 +1,6 @@
 """From the logs of some days to their sampled rows, each with its cache key."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from judgelib.logs.index import check_index_columns
 from judgelib.logs.source import Fragment, LogSource, fingerprint, numbered
 from judgelib.logs.undated import LeftOut, left_out, time_error
 from judgelib.store.day_counts import WHOLE_DAY, Source
+
+log = logging.getLogger(__name__)
 
 # Smaller than other partitions, since these rows meet their replies.
 KEY_PARTITION_ROWS = 250_000
@@ -90,11 +93,14 @@ def read_days(
     pairs = [(day, criterion) for day in sorted(due, reverse=True) for criterion in due[day]]
     criteria = list(dict.fromkeys(criterion for _, criterion in pairs))
     check_index_columns(fragments, config.logs)
-    texts = Texts([criterion.judge for _, criterion in pairs], text_columns(fragments, criteria))
-    groups = FragmentGroups(fragments, executor.cpus(), len(criteria))
+    groups = FragmentGroups(fragments, executor.cpus(), len(criteria), bool(config.logs.group))
 
-    undated, rows = scan(executor, groups, config.logs, days)
-    unusable, total = sum(u.unusable for u in undated), sum(f.rows for f in everything)
+    (undated, kept), rows = scan(executor, groups, config.logs, days)
+    texts = Texts([criterion.judge for _, criterion in pairs], text_columns(kept, criteria))
+    if fragments and not kept:
+        log.warning("logs.where is true of no row that lies among those of %s.", max(days))
+    removed = sum(f.rows for f in fragments) - sum(f.rows for f in kept)
+    unusable, total = sum(u.unusable for u in undated), sum(f.rows for f in everything) - removed
     if gate.is_most(unusable, total):  # then the column or its format is wrong, and not some rows
         raise time_error(undated, unusable, total, config.logs)
     traffic, rows = deduplicate(
@@ -102,11 +108,12 @@ def read_days(
         rows,
         fragments,
         config.logs,
+        days,
         sought_ids=published_ids,
         with_draws=config.sample != "all",
     )
     sources = {day: fingerprint(fragments, day) for day in due}
-    undated_near = {day: left_out(undated, fragments, day) for day in due}
+    undated_near = {day: left_out(undated, kept, day) for day in due}
     samples = []
     for number, (day, criterion) in enumerate(pairs):
         sample = SampledRows(day, criterion, number, damage=damage[day])

@@ -11,8 +11,8 @@ from judgelib.days.keys import Texts
 from judgelib.engine.executors.exchange import Partition, load
 from judgelib.engine.work import Indices, Task, in_batches
 from judgelib.gathering import gather
-from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment
+from judgelib.logs.traces import read_items
 
 _SORTING_CHARS = 16 << 20
 
@@ -43,7 +43,7 @@ class LogFeed:
     def _render(self, fragments: list[Fragment], calls: pl.DataFrame) -> Iterator[list[Task]]:
         judges, first_alike = self.texts.judges, self.texts.first_alike().to_numpy()
         wanted, targets, indices = (calls[c].to_numpy() for c in ("position", "target", "index"))
-        for positions, table in read_rows(fragments, self.texts.columns, np.unique(wanted)):
+        for positions, table in read_items(fragments, self.texts.columns, calls):
             span = np.arange(*np.searchsorted(wanted, (positions[0], positions[-1] + 1)))
             for number in np.unique(first_alike[targets[span]]):
                 own = span[first_alike[targets[span]] == number]

@@ -17,7 +17,10 @@ _TASKS_A_CPU = 4
 class FragmentGroups(list[list[Fragment]]):
     """Enough groups to keep each CPU busy, each small enough for a task's memory."""
 
-    def __init__(self, fragments: Sequence[Fragment], cpus: int, criteria: int) -> None:
+    def __init__(
+        self, fragments: Sequence[Fragment], cpus: int, criteria: int, has_traces: bool = False
+    ) -> None:
+        self._whole = list(fragments) if has_traces else None  # a trace's rows may lie in any
         even = sum(fragment.rows for fragment in fragments) / (_TASKS_A_CPU * cpus)
         limit = max(LEAST_ROWS, min(even, stages.PARTITION_ROWS / 2 / criteria))
         super().__init__(gather(fragments, lambda fragment: fragment.rows, limit))
@@ -31,4 +34,8 @@ class FragmentGroups(list[list[Fragment]]):
         return stages.exchange(executor, stage, items, to, max(1, len(self)))
 
     def with_rows(self, partitions: Sequence[Partition]) -> list[tuple[list[Fragment], Partition]]:
-        return [(group, rows) for group, rows in zip(self, partitions, strict=False) if rows]
+        return [
+            (self._whole or group, rows)
+            for group, rows in zip(self, partitions, strict=False)
+            if rows
+        ]

@@ -10,10 +10,11 @@ from judgelib.engine.executors.exchange import Partition, load
 from judgelib.judge.prompt import Judge
 from judgelib.judge.reply import Outcome
 from judgelib.judge.template import Rendered
-from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment
+from judgelib.logs.traces import MOST_SPANS, SPANS, read_items
 
 NAMED_ROWS = 5
+_HUGE = pl.lit(f"it has over {MOST_SPANS:,} rows; see that logs.id names one trace")
 
 
 class Texts(NamedTuple):
@@ -53,7 +54,7 @@ def add_keys(
     rows = load(part[1])
     positions, first_alike = rows["position"].unique().sort(), texts.first_alike()[rows["sample"]]
     keys: dict[int, list[pl.DataFrame]] = {number: [] for number in first_alike.unique()}
-    for _, table in read_rows(part[0], texts.columns, positions.to_numpy()):
+    for _, table in read_items(part[0], texts.columns, rows):
         for number, frames in keys.items():
             frames.append(text_keys(texts.judges[number].render(table)))
     unsent = (
@@ -67,6 +68,9 @@ def add_keys(
     for number, frames in keys.items():
         own = rows.filter(first_alike == number)
         own = own.hstack(pl.concat(frames, rechunk=True)[positions.search_sorted(own["position"])])
+        if SPANS in own.columns:
+            is_huge = pl.col(SPANS).list.len() > MOST_SPANS
+            own = own.with_columns(problem=pl.when(is_huge).then(_HUGE).otherwise("problem"))
         own = own.with_columns(unsent=unsent.cast(pl.Categorical))
         # Rows with nothing to send would else share one key, and so crowd one partition.
         key = (

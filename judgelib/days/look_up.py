@@ -18,6 +18,7 @@ from judgelib.days.replies import Files, Places, key_within, replies_to
 from judgelib.engine.executors.exchange import Partition, apply, exchange, load
 from judgelib.engine.work import Progress, Target
 from judgelib.judge.stored import answers, cache_of
+from judgelib.logs.traces import PLACE_IN_LOGS
 from judgelib.store.cache import GOLD, day_partition
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ def _lacking(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows that their own place does not answer, and the replies of every place."""
     rows = load(part.rows).filter(pl.col("unsent").is_null())
-    rows = rows.select("sample", "position", "key", "size").join(table, on="sample")
+    rows = rows.select("sample", PLACE_IN_LOGS, "key", "size").join(table, on="sample")
     replies = replies_to(rows, part.replies, columns)
     if retry_before:
         is_recent = pl.col("bought_at") > retry_before
@@ -171,7 +172,7 @@ def _find_calls(
     calls = unheld.sort("target", "position").unique(_TEXT, keep="first")
     borrowers = rows.join(calls, on=key_within("place"), how="anti")["target"].unique()
     calls = calls.join(part.unanswered, on=key_within("judge"), how="anti")
-    yield calls.select("position", "target")
+    yield calls.select(PLACE_IN_LOGS, "target")
     totals = calls.group_by("target").agg(pl.col("size").cast(pl.Int64).sum(), calls=pl.len())
     yield _Found(totals, borrowers.to_list())
 

@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import polars_hash
 
@@ -22,10 +25,13 @@ from judgelib.engine.executors.executor import Executor
 from judgelib.logs.copies import find_copies, rank_fragments, without_superseded
 from judgelib.logs.index import read_index, segment_columns
 from judgelib.logs.source import Fragment
+from judgelib.logs.traces import as_traces
+from judgelib.logs.traffic import days_around
 from judgelib.logs.undated import Undated, find_undated
 from judgelib.store.day_counts import WHOLE_DAY
 
 Population = Counter[tuple[str, str]]  # rows, by dimension and segment
+_SPAN_WEIGHT = 4
 
 
 @dataclass
@@ -43,12 +49,25 @@ class Traffic:
         self.found_ids += other.found_ids
 
 
+class Scanned(NamedTuple):
+    """What a scan saw, beside the rows that it passed on."""
+
+    undated: list[Undated]
+    fragments: list[Fragment]  # those with traffic, each with only as many `rows` as it has of it
+
+
 def scan(
     executor: Executor, groups: Sequence[list[Fragment]], logs: Logs, days: Sequence[date]
-) -> tuple[list[Undated], list[Partition]]:
-    """The rows of these days, with all copies of an id in one partition."""
-    count = partitions_for(sum(fragment.rows for group in groups for fragment in group))
-    return exchange(executor, partial(_scan, logs, days), groups, by_hash("id", count), count)
+) -> tuple[Scanned, list[Partition]]:
+    """The rows that bear on these days, with all those of an id in one partition."""
+    fragments = list(chain(*groups))
+    # A trace's rows have more columns, and are sorted.
+    count = partitions_for(sum(f.rows for f in fragments) * (_SPAN_WEIGHT if logs.group else 1))
+    stage = partial(_scan, logs, days_around(days, logs))
+    notes, rows = exchange(executor, stage, groups, by_hash("id", count), count)
+    sizes = chain.from_iterable(kept for _, kept in notes)
+    kept = [replace(f, rows=size) for f, size in zip(fragments, sizes, strict=True) if size]
+    return Scanned([found for undated, _ in notes for found in undated], kept), rows
 
 
 def deduplicate(
@@ -56,12 +75,13 @@ def deduplicate(
     partitions: Sequence[Partition],
     fragments: Sequence[Fragment],
     logs: Logs,
+    days: Sequence[date],
     *,
     sought_ids: Mapping[date, pl.Series],
     with_draws: bool,
 ) -> tuple[Traffic, list[Partition]]:
-    """One row for each id in a day. Where it had `copies`, their positions go with it."""
-    stage = partial(_deduplicate, logs, rank_fragments(fragments), sought_ids, with_draws)
+    """One row or trace for each id in a day. Where it had `copies`, their positions go with it."""
+    stage = partial(_deduplicate, logs, days, rank_fragments(fragments), sought_ids, with_draws)
     results, kept = transform(executor, stage, list(filter(None, partitions)))
     traffic = Traffic()
     for result in results:
@@ -71,21 +91,28 @@ def deduplicate(
 
 def _scan(
     logs: Logs, days: Sequence[date], fragments: list[Fragment]
-) -> Iterator[pl.DataFrame | Undated]:
+) -> Iterator[pl.DataFrame | tuple[list[Undated], list[int]]]:
+    undated, kept = [], np.zeros(len(fragments), np.int64)
+    bounds = [*(fragment.first for fragment in fragments), fragments[-1].first + fragments[-1].rows]
     for rows in read_index(fragments, logs):
+        kept += np.diff(np.searchsorted(rows["position"].to_numpy(), bounds))
         if rows["day"].has_nulls():
-            yield from find_undated(rows, fragments)
+            undated += find_undated(rows, fragments)
         yield rows.drop("has_time").filter(pl.col("day").is_in(days))
+    yield undated, kept.tolist()
 
 
 def _deduplicate(
     logs: Logs,
+    days: Sequence[date],
     ranks: pl.DataFrame,
     sought_ids: Mapping[date, pl.Series],
     with_draws: bool,
     partition: Partition,
 ) -> Iterator[pl.DataFrame | Traffic]:
     rows, traffic, segments = load(partition), Traffic(), segment_columns(logs)
+    if logs.group:
+        rows = as_traces(rows, logs, ranks).filter(pl.col("day").is_in(days))
     copies = find_copies(rows, ["day", "id"], ranks)
     rows = rows.drop("time", "version", "version_number", strict=False)
     if copies.height:

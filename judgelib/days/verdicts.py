@@ -12,6 +12,7 @@ from judgelib.days.replies import key_within, replies_to
 from judgelib.engine.executors.exchange import Partition, frames_of, load
 from judgelib.judge.reply import Verdict
 from judgelib.judge.stored import answers
+from judgelib.logs.traces import PLACE_IN_LOGS
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY, DayCounts, save_day_counts, write_verdicts
 
@@ -55,7 +56,7 @@ def add_verdicts(
     table: pl.DataFrame, outcome_of_the_rest: str | None, breakdowns: Breakdowns, part: Part
 ) -> Iterator[pl.DataFrame | Summary]:
     """The rows of the table's targets, each with a verdict's fields."""
-    rows = load(part.rows).drop("position", "size").join(table, on="sample")
+    rows = load(part.rows).drop(PLACE_IN_LOGS, "size").join(table, on="sample")
     replies = replies_to(rows, part.replies, REPLY_COLUMNS)
     own = answers(replies.select(key_within("place"), *REPLY_COLUMNS), ["key"])
     failures = part.unanswered.select(key_within("judge"), failure="outcome")

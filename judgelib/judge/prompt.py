@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.judge.template import Column, Rendered, Template, compile_template
+from judgelib.logs.items import sql_behind, with_derived
+from judgelib.logs.traces import ROWS
 from judgelib.redaction.redactor import Found, redactor_for, rule_names
 from judgelib.store.formats import digest, hashed_fields
 
@@ -52,6 +55,7 @@ class Judge:
     truncate: tuple[int, str] | None = None  # the most characters, and which part stays
     revision: str = ""
     redact: tuple[str, ...] = ()
+    derived: tuple[tuple[str, str], ...] = ()  # the names and SQL of those that the template reads
 
     @classmethod
     def from_config(
@@ -70,6 +74,7 @@ class Judge:
             truncate=(rule.max_chars, rule.keep) if rule else None,
             revision=endpoint.revision,
             redact=rule_names(config.redact),
+            derived=_derived_for(criterion.input.strip(), config.logs.derive),
         )
         shown = tuple((judge.render_item(fields) or "", label) for fields, label in examples)
         return replace(judge, examples=shown)
@@ -80,7 +85,7 @@ class Judge:
         ours = [self.prefix, self.response_format, enclose(self._cut("specimen " * 20))]
         params = json.loads(json.dumps(self.params), parse_float=_whole_if_possible)
         names = "rubric input labels model examples reply_format truncate revision"
-        fields = hashed_fields(self, names, redact=())
+        fields = hashed_fields(self, names, redact=(), derived=())
         return f"v_{digest([fields | {'params': params}, ours])}"
 
     @property
@@ -123,6 +128,7 @@ class Judge:
 
     def render_item(self, fields: Mapping[str, Any]) -> str | None:
         """The same for one labelled item."""
+        fields = with_derived(fields, dict(self.derived))
         try:
             texts, unreadable = self._render(self.template.item_columns(fields), 1, Found())
         except InputError as error:
@@ -154,6 +160,17 @@ class Judge:
         head = {"start": limit, "end": 0, "ends": limit // 2}[keep]
         tail = text[len(text) - (limit - head) :]
         return f"{text[:head]}\n[{len(text) - limit} characters were cut here]\n{tail}"
+
+
+def _derived_for(source: str, derive: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Those that a template names, as a column or as a field of a trace's rows."""
+    if not derive:
+        return ()
+    names = compile_template(source).names
+    if ROWS in names:
+        code = "".join(re.findall(r"\{[{%].*?[}%]\}", source, re.DOTALL))
+        names = [name for name in derive if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)]
+    return tuple(sql_behind(derive, names).items())
 
 
 def _whole_if_possible(number: str) -> float:

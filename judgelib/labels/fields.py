@@ -5,9 +5,20 @@ from typing import Any
 
 import polars as pl
 
+from judgelib.config.logs import Logs, crossed
 from judgelib.labels.records import Item
 from judgelib.logs.fields import ABSENT, find_value
 from judgelib.logs.index import NO_SEGMENT, as_names
+from judgelib.logs.items import sql_behind, with_derived
+
+
+def segments_of(item: Item, logs: Logs) -> dict[str, str | None]:
+    """The item's segment in each dimension."""
+    if logs.derive:
+        derive = sql_behind(logs.derive, logs.segment_columns)
+        item = Item(item.id, dict(with_derived(item.fields, derive)))
+    parts = {name: [segment_of(item, c) for c in own] for name, own in logs.dimensions.items()}
+    return {name: None if None in own else crossed(map(str, own)) for name, own in parts.items()}
 
 
 def segment_of(item: Item, column: str) -> str | None:

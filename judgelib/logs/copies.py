@@ -25,8 +25,12 @@ def rank_fragments(fragments: Sequence[Fragment]) -> pl.DataFrame:
         pl.Series("path", paths, pl.String),
         pl.Series("index", [fragment.index for fragment in fragments], pl.Int64),
     ]
-    order = pl.arg_sort_by(_padded("stem"), "is_named", "path", "index")
+    order = pl.arg_sort_by(padded(pl.col("stem")), "is_named", "path", "index")
     return pl.DataFrame(columns).select("first", rank=order.arg_sort())
+
+
+def fragment_ranks(positions: pl.Series, ranks: pl.DataFrame) -> pl.Series:
+    return ranks["rank"].gather(fragment_at(positions, ranks["first"]))
 
 
 def find_copies(index: pl.DataFrame, same: Sequence[str], ranks: pl.DataFrame) -> pl.DataFrame:
@@ -35,14 +39,14 @@ def find_copies(index: pl.DataFrame, same: Sequence[str], ranks: pl.DataFrame) -
     repeated = hashes.filter(hashes == hashes.shift()).implode()
     suspects = index.filter(pl.col("id").hash().is_in(repeated) & pl.col("id").is_not_null())
     copies = suspects.filter(pl.struct(same).is_duplicated())
-    rank = ranks["rank"].gather(fragment_at(copies["position"], ranks["first"]))
+    rank = fragment_ranks(copies["position"], ranks)
     # A row that cannot be dated is never judged, so it supersedes none.
     order = [pl.col("time").is_not_null()]
     if "version" in index.columns:
         is_word = pl.col("version").is_not_null() & pl.col("version_number").is_null()
         has_words = is_word.any().over(same)
         order.append(pl.when(~has_words).then("version_number"))
-        order.append(pl.when(has_words).then(_padded("version")))
+        order.append(pl.when(has_words).then(padded(pl.col("version"))))
     ranked = copies.sort(*order, "time", pl.lit(rank), "position")
     return ranked.with_columns(is_superseded=~pl.struct(same).is_last_distinct())
 
@@ -52,7 +56,7 @@ def without_superseded(index: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFram
     return index.filter(~pl.col("position").is_in(superseded.implode()))
 
 
-def _padded(column: str) -> pl.Expr:
+def padded(text: pl.Expr) -> pl.Expr:
     """Text that sorts with its digits as numbers."""
-    widened = pl.col(column).str.replace_all(r"[0-9]+", "0" * 20 + "${0}")
+    widened = text.str.replace_all(r"[0-9]+", "0" * 20 + "${0}")
     return widened.str.replace_all(r"0+([0-9]{20})", "${1}")

@@ -1,6 +1,6 @@
 """Reaching into a column by a dotted name: a struct's field, a map's key, or one of JSON text."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,11 +18,35 @@ def outer_names(name: str) -> list[str]:
     return [name[:at] for at in reversed(range(len(name))) if name[at] == "."]
 
 
+def top_columns(columns: Collection[str]) -> list[str]:
+    """Those that are no field of another."""
+    return [name for name in columns if not any(outer in columns for outer in outer_names(name))]
+
+
 def may_have(columns: Collection[str], name: str) -> bool:
     """`columns` name the fields of structs too. What a map or JSON holds, only its rows say."""
     outer = next((outer for outer in outer_names(name) if outer in columns), None)
     is_open = outer is not None and not any(other.startswith(f"{outer}.") for other in columns)
     return is_open or name in columns
+
+
+def stored_names(names: Sequence[str], schema: pa.Schema) -> list[str]:
+    """What to read for these columns: a struct's field by itself, but a map or JSON whole."""
+    if not any("." in name for name in names):
+        return list(names)
+    own = set(column_names(schema))
+    found = (next((n for n in (name, *outer_names(name)) if n in own), name) for name in names)
+    return list(dict.fromkeys(found))
+
+
+def column_names(schema: Iterable[pa.Field]) -> list[str]:
+    """Every column, and every field of a struct as `column.field`."""
+    names = []
+    for field in schema:
+        names.append(field.name)
+        if pa.types.is_struct(field.type):
+            names += [f"{field.name}.{inner}" for inner in column_names(field.type)]
+    return names
 
 
 def find_column(arrays: Mapping[str, pa.Array], name: str) -> pa.Array | None:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
-from judgelib.logs.fields import find_column
+from judgelib.logs.fields import find_column, stored_names
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
@@ -96,6 +96,7 @@ class LogFile:
         size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
         with open_log(self) as (parquet, check_version):
             names = columns or list(dict.fromkeys([*parquet.schema_arrow.names, *from_folders]))
+            columns = columns and stored_names(columns, parquet.schema_arrow)
             if sum(f.rows for f in fragments) <= size:  # half the cost, for tiny files
                 whole = parquet.read_row_groups(row_groups, columns, use_threads=False)
                 batches = whole.to_batches()

@@ -8,14 +8,19 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from judgelib.config.logs import Logs
+from judgelib.config.logs import CROSS, Logs
 from judgelib.errors import InputError
+from judgelib.gathering import gather
+from judgelib.logs.copies import padded
 from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
 from judgelib.logs.times import local_times, within_calendar
 from judgelib.logs.values import is_text
 
 NO_SEGMENT = "(none)"
+# Columns of the traffic that hold the answers of `logs.where` and `logs.group.where`.
+KEPT, KEEPS_TRACE = "(logs.where)", "(logs.group.where)"
+_FILTERED_ROWS = 500_000  # at a time
 _ZERO_FRACTION = r"\.0+$"
 _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactly
 
@@ -35,18 +40,46 @@ def check_index_columns(fragments: Sequence[Fragment], logs: Logs) -> None:
 def read_index(fragments: Sequence[Fragment], logs: Logs) -> Iterator[pl.DataFrame]:
     """Batches of position, id, day, time, has_time, the segments, and perhaps cluster and version.
 
-    The first is empty, so that there is always one.
+    The first is empty, so that there is always one. With `logs.group`, they are for `as_traces`.
     """
     columns = list(dict.fromkeys([logs.id, logs.time, *_optional_columns(logs)]))
+    columns += [KEEPS_TRACE] if logs.group and logs.group.where else []
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
-    return (_index_batch(rows, logs) for rows in chain([nothing], read_rows(fragments, columns)))
+    batches = (_read_kept if logs.where else read_rows)(fragments, columns)
+    return (_index_batch(rows, logs) for rows in chain([nothing], batches))
+
+
+def with_segments(index: pl.DataFrame, logs: Logs) -> pl.DataFrame:
+    """With each dimension's segment in place of its parts, and a cluster for every row."""
+    parts = {
+        name: pl.col(f"part_{number}").fill_null(NO_SEGMENT)
+        for number, name in enumerate(logs.segment_columns)
+    }
+    columns = {}
+    for column, names in zip(segment_columns(logs).values(), logs.dimensions.values(), strict=True):
+        escaped = (parts[name].str.replace_all("|", r"\|", literal=True) for name in names)
+        segment = pl.concat_str(escaped, separator=CROSS) if names[1:] else parts[names[0]]
+        columns[column] = segment.cast(pl.Categorical)
+    if logs.cluster:
+        columns["cluster"] = pl.col("cluster").fill_null("row " + pl.col("id").fill_null(""))
+    return index.with_columns(**columns).drop("^part_.*$") if columns else index
+
+
+def _read_kept(fragments: Sequence[Fragment], columns: Sequence[str]) -> Iterator[Rows]:
+    """The filter's columns first, so that no more is read of a fragment that it empties."""
+    for some in gather(fragments, lambda fragment: fragment.rows, _FILTERED_ROWS):
+        kept = [found[table[KEPT].to_numpy()] for found, table in read_rows(some, [KEPT])]
+        yield from read_rows(some, columns, np.concatenate([np.zeros(0, np.int64), *kept]))
 
 
 def _optional_columns(logs: Logs) -> dict[str, str]:
     """The config key of each column that some files may lack."""
-    uses = dict.fromkeys(logs.segment_columns, "logs.segments")
-    named = (logs.cluster, "logs.cluster"), (logs.version, "logs.version")
-    return uses | {name: use for name, use in named if name and name not in uses}
+    named = [(name, "logs.segments") for name in logs.segment_columns]
+    named += [(logs.cluster or "", "logs.cluster"), (logs.version or "", "logs.version")]
+    if group := logs.group:
+        named += [(name, "logs.group.order_by") for name in group.order_by]
+        named += [(group.row_id or "", "logs.group.row_id")]
+    return {name: use for name, use in named if name}
 
 
 def _index_batch(batch: Rows, logs: Logs) -> pl.DataFrame:
@@ -62,17 +95,34 @@ def _index_batch(batch: Rows, logs: Logs) -> pl.DataFrame:
         "time": _nanoseconds(stored, logs, times if logs.timezone == "UTC" else None),
         "has_time": pl.Series(batch.table[logs.time].is_valid(), dtype=pl.Boolean),
     }
-    for name, column in segment_columns(logs).items():
-        columns[column] = names(name).fill_null(NO_SEGMENT).cast(pl.Categorical)
+    columns |= {f"part_{number}": names(name) for number, name in enumerate(logs.segment_columns)}
     if logs.cluster:
-        columns["cluster"] = names(logs.cluster).fill_null("row " + columns["id"].fill_null(""))
+        columns["cluster"] = names(logs.cluster)
     if logs.version:
-        values = series(batch.table, logs.version)
-        columns["version"] = text = as_names(values)
-        as_time = _nanoseconds(values if values.dtype in (pl.Date, pl.Datetime) else text, logs)
-        number = text.cast(_NUMBER, strict=False)
-        columns["version_number"] = number.fill_null(as_time.cast(_NUMBER) / 10**9)
+        columns["version"] = names(logs.version)
+        columns["version_number"] = _as_numbers(series(batch.table, logs.version), logs)
+    if not (group := logs.group):
+        return with_segments(pl.DataFrame(columns), logs)
+    for number, name in enumerate(group.order_by):
+        numbers = _as_numbers(series(batch.table, name), logs)
+        words = pl.select(pl.when(numbers.is_null()).then(padded(pl.lit(names(name)))))
+        columns |= {f"order_{number}": numbers, f"order_{number}_words": words.to_series()}
+    if group.row_id:
+        columns["row_id"] = names(group.row_id)
+    if group.where:
+        columns[KEEPS_TRACE] = pl.Series(batch.table[KEEPS_TRACE], dtype=pl.Boolean)
     return pl.DataFrame(columns)
+
+
+def _as_numbers(values: pl.Series, logs: Logs) -> pl.Series:
+    """Numbers and times by their value, also where they are stored as text. Else null."""
+    if values.dtype in (pl.Date, pl.Datetime):
+        return _nanoseconds(values, logs).cast(_NUMBER) / 10**9
+    text = as_names(values)
+    numbers = text.cast(_NUMBER, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    return numbers.fill_null(_nanoseconds(text, logs).cast(_NUMBER) / 10**9)
 
 
 def _nanoseconds(values: pl.Series, logs: Logs, in_utc: pl.Series | None = None) -> pl.Series:

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from judgelib.config import Config
+from judgelib.config.logs import Logs
 from judgelib.errors import LogsChanged
 from judgelib.logs.copies import find_copies, rank_fragments, without_superseded
 from judgelib.logs.index import check_index_columns, read_index
+from judgelib.logs.items import stamped
 from judgelib.logs.listing import warn_of
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, fragment_at, numbered
+from judgelib.logs.traces import ROWS, Fields, as_traces, read_traces, records, trace_value
 from judgelib.logs.traffic import open_logs
-from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.store.day_counts import Source
 
 DayAndId = tuple[date, str]
@@ -37,7 +38,7 @@ class LogRow:
 class LogLookup:
     """The index of the logs, from which rows can be chosen and fetched.
 
-    `recent_rows` keeps to the newest days that hold so many rows, and `where` to some of its rows.
+    `recent_rows` keeps to the newest days that hold so many rows, and `where` to some ids.
     """
 
     def __init__(
@@ -80,35 +81,38 @@ class LogLookup:
         if self._recent_rows and (days := _recent_days(fragments, self._recent_rows)):
             fragments = [f for f in fragments if any(map(f.may_hold, days))]
         is_recent = pl.col("day").is_in(list(days)) if days else pl.lit(True)
-        self._index(fragments, lambda batch: batch.filter(is_recent & self._where))
+        self._index(fragments, self._where, lambda rows: rows.filter(is_recent))
 
     def _index(
-        self, fragments: Sequence[Fragment], keep: Callable[[pl.DataFrame], pl.DataFrame]
+        self,
+        fragments: Sequence[Fragment],
+        has_wanted_id: pl.Expr | bool,
+        keep: Callable[[pl.DataFrame], pl.DataFrame],
     ) -> None:
-        check_index_columns(fragments, self._config.logs)
+        logs = self._config.logs
+        check_index_columns(fragments, logs)
         self._fragments = numbered(fragments)
-        batches = read_index(self._fragments, self._config.logs)
-        self.index: pl.DataFrame = pl.concat(map(keep, batches)).drop_nulls("id")
+        batches = (rows.filter(has_wanted_id) for rows in read_index(self._fragments, logs))
+        if logs.group:
+            rows = pl.concat(batches).drop_nulls(["id", "day"])
+            self.index = keep(as_traces(rows, logs, rank_fragments(self._fragments)))
+        else:
+            self.index = pl.concat(map(keep, batches)).drop_nulls("id")
 
     def _latest(self, rows: pl.DataFrame, same: Sequence[str]) -> pl.DataFrame:
         return without_superseded(rows, find_copies(rows, same, rank_fragments(self._fragments)))
 
     def _fetch(self, rows: pl.DataFrame, same: Sequence[str]) -> list[LogRow]:
         chosen = self._latest(rows, same)
-        positions = np.asarray(chosen["position"], np.int64)
-        records: list[dict[str, Any]] = []
-        for _, table in read_rows(self._fragments, None, positions):
-            columns = [plain_cells(column) for column in table.columns]
-            records += [
-                {
-                    n: v
-                    for n, v in zip(table.column_names, row, strict=True)
-                    if v is not UNCONVERTIBLE
-                }
-                for row in zip(*columns, strict=True)
-            ]
-        found = zip(chosen["id"], chosen["day"], records, strict=True)
-        return [LogRow(*row) for row in found]
+        chosen, logs = chosen.sort("position"), self._config.logs
+        if logs.group:
+            traces = (rows for _, found in read_traces(self._fragments, chosen) for rows in found)
+            fields = [_trace_fields(rows, logs) for rows in traces]
+        else:
+            batches = read_rows(self._fragments, None, chosen["position"].to_numpy())
+            fields = [row for _, table in batches for row in records(table)]
+        found = zip(chosen["id"], chosen["day"], fields, strict=True)
+        return [LogRow(id_, day, stamped(own, logs)) for id_, day, own in found]
 
 
 class JudgedLookup(LogLookup):
@@ -136,13 +140,23 @@ class JudgedLookup(LogLookup):
         whole = {day: set(files) for day, files in self._files.items() if present.issuperset(files)}
         damage = {day: source.damage_to(day) for day in self._files.keys() - whole.keys()}
         self.damage = {day: f"unreadable: {e}".rstrip(".") for day, e in damage.items() if e}
-        self._index(fragments, lambda batch: _among(batch, self._wanted))
-        own = fragment_at(self.index["position"], [f.first for f in self._fragments])
+        has_wanted_id = pl.col("id").is_in(self._wanted["id"].implode())
+        self._whole_days = whole
+        self._index(fragments, has_wanted_id, lambda rows: self._judged(_among(rows, self._wanted)))
+
+    def _judged(self, index: pl.DataFrame) -> pl.DataFrame:
+        own = fragment_at(index["position"], [f.first for f in self._fragments])
+        whole = self._whole_days
         is_judged = [
             day not in whole or self._fragments[number].file.version in whole[day]
-            for day, number in zip(self.index["day"], own, strict=True)
+            for day, number in zip(index["day"], own, strict=True)
         ]
-        self.index = self.index.filter(pl.Series(is_judged, dtype=pl.Boolean))
+        return index.filter(pl.Series(is_judged, dtype=pl.Boolean))
+
+
+def _trace_fields(rows: list[Fields], logs: Logs) -> Fields:
+    names = [*(rows[0] if rows else ()), *logs.segment_columns, *filter(None, [logs.cluster]), ROWS]
+    return {name: trace_value(rows, name) for name in names}
 
 
 def _as_frame(keys: Sequence[DayAndId]) -> pl.DataFrame:

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from judgelib.errors import InputError, suggest
+from judgelib.logs.fields import may_have
 from judgelib.store.day_counts import Source
 
 
@@ -92,7 +93,7 @@ def fragment_at(positions: pl.Series, firsts: Sequence[int] | pl.Series) -> pl.S
 
 def require_column(fragments: Sequence[Fragment], name: str, use: str, *, everywhere: bool) -> None:
     """Refuse logs in which no file has a column or, with `everywhere`, any file lacks it."""
-    lacking = [fragment for fragment in fragments if name not in fragment.columns]
+    lacking = [fragment for fragment in fragments if not may_have(fragment.columns, name)]
     if lacking and (everywhere or len(lacking) == len(fragments)):
         raise InputError(
             f"{use}: {lacking[0].file.location} has no column {name!r}. "

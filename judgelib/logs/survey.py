@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -10,11 +10,11 @@ from itertools import chain, count
 from typing import Any, NamedTuple
 
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError, LogsChanged
+from judgelib.logs.fields import column_names
 from judgelib.logs.files import LogFile, open_log
 from judgelib.logs.source import Fragment, Skipped
 from judgelib.logs.times import local_times, number_forms
@@ -58,7 +58,7 @@ def survey(files: Sequence[LogFile], logs: Logs, days: Collection[date] = ()) ->
                 found.skipped.append(Skipped(file.location, "it is not Parquet"))
                 return []
             with open_log(file) as (parquet, _):
-                names = (*_column_names(parquet.schema_arrow), *file.folder_values)
+                names = (*column_names(parquet.schema_arrow), *file.folder_values)
                 columns = known_columns.setdefault(names, names)
                 return _row_groups(file, parquet.metadata, columns, logs.time)
         except (InputError, LogsChanged) as error:
@@ -75,16 +75,6 @@ def survey(files: Sequence[LogFile], logs: Logs, days: Collection[date] = ()) ->
     _date_row_groups(footers, logs)
     found.fragments.extend(f for f, _ in footers if not days or any(map(f.may_hold, days)))
     return found
-
-
-def _column_names(schema: Iterable[pa.Field]) -> list[str]:
-    """Every column, and every field of a struct as `column.field`."""
-    names = []
-    for field in schema:
-        names.append(field.name)
-        if pa.types.is_struct(field.type):
-            names += [f"{field.name}.{inner}" for inner in _column_names(field.type)]
-    return names
 
 
 def _row_groups(

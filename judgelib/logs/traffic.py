@@ -1,16 +1,110 @@
 """The traffic: the rows of the logs as `logs.where`, `logs.derive` and `logs.group` make them."""
 
-from collections.abc import Collection, Set
-from datetime import date
+from collections.abc import Collection, Iterable, Sequence, Set
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
 
 from judgelib.config import Config
+from judgelib.config.logs import Logs
+from judgelib.errors import InputError
+from judgelib.logs.derived import Derivation, DerivingFile
+from judgelib.logs.index import KEPT, as_names, series
 from judgelib.logs.parquet import open_source
-from judgelib.logs.source import LogSource
+from judgelib.logs.reading import read_rows
+from judgelib.logs.source import Fragment, LogSource, Skipped
+from judgelib.logs.traces import ROWS
 from judgelib.store.day_counts import Source
+
+_SAMPLED_FRAGMENTS = 8
 
 
 def open_logs(
     config: Config, days: Collection[date] = (), preferred: Set[Source] = frozenset()
 ) -> LogSource:
     """The logs of some days, by default all. While every `preferred` file is there, only those."""
-    return open_source(config, days, preferred)
+    logs = config.logs
+    source = open_source(config, days_around(days, logs), preferred)
+    return Traffic(source, logs) if logs.where or logs.derive or logs.group else source
+
+
+def days_around(days: Iterable[date], logs: Logs) -> list[date]:
+    """The days whose rows decide the traces of these days."""
+    reach = logs.group.days if logs.group else 0
+    return sorted({day + timedelta(shift) for day in days for shift in range(-reach, reach + 1)})
+
+
+class Traffic:
+    """A LogSource with the derived columns, whose fragments may hold each day that they bear on."""
+
+    def __init__(self, source: LogSource, logs: Logs) -> None:
+        self._source, self._logs = source, logs
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        return self._source.skipped
+
+    @property
+    def versions(self) -> Collection[Source]:
+        return self._source.versions
+
+    def fragments(self) -> list[Fragment]:
+        return self._fragments
+
+    def is_unchanged(self, day: date, fingerprint: Collection[Source]) -> bool:
+        near = days_around([day], self._logs)
+        return all(self._source.is_unchanged(other, fingerprint) for other in near)
+
+    def damage_to(self, day: date) -> InputError | None:
+        return self._source.damage_to(day)
+
+    @cached_property
+    def _fragments(self) -> list[Fragment]:
+        fragments, group = self._source.fragments(), self._logs.group
+        schemas = dict.fromkeys(fragment.columns for fragment in fragments)
+        stored = tuple(dict.fromkeys(name for names in schemas for name in names))
+        derivation = Derivation.from_config(self._logs, stored)
+        # A trace takes a column from any of its rows, so no one file needs to have it.
+        whole = (*stored, *self._logs.derive, ROWS)
+        columns = {names: whole if group else (*names, *self._logs.derive) for names in schemas}
+        reach = group.days if group else 0
+        fragments = [
+            replace(
+                fragment,
+                file=DerivingFile(fragment.file, derivation),
+                columns=columns[fragment.columns],
+                first_day=_shifted(fragment.first_day, -reach),
+                last_day=_shifted(fragment.last_day, reach),
+            )
+            for fragment in fragments
+        ]
+        if fragments and derivation.sql:  # so that one which nothing uses yet is checked too
+            next(fragments[-1].file.read(fragments[-1:], list(derivation.sql)), None)
+        return fragments
+
+
+class Shares(NamedTuple):
+    """What a row of the logs comes to, on average."""
+
+    kept: float
+    items: float  # rows that are kept, or their traces
+
+
+def estimate_shares(fragments: Sequence[Fragment], logs: Logs) -> Shares:
+    """From the first rows of a few fragments."""
+    if not fragments or not (logs.where or logs.group):
+        return Shares(1, 1)
+    rows = kept = items = 0
+    for fragment in fragments[:: -(-len(fragments) // _SAMPLED_FRAGMENTS)]:
+        for _, table in islice(read_rows([fragment], [logs.id, *[KEPT] * bool(logs.where)]), 1):
+            rows += len(table)
+            table = table.filter(table[KEPT]) if logs.where else table
+            kept += len(table)
+            items += as_names(series(table, logs.id)).n_unique()
+    return Shares(kept / (rows or 1), items / (rows or 1))
+
+
+def _shifted(day: date, days: int) -> date:
+    return day if day in (date.min, date.max) else day + timedelta(days)

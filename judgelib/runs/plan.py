@@ -3,22 +3,17 @@
 from dataclasses import dataclass, field
 from datetime import date
 
-import polars as pl
-
 from judgelib.alignment.advice import advice_for
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
 from judgelib.dates import Period, yesterday
-from judgelib.days.batch import text_columns
 from judgelib.days.look_up import PendingCalls
 from judgelib.engine.executors.placement import Placement
 from judgelib.engine.session import Session
 from judgelib.judge.prompt import enclose
 from judgelib.judge.reply import UNSENT
 from judgelib.judge.request import BYTES_PER_TOKEN
-from judgelib.logs.index import read_index
-from judgelib.logs.reading import read_rows
-from judgelib.logs.source import numbered
+from judgelib.runs.first_prompt import first_text
 from judgelib.runs.run_plan import RunPlan
 from judgelib.stats.advice import Advice
 from judgelib.store.runs import read_runs
@@ -64,7 +59,7 @@ def plan(config: Config, first: date | str | None = None, last: date | str | Non
         run_plan = RunPlan(session, period, "", uncalibrated=True)
         result = predict(run_plan, raise_misread=True)
         for criterion, entry in zip(run_plan.criteria, result.criteria, strict=True):
-            entry.user_prompt = _first_prompt(run_plan, criterion)
+            entry.user_prompt = (text := first_text(run_plan, criterion)) and enclose(text)
         return result
 
 
@@ -110,18 +105,6 @@ def _add_calls(entries: dict[ResolvedCriterion, CriterionPlan], pending: Pending
         entry.calls += calls
         overhead = len((entry.system_prompt + enclose("")).encode())
         entry.input_tokens += (size + calls * overhead) // BYTES_PER_TOKEN
-
-
-def _first_prompt(run_plan: RunPlan, criterion: ResolvedCriterion) -> str | None:
-    """The user message for the first row of these days that has something to judge."""
-    fragments = numbered(run_plan.source.fragments())
-    columns = text_columns(fragments, [criterion])
-    for rows in read_index(fragments, run_plan.session.config.logs):
-        positions = rows.filter(pl.col("day").is_in(list(run_plan.period)))["position"].to_numpy()
-        for _, table in read_rows(fragments, columns, positions):
-            for text in filter(None, criterion.judge.render(table).texts.to_pylist()):
-                return enclose(text)
-    return None
 
 
 def _add_cost(result: Plan, session: Session, *, batch: bool) -> None:

@@ -20,12 +20,14 @@ from judgelib.gathering import gather
 from judgelib.judge.reply import UNSENT, Outcome
 from judgelib.labels.store import LabelStore
 from judgelib.logs.listing import warn_of
-from judgelib.logs.traffic import open_logs
+from judgelib.logs.source import Fragment
+from judgelib.logs.traffic import days_around, estimate_shares, open_logs
 from judgelib.metrics.publish import Publisher
 from judgelib.store.day_counts import COUNTER_VERSION, DayCounts, has_verdicts, latest_day_counts
 from judgelib.store.verdicts import is_whole, some_ids
 
 BATCH_ROWS = 4_000_000  # small days are read together up to this many rows
+_FILTER_COST = 0.1  # of a row that the filter removes, beside one that it keeps
 
 
 class DueBatch(NamedTuple):
@@ -74,7 +76,9 @@ class RunPlan:
                         break
                 else:
                     self._due.setdefault(day, {})[criterion] = counted
-        self._rows = self._estimate_rows()
+        fragments = self.source.fragments() if self._due else []
+        self._shares = estimate_shares(fragments, config.logs)
+        self._rows = self._estimate_rows(fragments)
         self._only_batch: DueBatch | None = None
         warn_of(self.source.skipped)
 
@@ -82,7 +86,8 @@ class RunPlan:
         """The days that are due, newest first. A single batch is read once, however often asked."""
         if self._due:
             calls = 0 if self._in_batches else self._estimate_calls()  # the driver sends batches
-            self.session.executors.choose(rows=sum(self._rows.values()), calls=calls)
+            rows = sum(self._rows.values()) * max(self._shares.kept, _FILTER_COST)
+            self.session.executors.choose(rows=rows, calls=calls)
         groups = list(gather(self._due, lambda d: self._rows[d] * len(self._due[d]), BATCH_ROWS))
         for days in groups:
             try:
@@ -172,12 +177,14 @@ class RunPlan:
             and not gate.counts_other_judge(counted, self.publishers[criterion].moves)
         )
 
-    def _estimate_rows(self) -> dict[date, float]:
+    def _estimate_rows(self, fragments: Sequence[Fragment]) -> dict[date, float]:
+        """Of the logs, before the filter."""
         rows = dict.fromkeys(self._due, 0.0)
-        for fragment in self.source.fragments() if rows else ():
+        fewest_days = len(days_around([self.period.last], self.session.config.logs))
+        for fragment in fragments:
             held = list(filter(fragment.may_hold, rows))
             for day in held:
-                rows[day] += fragment.rows / len(held)
+                rows[day] += fragment.rows / max(len(held), fewest_days)
         return rows
 
     def _estimate_calls(self) -> float:
@@ -190,5 +197,6 @@ class RunPlan:
                     is_alike = last.settings == criterion.settings
                     known = last.counts[0].n_rows if is_alike else sum(last.outcomes.values())
                     known -= last.to_retry
-                calls += expected_size(self.session.config, max(0, self._rows[day] - known))
+                items = self._rows[day] * self._shares.items
+                calls += expected_size(self.session.config, max(0, items - known))
         return calls

@@ -1,0 +1,129 @@
+"""Columns that SQL makes of the stored ones: those of `logs.derive`, and the filters' answers."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from judgelib.config.logs import Logs
+from judgelib.errors import InputError
+from judgelib.logs.arrow_types import simplify
+from judgelib.logs.fields import top_columns
+from judgelib.logs.index import KEEPS_TRACE, KEPT, series
+from judgelib.logs.source import Fragment, SourceFile
+from judgelib.logs.sql import Expression, compile_sql
+from judgelib.logs.values import is_text
+from judgelib.store.day_counts import Source
+
+_FILTERS = {KEPT: "logs.where", KEEPS_TRACE: "logs.group.where"}
+
+
+@dataclass(frozen=True, eq=False)
+class Derivation:
+    """How each such column is made. One may read those that are listed before it."""
+
+    sql: Mapping[str, str]
+    inputs: Mapping[str, list[str]]
+    stored: Collection[str]
+
+    @classmethod
+    def of(cls, sql: Mapping[str, str], stored: Collection[str]) -> Self:
+        known, inputs = list(stored), {}
+        for name, text in sql.items():
+            inputs[name] = _compile(name, text).columns(known)
+            known.append(name)
+        return cls(sql, inputs, stored)
+
+    @classmethod
+    def from_config(cls, logs: Logs, stored: Collection[str]) -> Self:
+        if taken := [name for name in logs.derive if name in stored]:
+            raise InputError(f"logs.derive: the logs have a column {taken[0]!r}. Use another name.")
+        filters = {KEPT: logs.where, KEEPS_TRACE: logs.group and logs.group.where}
+        return cls.of(logs.derive | {name: sql for name, sql in filters.items() if sql}, stored)
+
+    def needs(self, columns: Sequence[str]) -> list[str]:
+        """The columns, each after those that it is made of."""
+        found = (n for name in columns for n in [*self.needs(self.inputs.get(name, ())), name])
+        return list(dict.fromkeys(found))
+
+    def extend(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
+        """The table with these columns too. A row that `logs.where` removes has null in them."""
+        if KEPT in self.sql and set(columns) & self.sql.keys():
+            table = self._with(table, [KEPT])
+            # Other traffic may hold values that the expressions would fail on.
+            kept = table[KEPT].combine_chunks()
+            places = pc.if_else(
+                kept, pc.subtract(pc.cumulative_sum(kept.cast(pa.int64())), 1), None
+            )
+            if lacking := [name for name in columns if name not in table.column_names]:
+                made = self._with(table.filter(kept), lacking)
+                for name in lacking:
+                    table = table.append_column(name, made[name].take(places))
+        return self._with(table, columns)
+
+    def evaluate(self, name: str, columns: Mapping[str, pl.Series], rows: int) -> pl.Series:
+        known = [*self.stored, *(name for name in self.sql if name not in _FILTERS)]
+        values = _compile(name, self.sql[name]).evaluate(columns, rows, known)
+        if name not in _FILTERS:
+            return values
+        if values.dtype not in (pl.Boolean, pl.Null):
+            raise InputError(
+                f"{_FILTERS[name]} gives {values.dtype}, and not true or false. Write a "
+                "condition, as in env = 'prod'."
+            )
+        return values.cast(pl.Boolean).fill_null(False)
+
+    def _with(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
+        for name in self.needs(columns):
+            if name in self.sql and name not in table.column_names:
+                inputs = {column: _series(table, column) for column in self.inputs[name]}
+                values = self.evaluate(name, inputs, len(table))
+                table = table.append_column(name, simplify(values.rechunk().to_arrow()))
+        return table
+
+
+@dataclass(frozen=True)
+class DerivingFile:
+    """A SourceFile that has the derived columns too."""
+
+    file: SourceFile
+    derivation: Derivation
+
+    @property
+    def location(self) -> str:
+        return self.file.location
+
+    @property
+    def version(self) -> Source:
+        return self.file.version
+
+    @property
+    def reads_at_once(self) -> int:
+        return self.file.reads_at_once
+
+    def read(
+        self, fragments: Sequence[Fragment], columns: Sequence[str] | None
+    ) -> Iterator[pa.Table]:
+        derivation = self.derivation
+        if columns is None:
+            columns = top_columns(fragments[0].columns)
+        is_filtered = KEPT in derivation.sql and bool(derivation.sql.keys() & set(columns))
+        needed = derivation.needs([*columns, *[KEPT] * is_filtered])
+        # One stored column at least, since a table of none has no rows.
+        stored = [name for name in needed if name not in derivation.sql] or fragments[0].columns[:1]
+        for table in self.file.read(fragments, list(stored)):
+            yield derivation.extend(table, columns).select(columns)
+
+
+def _compile(name: str, sql: str) -> Expression:
+    return compile_sql(_FILTERS.get(name, f"logs.derive.{name}"), sql)
+
+
+def _series(table: pa.Table, name: str) -> pl.Series:
+    column = table[name]
+    if column.null_count == len(column) and is_text(column.type):  # as one that a file lacks
+        return pl.repeat(None, len(column), eager=True)
+    return pl.Series(name, column) if column.type.num_fields else series(table, name)

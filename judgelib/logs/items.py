@@ -1,0 +1,71 @@
+"""The derived columns of an item that was stored, perhaps under another `logs.derive`."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from judgelib.config.logs import Logs
+from judgelib.errors import InputError
+from judgelib.logs.derived import Derivation
+from judgelib.logs.fields import ABSENT, find_value, json_column
+from judgelib.logs.sql import compile_sql
+from judgelib.logs.traces import ROWS, Fields, trace_value
+from judgelib.logs.values import plain
+from judgelib.store.formats import digest
+
+_MADE_BY = "_derived"  # a digest of the SQL behind each of an item's derived columns
+
+
+def sql_behind(derive: Mapping[str, str], names: list[str]) -> dict[str, str]:
+    """The entries of `logs.derive` that these columns rest on."""
+    needed = set(names)
+    for name, sql in reversed(list(derive.items())):
+        if name in needed:
+            needed.update(compile_sql(f"logs.derive.{name}", sql).columns(derive))
+    return {name: sql for name, sql in derive.items() if name in needed}
+
+
+def stamped(fields: Fields, logs: Logs) -> Fields:
+    """A row or trace of the logs, with a record of how its derived columns were made."""
+    made_by = {name: _stamp(logs.derive, name) for name in logs.derive}
+    made_by |= {ROWS: "group"} if logs.group else {}
+    return fields | {_MADE_BY: made_by} if made_by else fields
+
+
+def with_derived(fields: Mapping[str, Any], derive: Mapping[str, str]) -> Mapping[str, Any]:
+    """With each derived column that it lacks or that other SQL made, if it can be worked out."""
+    made_by = found if isinstance(found := fields.get(_MADE_BY), dict) else {}
+    for name, sql in derive.items():
+        stamp = _stamp(derive, name)
+        if name in fields and made_by.get(name, stamp) == stamp:
+            continue
+        fields = {column: value for column, value in fields.items() if column != name}
+        rows = (fields.get(ROWS) or []) if ROWS in made_by else [fields]
+        with suppress(InputError):  # a sheet has only some columns, and has them as text
+            values = _evaluate(name, sql, rows)
+            rows = [{**row, name: value} for row, value in zip(rows, values, strict=True)]
+            is_trace = ROWS in made_by
+            fields = fields | {name: trace_value(rows, name), ROWS: rows} if is_trace else rows[0]
+    return fields
+
+
+def _stamp(derive: Mapping[str, str], name: str) -> str:
+    return digest(sql_behind(derive, [name]))[:8]
+
+
+def _evaluate(name: str, sql: str, rows: list[Fields]) -> list[Any]:
+    derivation = Derivation.of({name: sql}, list(dict.fromkeys(key for row in rows for key in row)))
+    columns = {}
+    for column in derivation.inputs[name]:
+        values = [None if (v := find_value(row, column)) is ABSENT else v for row in rows]
+        columns[column] = _series(values)
+    return list(map(plain, derivation.evaluate(name, columns, len(rows))))
+
+
+def _series(values: list[Any]) -> pl.Series:
+    with suppress(pa.ArrowException, OverflowError):
+        return pl.Series(pa.array(values))
+    return pl.Series(json_column(values))

@@ -1,0 +1,175 @@
+"""`logs.group`: rows that share an id are one trace."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+import judgelib
+from judgelib.days import fragments
+from judgelib.engine.executors import exchange
+from judgelib.logs import traces
+from tests.conftest import DAY, day, fill_in
+
+MIDNIGHT = datetime(DAY.year, DAY.month, DAY.day, tzinfo=UTC)
+
+
+@pytest.fixture
+def grouped(project):
+    project.set(
+        logs__group={"order_by": "at"},
+        criteria__good__input="{% for r in rows %}{{ r.text }};{% endfor %}",
+    )
+    return project
+
+
+def spans(*rows, **columns):
+    """Each row is an id, the hours after midnight, and a text."""
+    timed = [(id_, MIDNIGHT + timedelta(hours=hours), text) for id_, hours, text in rows]
+    frame = pl.DataFrame(
+        timed, {"id": pl.String, "at": pl.Datetime("us", "UTC"), "text": pl.String}, orient="row"
+    )
+    return frame.with_columns(**{name: pl.Series(values) for name, values in columns.items()})
+
+
+def sent(server):
+    return sorted(request.trace.split("\n")[1] for request in server.requests)
+
+
+def judged(project, server, **options):
+    """The texts that a run sends."""
+    server.requests.clear()
+    project.run("--uncalibrated", code=4, **options)
+    return sent(server)
+
+
+def test_a_trace_is_whole_across_files_and_midnight_and_counts_once(grouped, server):
+    grouped.write_logs(spans(("early", -0.1, "e1")), f"dt={day(-1)}/a.parquet")
+    today = spans(("a", 3, "a3"), ("early", 0.1, "e2"), ("late", 23.9, "l1"), ("a", 1, "a1"))
+    grouped.write_logs(today, f"dt={DAY}/a.parquet", row_group_size=1)
+    grouped.write_logs(spans(("a", 2, "a2"), extra=[1]), f"dt={DAY}/b.parquet")
+    grouped.write_logs(spans(("late", 24.1, "l2"), ("b", 25, "b1")), f"dt={day(1)}/a.parquet")
+    assert judged(grouped, server) == ["a1;a2;a3;", "l1;l2;"]
+    assert grouped.overall()["n_rows"] == 2
+    assert judged(grouped, server, day=day(-1)) == ["e1;e2;"]
+    assert judged(grouped, server, day=day(1)) == ["b1;"]
+
+
+def test_a_late_span_makes_only_its_trace_due_again(grouped, server):
+    grouped.write_logs(spans(("a", 23, "a1"), ("b", 23, "b1")), f"dt={DAY}/a.parquet")
+    assert judged(grouped, server) == ["a1;", "b1;"]
+    assert grouped.run("--uncalibrated", code=4)["days"][0]["action"] == "unchanged"
+    grouped.write_logs(spans(("a", 24.5, "BAD")), f"dt={day(1)}/a.parquet")
+    assert judged(grouped, server) == ["a1;BAD;"]
+    assert grouped.overall()["raw_rate"] == 0.5
+
+
+def test_an_export_that_is_repeated_adds_nothing(grouped, server):
+    rows = spans(("a", 1, "yes"), ("a", 2, "yes"))
+    grouped.write_logs(rows, "a.parquet")
+    grouped.write_logs(rows, "again.parquet")
+    assert judged(grouped, server) == ["yes;yes;"]
+
+
+def test_the_highest_version_of_a_span_counts(grouped, server):
+    rows = ("a", 1, "done"), ("a", 1, "open"), ("a", 2, "x"), ("b", 1, "other"), ("a", 3, "y")
+    grouped.write_logs(spans(*rows, span=[1, 1, None, 1, None], v=[10, 9, 1, 1, 1]))
+    grouped.set(logs__group__row_id="span", logs__version="v")
+    assert judged(grouped, server) == ["done;x;y;", "other;"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [10, 9, None],
+        ["10", "9", None],
+        ["step 10", "step 9", None],
+        ["2027-01-01T09:00Z", "2027-01-01T10:00+02:00", None],
+    ],
+)
+def test_rows_are_ordered_by_value(grouped, server, steps):
+    grouped.write_logs(spans(("a", 1, "2"), ("a", 2, "1"), ("a", 0, "3"), step=steps))
+    grouped.set(logs__group__order_by="step")
+    assert judged(grouped, server) == ["1;2;3;"]
+
+
+def test_a_column_of_a_trace_is_its_first_value(grouped, server):
+    rows = spans(
+        ("a", 3, "c"), ("a", 2, "b"), ("a", 1, None), ("b", 1, "d"), plan=["x", "y", " ", None]
+    )
+    grouped.write_logs(rows)
+    grouped.set(logs__segments=["plan"], criteria__good__input="{{ text }}/{{ plan }}")
+    assert judged(grouped, server) == ["b/y", "d/"]
+    assert grouped.metrics()["segment"].to_list() == ["all", "(none)", "y"]
+
+
+def test_one_filter_is_of_rows_and_the_other_of_traces(grouped, server):
+    rows = ("a", 1, "root"), ("a", 2, "noise"), ("a", 3, "reply"), ("b", 1, "root"), ("b", 2, "x")
+    grouped.write_logs(spans(*rows, env=["prod", None, None, "dev", None]))
+    grouped.set(logs__where="text != 'noise'", logs__group__where="env = 'prod'")
+    assert judged(grouped, server) == ["root;reply;"]
+    assert grouped.overall()["n_rows"] == 1
+
+
+def test_rows_without_an_id_and_a_runaway_trace_are_unjudged(grouped, server):
+    huge = [("zero", n / 1000, "x") for n in range(traces.MOST_SPANS + 1)]
+    others = [(f"t{n}", 1, f"t{n}") for n in range(4)]
+    grouped.write_logs(spans(*huge, *others, (None, 1, "p"), (None, 2, "q")))
+    assert len(judged(grouped, server)) == 4
+    outcomes = dict(grouped.verdicts()["outcome"].value_counts().rows())
+    assert outcomes == {"judged": 4, "no_id": 2, "unreadable": 1}
+
+
+def test_labels_are_of_the_text_that_was_judged(grouped, server):
+    rows = [
+        (f"t{n}", n % 24 + s / 2, f"{'BAD' * (n % 4 == s == 0)}{n}.{s}")
+        for n in range(200)
+        for s in range(3)
+    ]
+    grouped.write_logs(spans(*rows, plan=[None, "x", "y"] * 200), row_group_size=50)
+    grouped.set(logs__segments=["tier"], logs__derive={"tier": "UPPER(plan)"})
+    texts = judged(grouped, server)
+    judgelib.sample_audit(grouped.config, DAY, sheet := grouped.folder / "sheet.csv", size=60)
+    assert set(pl.read_csv(sheet)["trace"]) < set(texts)
+    fill_in(sheet)
+    judgelib.import_labels(grouped.config, sheet)
+    assert grouped.run()["calls"] == 0
+    assert grouped.metrics().select("segment", "n_audit").rows() == [("all", 60), ("X", None)]
+    prompt = judgelib.plan(grouped.config, DAY).criteria[0].user_prompt
+    assert prompt.split("\n")[1] in texts
+
+
+def test_an_unknown_order_column_is_refused(grouped):
+    grouped.write_logs(spans(("a", 1, "x")))
+    grouped.set(logs__group__order_by="att")
+    error = grouped.cli("plan", "--date", DAY, code=2).stderr
+    assert "logs.group.order_by" in error
+    assert "Did you mean 'at'?" in error
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_traces_are_the_same_however_rows_are_scattered(grouped, server, monkeypatch, seed):
+    monkeypatch.setattr(exchange, "PARTITION_ROWS", 500)
+    monkeypatch.setattr(fragments, "LEAST_ROWS", 40)
+    monkeypatch.setattr("judgelib.logs.reading.BATCH_BYTES", 2000)
+    monkeypatch.setattr(traces, "OPEN_BYTES", 2000)
+    rng, reach = random.Random(seed), seed % 3
+    rows = [(f"t{rng.randrange(80)}", rng.uniform(0, 24 * 6), f"s{n}") for n in range(300)]
+    for n in range(5):
+        grouped.write_logs(spans(*rows[n::5]), f"{n}.parquet", row_group_size=20)
+
+    expected, last_day, open_ = [], {}, {}
+    for id_, hours, text in sorted(rows, key=lambda row: row[1]):
+        today = int(hours // 24)
+        if today - last_day.get(id_, -99) > reach:
+            expected.append([today, ""])
+            open_[id_] = expected[-1]
+        last_day[id_] = today
+        if today - open_[id_][0] <= reach:
+            open_[id_][1] += f"{text};"
+
+    grouped.set(logs__group__days=reach)
+    assert judged(grouped, server, day=day(2)) == sorted(text for d, text in expected if d == 2)
+    judgelib.backfill(grouped.config, DAY, day(5), judgelib.Options(uncalibrated=True))
+    assert sent(server) == sorted(t for _, t in expected)
