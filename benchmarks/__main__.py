@@ -15,6 +15,7 @@ from benchmarks.limits import in_flight, kills, leases, limits
 from benchmarks.scale import cached, cluster, memory
 from benchmarks.shapes import s3, shapes
 from benchmarks.throughput import history, million, peers, small
+from benchmarks.traffic import filters, traces
 
 ALL = [
     peers,
@@ -31,6 +32,8 @@ ALL = [
     leases,
     kills,
     shapes,
+    filters,
+    traces,
     s3,
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
