@@ -5,7 +5,7 @@ from typing import Any
 
 from judgelib.calibration.calibrator import Calibrator
 from judgelib.config import Config
-from judgelib.labels.draws import DEFAULT_DAYS
+from judgelib.labels.newest_days import newest_published
 from judgelib.labels.splits import SHARES
 from judgelib.stats.advice import USUAL_ACCURACY, Advice, Outlook, advise
 from judgelib.stats.counts import Observed, tail_of
@@ -13,7 +13,7 @@ from judgelib.stats.evidence import Evidence
 from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import DamagedFile
-from judgelib.store.metrics import latest_overall, metrics_path, published_days, read_overall
+from judgelib.store.metrics import latest_overall, metrics_path, read_overall
 
 USUAL_ROWS, USUAL_RATE = 10_000, 0.8  # until a day is published
 _AUTO_WIDENING = 1.05
@@ -79,7 +79,7 @@ def _raw_rate(
 def _newest_rows(store: Bucket, name: str) -> float:
     """What the judged rows that a draw would choose from are worth."""
     rows = 0.0
-    for day in published_days(store)[:DEFAULT_DAYS]:
+    for day in newest_published(store, name):
         with suppress(DamagedFile, FileNotFoundError):
             rows += read_overall(store, metrics_path(day, name))["n_effective"] or 0
     return rows

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import polars as pl
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError
-from judgelib.labels.draws import DEFAULT_DAYS
+from judgelib.labels.newest_days import newest_published
 from judgelib.labels.records import DrawnBy, span
 from judgelib.logs.index import segment_columns
 from judgelib.logs.lookup import JudgedLookup
@@ -73,9 +72,8 @@ class Candidates:
 
 
 def newest_days(store: Bucket, name: str) -> Period:
-    days = (d for d in metrics.published_days(store) if store.stat(metrics.metrics_path(d, name)))
-    if newest := list(islice(days, DEFAULT_DAYS)):
-        return Period(min(d for d in newest if (newest[0] - d).days < 2 * DEFAULT_DAYS), newest[0])
+    if newest := newest_published(store, name):
+        return Period(newest[-1], newest[0])
     raise InputError(
         f"{name!r} is not published for any day. Judge one first, with "
         "`judgelib run CONFIG --uncalibrated` if there are no labels yet."

@@ -9,7 +9,6 @@ from judgelib.labels.records import Draw, DrawnBy, DrawnRow, Item
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
 
-DEFAULT_DAYS = 7  # the newest published ones, which a draw is from
 LONGEST_GAP = 20  # so many asked rows in a row with no vote were not skipped, but never read
 
 

@@ -1,5 +1,5 @@
 import judgelib
-from tests.conftest import DAY
+from tests.conftest import DAY, day
 
 
 def planned(project):
@@ -46,3 +46,12 @@ def test_a_small_sample_is_the_limit_unless_it_grows_with_the_labels(calibrated)
     said = calibrated.cli("plan", "--date", DAY).stdout
     assert "unlikely to reach 0.04: a day has too few judged rows" in said
     assert f"For a width of {planned(calibrated).reachable_width}, label" in said
+
+
+def test_a_day_too_old_to_draw_from_leaves_the_advice_as_it_is(project):
+    project.write_logs(60)
+    project.run("--uncalibrated", code=4)
+    before = planned(project)
+    project.write_logs(project.rows(2000, day=day(-20)), "old.parquet")
+    project.run("--uncalibrated", day=day(-20), code=4)
+    assert planned(project) == before

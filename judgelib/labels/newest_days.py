@@ -1,0 +1,16 @@
+"""The days that a draw is from, where none are named."""
+
+from datetime import date
+from itertools import islice
+
+from judgelib.store.bucket import Bucket
+from judgelib.store.metrics import metrics_path, published_days
+
+DEFAULT_DAYS = 7
+
+
+def newest_published(store: Bucket, name: str) -> list[date]:
+    """Newest first, and none from over two weeks before that."""
+    days = (day for day in published_days(store) if store.stat(metrics_path(day, name)))
+    newest = list(islice(days, DEFAULT_DAYS))
+    return [day for day in newest if (newest[0] - day).days < 2 * DEFAULT_DAYS]
