@@ -45,6 +45,8 @@ class Line(NamedTuple):
     text: str
     kind: Literal["text", "call", "result"] = "text"
     call_id: str = ""
+    tool: str = ""
+    payload: Any = None  # the arguments or the result, where `text` has words around them
 
 
 def joined_text(lines: list[Line]) -> str:
@@ -134,7 +136,8 @@ def call_lines(call: Any) -> list[Line]:
     shown = ("name", key, "type", "index", "cache_control", *_ID_KEYS)
     rest = other_fields(function, shown)
     rest += other_fields(call, (holder, *shown)) if function is not call else []
-    return [Line(f"{function['name']}({decoded(function.get(key))})", "call", call_id), *rest]
+    name, arguments = str(function["name"]), function.get(key)
+    return [Line(f"{name}({decoded(arguments)})", "call", call_id, name, arguments), *rest]
 
 
 def _call_id(fields: Fields) -> str:
@@ -147,8 +150,9 @@ def _result(fields: Fields) -> list[Line]:
     shown = (key, "type", "name", "cache_control", *_ID_KEYS)
     lines += other_fields(fields, shown if fields.get("is_error") else (*shown, "is_error"))
     text = joined_text(lines)
-    source = f" from {fields['name']}" if fields.get("name") else ""
-    return [Line(f"[tool result{source}: {text}]", "result", _call_id(fields))]
+    name = str(fields.get("name") or "")
+    source = f" from {name}" if name else ""
+    return [Line(f"[tool result{source}: {text}]", "result", _call_id(fields), name, text)]
 
 
 def _untyped(part: Fields) -> list[Line]:

@@ -17,6 +17,7 @@ from judgelib.judge.attachments import text_without_attachments, without_attachm
 from judgelib.judge.json_text import BrokenJson, NestedTooDeeply, from_json, structure, unpacked
 from judgelib.judge.limits import Work
 from judgelib.judge.readable import readable
+from judgelib.judge.spans.trace import trace_text
 
 # Unset while a template compiles, which stops Jinja from working out constants with no limit.
 _WORK: ContextVar[Work] = ContextVar("work")
@@ -328,6 +329,7 @@ SANDBOX.filters |= {
     "join": _join,
     "pprint": lambda value: pformat(value) if isinstance(value, str) else _show(value),
     "readable": _show,
+    "transcript": trace_text,
     "verbatim": lambda value: Markup(value if isinstance(value, str) else _show(value)),
 }
 SANDBOX.filters = {name: _limited_filter(name, f) for name, f in SANDBOX.filters.items()} | {

@@ -31,7 +31,7 @@ _LANGCHAIN_ROLES = {
     **{role: role for role in ("system", "tool", "function", "chat")},
 }
 # The fields of a request or response, around its messages.
-_SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGE_KEYS = ("messages", "contents", "message", "content")
 _ASKING_KEYS = ("input", "query", "question")
 _REPLY_WORDS = ("output", "response", "choices", "candidates", "completion", "answer", "reply")
@@ -47,7 +47,7 @@ class Turn(NamedTuple):
 
 def read_turns(value: Any) -> list[Turn]:
     """The conversation in a message, a list of them, or a request or response; [] if none."""
-    return _tie_results(_turns(value))
+    return tie_results(untied_turns(value))
 
 
 def transcript(value: Any) -> str:
@@ -55,7 +55,11 @@ def transcript(value: Any) -> str:
     value = unpacked(value)
     if isinstance(value, list) and all(map(_is_plain, value)):  # as most are, so save the time
         return "\n\n".join([f"{turn['role']}: {decoded(turn['content'])}" for turn in value])
-    said = [(speaker, joined_text(lines)) for _, speaker, lines in read_turns(value)]
+    return as_text(read_turns(value))
+
+
+def as_text(turns: list[Turn]) -> str:
+    said = [(speaker, joined_text(lines)) for _, speaker, lines in turns]
     return "\n\n".join([f"{speaker}: {text}" if speaker else text for speaker, text in said])
 
 
@@ -72,14 +76,15 @@ def _is_plain(message: Any) -> bool:
     )
 
 
-def _turns(value: Any) -> list[Turn]:
+def untied_turns(value: Any) -> list[Turn]:
+    """With calls and results not yet written out, which `tie_results` does."""
     if _is_plain(value):
         return [Turn(value["role"], value["role"], [Line(decoded(value["content"]))])]
     value = unpacked(value)
     if isinstance(value, dict):
-        turn = _message(value) or _responses_item(value)
+        turn = _message(value) or responses_item(value)
         return [turn] if turn else _wrapper(value)
-    if not isinstance(value, list) or not any(found := list(map(_turns, value))):
+    if not isinstance(value, list) or not any(found := list(map(untied_turns, value))):
         return []
     return [
         turn
@@ -89,10 +94,15 @@ def _turns(value: Any) -> list[Turn]:
     ]
 
 
-def _message(fields: Fields) -> Turn | None:
+def as_message(fields: Fields) -> Fields | None:
+    """The fields with a role among them, if they are a message."""
     if not fields.get("role"):
         fields = _from_langchain(fields) or _from_gemini(fields) or fields
-    if not fields.get("role") or fields.keys().isdisjoint(_SPEECH_KEYS):
+    return fields if fields.get("role") and not fields.keys().isdisjoint(_SPEECH_KEYS) else None
+
+
+def _message(given: Fields) -> Turn | None:
+    if not (fields := as_message(given)):
         return None
     role = str(fields["role"])
     fields = without_attachments({key: value for key, value in fields.items() if value is not None})
@@ -135,7 +145,7 @@ def _from_gemini(fields: Fields) -> Fields | None:
     return fields | {"role": "user"} if has_text else None
 
 
-def _responses_item(fields: Fields) -> Turn | None:
+def responses_item(fields: Fields) -> Turn | None:
     """OpenAI's Responses API lists calls, results and reasoning beside the messages."""
     kind = fields.get("type")
     if not isinstance(kind, str):
@@ -150,7 +160,7 @@ def _responses_item(fields: Fields) -> Turn | None:
 
 
 def _wrapper(fields: Fields) -> list[Turn]:
-    found = {key: _turns(value) for key, value in fields.items()}
+    found = {key: untied_turns(value) for key, value in fields.items()}
     if not any(found.values()):
         return []
 
@@ -158,12 +168,12 @@ def _wrapper(fields: Fields) -> list[Turn]:
         """Parquet and JSON order fields in any way, so put them in the order of events."""
         if any(word in key.lower() for word in _REPLY_WORDS):
             return 3, key
-        return 1 if key in _SYSTEM_KEYS else 2 if found[key] or key in _ASKING_KEYS else 0, key
+        return 1 if key in SYSTEM_KEYS else 2 if found[key] or key in _ASKING_KEYS else 0, key
 
     turns: list[Turn] = []
     fields = without_attachments(fields)
     for key in sorted(fields, key=place):
-        if key in _SYSTEM_KEYS and is_filled(fields[key]):
+        if key in SYSTEM_KEYS and is_filled(fields[key]):
             turns.append(_system(fields[key]))
         elif key == "input" and not found[key] and isinstance(fields[key], str) and fields[key]:
             turns.append(Turn("user", "user", content_lines(fields[key])))
@@ -189,7 +199,7 @@ def _joined(turns: list[Turn]) -> Iterator[Turn]:
         yield from run if is_message else [Turn("", "", [x for turn in run for x in turn.lines])]
 
 
-def _tie_results(turns: list[Turn]) -> list[Turn]:
+def tie_results(turns: list[Turn]) -> list[Turn]:
     """Write out calls and results, with their ids unless order alone ties one to the other."""
     steps = [line for turn in turns for line in turn.lines if line.kind != "text"]
     if not steps:

@@ -1,0 +1,1 @@
+"""The spans of a trace, from any tracing tool, as one transcript."""
