@@ -4,6 +4,8 @@ import json
 import keyword
 import os
 import re
+from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -25,8 +27,12 @@ logs:
   id: {id}
   time: {time}
   timezone: UTC  # where a day begins
+{more_logs}\
   segments: {segments}  # one breakdown for each column
   {cluster}  # rows that share it are not independent
+
+# Taken out before the judge, the store or a labeller sees it.
+redact: [secret]  # add any of: email, phone, card, {{pattern: 'ACC-\\d+'}}
 
 store: store/  # labels, cache and metrics: a folder, s3://, gs:// or az://
 
@@ -66,8 +72,12 @@ def init(
     *,
     base_url: str | None = None,
     model: str | None = None,
+    day: date | None = None,
 ) -> Proposal:
-    """Write a commented config. With only a model it is OpenAI's; with neither, a local Ollama."""
+    """Write a commented config. With only a model it is OpenAI's; with neither, a local Ollama.
+
+    `day` dates all the rows of a fixed data set.
+    """
     path, logs = Path(path), str(logs)
     if base_url and not model:
         raise InputError("--base-url needs --model as well.")
@@ -76,19 +86,20 @@ def init(
         endpoint = Endpoint(base_url=base_url or default_url, model=model or LOCAL_MODEL)
     except ValidationError as error:
         raise InputError(f"--base-url: {error.errors()[0]['msg']}.") from None
-    found = propose(logs)
+    found = propose(logs, day)
     key = find_provider(None, endpoint.base_url).key_variable
     is_kept = "://" in logs or Path(logs).is_absolute()
     text = _CONFIG.format(
         path=_quoted(logs if is_kept else os.path.relpath(logs, path.parent)),
         id=_quoted(found.id),
         time=_quoted(found.time),
-        segments=f"[{', '.join(map(_quoted, found.segments))}]",
+        more_logs="".join(f"  {line}\n" for line in _more_logs(found)),
+        segments=_listed(found.segments),
         cluster=f"cluster: {_quoted(found.cluster)}" if found.cluster else "# cluster: session_id",
         base_url=_quoted(endpoint.base_url),
         model=_quoted(endpoint.model),
         key=f"api_key_env: {key}" if key else "# api_key_env: JUDGE_API_KEY",
-        input="\n".join(f"      {_line(name, name in found.json_text)}" for name in found.text),
+        input="\n".join(f"      {line}" for line in _template(found)),
         max_usd="max_usd: 20" if find_price(endpoint) else "# max_usd: 20  # needs endpoint.price",
     )
     try:
@@ -99,6 +110,34 @@ def init(
             f"Cannot write {path}: {error.strerror}. Name another with --out."
         ) from None
     return found
+
+
+def _more_logs(found: Proposal) -> Iterator[str]:
+    if found.derive:
+        yield "derive:  # every row counts as of this day"
+        yield from (f"  {name}: {_quoted(sql)}" for name, sql in found.derive.items())
+    if found.where:
+        yield f"where: {_quoted(found.where)}  # other rows are no part of the traffic"
+    if group := found.group:
+        yield f"group:  # {found.source}: the rows that share an id are one trace"
+        yield f"  order_by: {_listed(group['order_by'])}"
+        if "row_id" in group:
+            yield f"  row_id: {_quoted(group['row_id'])}  # so that a second copy does not count"
+        if "where" in group:
+            yield "  # Only traces with such a row are part of the traffic."
+            yield f"  where: {_quoted(group['where'])}"
+    if found.version:
+        yield f"version: {_quoted(found.version)}  # the copy with the highest counts"
+
+
+def _template(found: Proposal) -> list[str]:
+    if found.group:
+        return ["{{ rows | transcript }}"]
+    return [_line(name, name in found.json_text) for name in found.text]
+
+
+def _listed(names: list[str]) -> str:
+    return f"[{', '.join(map(_quoted, names))}]"
 
 
 def _quoted(text: str) -> str:
