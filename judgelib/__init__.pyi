@@ -30,7 +30,7 @@ from judgelib.metrics.explain import Explanation as Explanation, explain as expl
 from judgelib.metrics.from_files import count_files as count_files
 from judgelib.metrics.published import read_metrics as read_metrics
 from judgelib.project.init import init as init
-from judgelib.project.propose import Proposal as Proposal
+from judgelib.project.proposal import Proposal as Proposal
 from judgelib.project.prune import Pruning as Pruning, prune as prune
 from judgelib.project.usage import Usage as Usage, store_size as store_size
 from judgelib.report.page import write_report as write_report

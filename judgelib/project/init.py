@@ -14,7 +14,8 @@ from judgelib.config.model import Endpoint
 from judgelib.errors import InputError
 from judgelib.judge.price import find_price
 from judgelib.judge.providers import find_provider
-from judgelib.project.propose import Proposal, propose
+from judgelib.project.proposal import Proposal
+from judgelib.project.propose import propose
 
 LOCAL_URL, LOCAL_MODEL = "http://localhost:11434/v1", "llama3.2"
 OPENAI_URL = "https://api.openai.com/v1"
