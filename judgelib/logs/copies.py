@@ -17,7 +17,7 @@ def rank_fragments(fragments: Sequence[Fragment]) -> pl.DataFrame:
     """Each numbered fragment's `first` position, and its `rank` in the order of files by name."""
     paths = [fragment.file.version.path for fragment in fragments]
     # Without the extension, part-1.parquet follows part.parquet, and a .bak does not.
-    stems = [re.sub(r"(?i)\.parquet[^/]*$", "", path) for path in paths]
+    stems = [re.sub(r"(?i)\.(parquet|jsonl?|ndjson)[^/]*$", "", path) for path in paths]
     columns = [
         pl.Series("first", [fragment.first for fragment in fragments], pl.Int64),
         pl.Series("stem", stems, pl.String),

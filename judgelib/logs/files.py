@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import find_column
+from judgelib.logs.kinds import GZIP, JSON, PARQUET, START_BYTES, Kind, kind_of
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
@@ -23,7 +24,6 @@ from judgelib.store.day_counts import Source
 
 _BUFFER_BYTES = 4 << 20
 _BATCH_ROWS = 8192  # a footer understates the size of text that is dictionary-encoded
-_MAGIC = b"PAR1", b"PARE"  # the second is encrypted, and is refused when it is opened
 _HOST = platform.node()
 
 
@@ -49,7 +49,7 @@ class DiskState(NamedTuple):
 
 @dataclass(frozen=True)
 class LogFile:
-    """A Parquet file as it was when it was listed."""
+    """A file as it was when it was listed."""
 
     bucket: Bucket
     entry: Entry
@@ -77,17 +77,21 @@ class LogFile:
 
     def may_be_parquet(self) -> bool:
         """By its name or else by its first bytes."""
-        if is_named_parquet(self.entry.path):
-            return True
-        length = min(4, self.entry.size)
-        with _reading(self):
-            if not self.state:
-                return self.bucket.get_version(self.entry, 0, length) in _MAGIC
-            with _open(self) as source:
-                start = source.read(length)
-            if len(start) < length:
-                raise OtherVersion
-            return start in _MAGIC
+        return is_named_parquet(self.entry.path) or self.kind() == PARQUET
+
+    def kind(self) -> Kind | None:
+        with reading(self):
+            return _kind(self)
+
+    def is_in_place(self, *, or_longer: bool = False) -> bool:
+        """Whether a local file is still the one that was listed or, if allowed, that and more."""
+        if not self.state:
+            return True  # an object store checks every request itself
+        with suppress(OSError):
+            now = Path(self.location).stat()
+            has_grown = now.st_ino == self.state.inode and now.st_size > self.state.size
+            return self.state.matches(now) or (or_longer and has_grown)
+        return False
 
     def read(
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None
@@ -110,6 +114,10 @@ def is_named_parquet(path: str) -> bool:
     return path.lower().endswith((".parquet", ".parq", ".pq"))
 
 
+def is_named_json(path: str) -> bool:
+    return path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
+
+
 def changed(location: str) -> LogsChanged:
     return LogsChanged(
         f"{location} changed or vanished while the logs were being read. What was paid for is "
@@ -120,7 +128,7 @@ def changed(location: str) -> LogsChanged:
 @contextmanager
 def open_log(file: LogFile) -> Iterator[tuple[pq.ParquetFile, Callable[[], None]]]:
     """The file, and a check to call between reading rows and using them."""
-    with _reading(file), _open(file) as source:
+    with reading(file), open_bytes(file) as source:
 
         def check_version() -> None:
             # An object store checks every request itself.
@@ -139,35 +147,50 @@ def open_log(file: LogFile) -> Iterator[tuple[pq.ParquetFile, Callable[[], None]
             yield parquet, check_version
 
 
-def _open(file: LogFile) -> Any:
+def open_bytes(file: LogFile) -> Any:
     if file.state:
         return pa.OSFile(os.open(file.location, os.O_RDONLY))  # quicker than by name
     return file.bucket.open_version(file.entry)
 
 
 @contextmanager
-def _reading(file: LogFile) -> Iterator[None]:
+def reading(
+    file: LogFile, form: str = PARQUET.name, faults: tuple[type[Exception], ...] = ()
+) -> Iterator[None]:
     """A file is called damaged only if it is still the one that was listed."""
     try:
         yield
     except OtherVersion:
         raise changed(file.location) from None
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeError, *faults) as error:
         if file.state and file.state.host != _HOST and not Path(file.bucket.root).exists():
             raise InputError(
                 f"{_HOST} has no folder {file.bucket.root}. Every node must reach the logs."
             ) from None
-        if file.state and not _is_in_place(file.location, file.state):
+        if not file.is_in_place():
             raise changed(file.location) from None
         raise InputError(
-            f"Cannot read {file.location} as Parquet: {cause_of(error)}. Repair it or move it away."
+            f"Cannot read {file.location} as {form}: {_fault(file, form, error)}."
         ) from None
 
 
-def _is_in_place(location: str, state: DiskState) -> bool:
-    with suppress(OSError):
-        return state.matches(Path(location).stat())
-    return False
+def _kind(file: LogFile) -> Kind | None:
+    length = min(START_BYTES, file.entry.size)
+    if not file.state:
+        return kind_of(file.entry.path, file.bucket.get_version(file.entry, 0, length))
+    with open_bytes(file) as source:
+        start = source.read(length)
+    if len(start) < length:
+        raise OtherVersion
+    return kind_of(file.entry.path, start)
+
+
+def _fault(file: LogFile, form: str, error: Exception) -> str:
+    with suppress(OSError, OtherVersion):
+        expected = [PARQUET] if form == PARQUET.name else [JSON, GZIP]
+        if (kind := _kind(file)) and kind not in expected:
+            return f"it is {kind.name}. {kind.fix}"
+    return f"{cause_of(error)}. Repair it or move it away"
 
 
 def _as_table(

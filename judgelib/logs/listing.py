@@ -11,7 +11,7 @@ from pathlib import Path
 
 from judgelib.config.locations import without_secret
 from judgelib.errors import InputError
-from judgelib.logs.files import LogFile, changed, is_named_parquet
+from judgelib.logs.files import LogFile, changed, is_named_json, is_named_parquet
 from judgelib.logs.folders import Folder, read_folder
 from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import Skipped
@@ -22,6 +22,7 @@ from judgelib.threads import map_ahead
 log = logging.getLogger(__name__)
 
 _NAMED_SKIPS = 3
+_SNIFFED_FILES = 20
 # What writers leave beside their data, and what they call work in progress.
 _MARKER_FILE = re.compile(
     r"(_SUCCESS|_DONE|_(common_)?metadata|_(started|committed)_.*|\._.*|\.DS_Store|Thumbs\.db"
@@ -41,6 +42,8 @@ class Listing:
 
     files: list[LogFile] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    is_whole: bool = True  # no folder was ruled out by its day
+    is_json: bool = False
 
 
 def warn_of(skipped: list[Skipped]) -> None:
@@ -52,12 +55,46 @@ def warn_of(skipped: list[Skipped]) -> None:
 def list_logs(
     path: str, *, time_column: str = "", days: Collection[date] = (), store: str = ""
 ) -> Listing:
-    """What is at a path, less the folders that cannot hold any of `days`."""
+    """What is at a path, less the folders that cannot hold any of `days`.
+
+    The logs are JSON only if no folder holds Parquet, whichever days are asked for.
+    """
+    listing = _walk(path, time_column, days, store)
+    if not _has_parquet(listing.files):
+        files = listing.files if listing.is_whole else _walk(path, time_column, (), store).files
+        if listing.is_whole or not _has_parquet(files):
+            named = [file for file in files if is_named_json(file.entry.path)]
+            if not named and listing.is_whole:
+                raise _no_logs(path, listing)
+            # To look into every file would take a request for each, every night.
+            first = next((file for file in named if file.entry.size), None)
+            listing.is_json = bool(named) and not (first and first.may_be_parquet())
+    listing.files = [file for file in listing.files if file.entry.size]
+    return listing
+
+
+def _has_parquet(files: list[LogFile]) -> bool:
+    return any(file.may_be_parquet() for file in files if not is_named_json(file.entry.path))
+
+
+def _no_logs(path: str, listing: Listing) -> InputError:
+    message = f"There are no Parquet files at {path}, and no JSON files."
+    for file in listing.files[:_SNIFFED_FILES]:
+        if kind := file.kind():
+            return InputError(
+                f"{message} Cannot read {file.location} as Parquet or JSON logs: it is "
+                f"{kind.name}. {kind.fix}, or check logs.path."
+            )
+    others = [file.location for file in listing.files] or [s.location for s in listing.skipped]
+    found = f" Cannot read {min(others)} as Parquet or JSON logs." if others else ""
+    return InputError(f"{message} Check logs.path.{found}")
+
+
+def _walk(path: str, time_column: str, days: Collection[date], store: str) -> Listing:
     bucket, pattern = _split_glob(without_secret(path))
     refuse_table_above(bucket)
     store_root = Bucket(store).root if store else None
     listing, tables = Listing(), {}
-    ruled_out_a_folder = False
     paths = [""]
     while paths:
         folders = list(map_ahead(partial(read_folder, bucket), paths, bucket.reads_at_once))
@@ -77,24 +114,21 @@ def list_logs(
                 if is_hidden:
                     listing.skipped.append(Skipped(location, "it is a hidden folder"))
                 elif is_ruled_out(location, time_column, days):
-                    ruled_out_a_folder = True
+                    listing.is_whole = False
                 else:
                     paths.append(inner)
     for root, name in tables.items():  # a glob may pass a table and take none of it
         if not listing.files or any(f.location.startswith(f"{root}/") for f in listing.files):
             refuse_table(root, name)
-    if not ruled_out_a_folder and not any(file.may_be_parquet() for file in listing.files):
-        others = [file.location for file in listing.files] or [s.location for s in listing.skipped]
-        found = f" Cannot read {min(others)} as Parquet." if others else ""
-        raise InputError(f"There are no Parquet files at {path}. Check logs.path.{found}")
-    listing.files = sorted((f for f in listing.files if f.entry.size), key=lambda f: f.entry.path)
+    listing.files.sort(key=lambda file: file.entry.path)
     return listing
 
 
 def _add_files(listing: Listing, bucket: Bucket, folder: Folder, pattern: list[str]) -> None:
     for file in folder.files:
         if _is_wanted(file.entry.path, pattern):
-            if file.entry.size or is_named_parquet(file.entry.path):  # so logs.path is right
+            is_named = is_named_parquet(file.entry.path) or is_named_json(file.entry.path)
+            if file.entry.size or is_named:  # so logs.path is right
                 listing.files.append(file)
             if not file.entry.size:
                 listing.skipped.append(Skipped(file.location, "it is empty"))

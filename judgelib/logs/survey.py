@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError, LogsChanged
-from judgelib.logs.files import LogFile, open_log
+from judgelib.logs.files import LogFile, is_named_parquet, open_log
+from judgelib.logs.kinds import PARQUET, Kind
 from judgelib.logs.source import Fragment, Skipped
 from judgelib.logs.times import local_times, number_forms
 from judgelib.threads import map_ahead
@@ -26,6 +27,15 @@ _DTYPES: dict[type, type[pl.DataType]] = {int: pl.Int128, Decimal: pl.Float64}
 
 
 Damaged = tuple[date, InputError | LogsChanged]  # a file in that day's folder, and its error
+Split = Callable[[LogFile], list[Fragment]]
+
+
+class OtherKind(Exception):
+    """A file among the logs is not of their format."""
+
+    def __init__(self, kind: Kind | None, wanted: Kind) -> None:
+        other = f"{kind.name}, not {wanted.name}" if kind else f"not {wanted.name}"
+        super().__init__(f"it is {other}" if kind != wanted else "it is not named .jsonl")
 
 
 class Survey(NamedTuple):
@@ -42,25 +52,38 @@ class _Bounds(NamedTuple):
     kind: Any  # their Python type, or the timestamp type that they are raw values of
 
 
-class _Footer(NamedTuple):
+class Footer(NamedTuple):
+    """A fragment, and the bounds of its times where they are not yet days."""
+
     fragment: Fragment
     bounds: _Bounds | None = None
 
 
-def survey(files: Sequence[LogFile], logs: Logs, days: Collection[date] = ()) -> Survey:
-    """The row groups that may hold any of `days`; with no days, all of them."""
+def survey(
+    files: Sequence[LogFile],
+    logs: Logs,
+    days: Collection[date] = (),
+    split: Split | None = None,
+) -> Survey:
+    """The fragments that may hold any of `days`; with no days, all of them.
+
+    They are row groups, unless there is another way to `split` a file.
+    """
     known_columns: dict[tuple[str, ...], tuple[str, ...]] = {}
     found = Survey([], [], [])
 
-    def read(file: LogFile) -> list[_Footer]:
+    def read(file: LogFile) -> list[Footer]:
         try:
-            if not file.may_be_parquet():
-                found.skipped.append(Skipped(file.location, "it is not Parquet"))
-                return []
+            if split:
+                return list(map(Footer, split(file)))
+            if not is_named_parquet(file.entry.path) and (kind := file.kind()) != PARQUET:
+                raise OtherKind(kind, PARQUET)
             with open_log(file) as (parquet, _):
-                names = (*_column_names(parquet.schema_arrow), *file.folder_values)
+                names = (*column_names(parquet.schema_arrow), *file.folder_values)
                 columns = known_columns.setdefault(names, names)
-                return _row_groups(file, parquet.metadata, columns, logs.time)
+                return row_groups(file, parquet.metadata, columns, logs.time)
+        except OtherKind as other:
+            found.skipped.append(Skipped(file.location, str(other)))
         except (InputError, LogsChanged) as error:
             if not _STAGED_NAME.search(file.entry.path):
                 day = file.folder_day(logs.time)
@@ -68,28 +91,29 @@ def survey(files: Sequence[LogFile], logs: Logs, days: Collection[date] = ()) ->
                     raise
                 found.damaged.append((day, error))
             found.skipped.append(Skipped(file.location, "it is damaged, or still being written"))
-            return []
+        return []
 
-    ahead = 1 if all(file.bucket.is_local for file in files) else 32
+    at_once = 4 if split else 32  # a file that is read whole takes more memory than a footer
+    ahead = 1 if all(file.bucket.is_local for file in files) else at_once
     footers = list(chain.from_iterable(map_ahead(read, files, ahead)))
     _date_row_groups(footers, logs)
     found.fragments.extend(f for f, _ in footers if not days or any(map(f.may_hold, days)))
     return found
 
 
-def _column_names(schema: Iterable[pa.Field]) -> list[str]:
+def column_names(schema: Iterable[pa.Field]) -> list[str]:
     """Every column, and every field of a struct as `column.field`."""
     names = []
     for field in schema:
         names.append(field.name)
         if pa.types.is_struct(field.type):
-            names += [f"{field.name}.{inner}" for inner in _column_names(field.type)]
+            names += [f"{field.name}.{inner}" for inner in column_names(field.type)]
     return names
 
 
-def _row_groups(
+def row_groups(
     file: LogFile, metadata: pq.FileMetaData, columns: tuple[str, ...], time_column: str
-) -> list[_Footer]:
+) -> list[Footer]:
     paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
     footers = []
     for index in range(metadata.num_row_groups):
@@ -104,7 +128,7 @@ def _row_groups(
         elif value := file.folder_values.get(time_column):
             bounds = _Bounds(value, value, str)
         width = max(1, stored.total_byte_size // stored.num_rows)
-        footers.append(_Footer(Fragment(file, columns, index, stored.num_rows, width), bounds))
+        footers.append(Footer(Fragment(file, columns, index, stored.num_rows, width), bounds))
     return footers
 
 
@@ -127,7 +151,7 @@ def _timestamp_type(logical_type: str) -> pl.Datetime | None:
     return pl.Datetime(_UNITS[kind["timeUnit"]], "UTC" if kind["isAdjustedToUTC"] else None)
 
 
-def _date_row_groups(footers: Sequence[_Footer], logs: Logs) -> None:
+def _date_row_groups(footers: Sequence[Footer], logs: Logs) -> None:
     """Turn time statistics into days, by the same rules as the rows, many footers at a time.
 
     A bound that is no usable time rules out nothing, so that its rows are read and named.

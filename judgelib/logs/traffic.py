@@ -4,7 +4,7 @@ from collections.abc import Collection, Set
 from datetime import date
 
 from judgelib.config import Config
-from judgelib.logs.parquet import open_source
+from judgelib.logs.opening import open_source
 from judgelib.logs.source import LogSource
 from judgelib.store.day_counts import Source
 

@@ -566,7 +566,7 @@ def test_objects_are_read_by_content_and_the_rest_are_named(calibrated, bucket, 
     s3("logs/b.csv", b"id,at,text")
     calibrated.set(logs__path=f"s3://{bucket}/logs")
     said = calibrated.cli("run", "--date", DAY).stderr
-    assert f"Not read: s3://{bucket}/logs/b.csv (it is not Parquet)." in said
+    assert f"Not read: s3://{bucket}/logs/b.csv (it is CSV, not Parquet)." in said
     assert calibrated.overall()["n_rows"] == 5
 
 

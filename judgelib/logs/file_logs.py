@@ -1,36 +1,33 @@
-"""Logs that are Parquet files."""
+"""Logs that are plain files, of Parquet or of JSON."""
 
 from collections.abc import Collection, Set
 from datetime import date, timedelta
 
 import polars as pl
 
-from judgelib.config import Config
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError, LogsChanged
 from judgelib.logs.index import read_index
-from judgelib.logs.listing import list_logs
-from judgelib.logs.source import Fragment, LogSource, fragment_at, numbered
-from judgelib.logs.survey import Damaged, survey
+from judgelib.logs.listing import Listing
+from judgelib.logs.source import Fragment, fragment_at, numbered
+from judgelib.logs.survey import Damaged, Split, survey
 from judgelib.store.day_counts import Source
 
 _MOST_STRAGGLERS = 0.02  # half an hour of a day; more means that folders are cut at another hour
 
 
-def open_source(
-    config: Config, days: Collection[date] = (), preferred: Set[Source] = frozenset()
-) -> LogSource:
-    """The logs of some days, by default all. While every `preferred` file is there, only those."""
-    return ParquetLogs(config, days, preferred)
+class FileLogs:
+    """A LogSource. No file is surveyed twice, or without need."""
 
-
-class ParquetLogs:
-    """A LogSource whose fragments are row groups. No footer is read twice, or without need."""
-
-    def __init__(self, config: Config, days: Collection[date], preferred: Set[Source]) -> None:
-        self._logs, self._days = config.logs, days
-        listing = list_logs(
-            config.logs.path, time_column=config.logs.time, days=days, store=config.store
-        )
+    def __init__(
+        self,
+        listing: Listing,
+        logs: Logs,
+        days: Collection[date],
+        preferred: Set[Source],
+        split: Split | None = None,
+    ) -> None:
+        self._logs, self._days, self._split = logs, days, split
         self.versions = {file.version: file for file in listing.files}
         if preferred and preferred <= self.versions.keys():
             self.versions = {v: file for v, file in self.versions.items() if v in preferred}
@@ -65,7 +62,8 @@ class ParquetLogs:
     def _survey(self, versions: Set[Source]) -> list[Fragment]:
         if new := sorted(versions - self._surveyed.keys()):
             self._surveyed |= {version: [] for version in new}
-            found = survey([self.versions[version] for version in new], self._logs, self._days)
+            files = [self.versions[version] for version in new]
+            found = survey(files, self._logs, self._days, self._split)
             self.skipped += found.skipped
             self._damaged += found.damaged
             for fragment in found.fragments:
