@@ -1,36 +1,124 @@
-"""Applying the rules under `redact` to columns, plain values and rendered texts."""
+"""Applying the rules under `redact` to columns, plain values, rendered texts and names."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from judgelib.config.redact import Rules
+from judgelib.logs.values import plain_cells, valid_text
+from judgelib.redaction.search import PATTERN, WITH_DIGEST, Search
+from judgelib.redaction.shapes import TELLING_NAME
+from judgelib.redaction.text import JSON_OPENING, Distinct, TextRedactor
+from judgelib.redaction.text import Found as Found
 
-Found = Counter[str]  # how many matches each rule had
+_FEW = 64  # texts, for which Arrow's compiling of the patterns costs more than it saves
 
 
 def rule_names(rules: Rules) -> tuple[str, ...]:
-    """The rules as the judge version holds them."""
-    return tuple(r if isinstance(r, str) else f"pattern:{r.pattern}" for r in rules)
+    """The rules as the judge version holds them, whatever their order."""
+    return tuple(sorted({r if isinstance(r, str) else PATTERN + r.pattern for r in rules}))
 
 
 class Redactor:
-    """Replaces what some rules find with a placeholder."""
+    """Replaces what some rules find with a placeholder. With no rules, it changes nothing.
+
+    A `field` is the name of the column that a value is from: under `password`, any word is one.
+    """
 
     def __init__(self, rules: Sequence[str]) -> None:
-        if rules:
-            raise NotImplementedError
+        self.rules = rules
+        if not rules:
+            return
+        search = Search(rules)
+        self._plain = TextRedactor(search, rules, with_digests=False)
+        self._digested = TextRedactor(search, rules, with_digests=True)
+        suspects = [*search.patterns, r"\\", WITH_DIGEST.pattern.decode()]
+        suspects += [JSON_OPENING] if self._plain.reads_each_string else []
+        self._suspect = "|".join(f"(?:{pattern})" for pattern in suspects)
+        self._is_plain_key = lru_cache(4096)(lambda key: self._plain.text(key, Found()) == key)
 
-    def column(self, column: pa.ChunkedArray | list[Any], found: Found) -> Any:
+    def column(self, column: pa.ChunkedArray | list[Any], found: Found, field: str = "") -> Any:
         """A column that a template is about to read: of a table, or of plain values."""
-        return column
+        if not self.rules:
+            return column
+        if not isinstance(column, list):
+            if not _is_telling(field) and valid_text(column) is not None:
+                chunks = column.cast(pa.large_string()).chunks
+                return pa.chunked_array([self.texts(c, found) for c in chunks], pa.large_string())
+            column = plain_cells(column)
+        return [self.value(cell, found, field) for cell in column]
 
     def texts(self, texts: pa.LargeStringArray, found: Found) -> pa.LargeStringArray:
         """What a template made, before it is cut to length."""
-        return texts
+        if not self.rules:
+            return texts
+        return self._each_suspect(texts, lambda data: self._plain.data(data, found))
+
+    def value(self, value: Any, found: Found, field: str = "") -> Any:
+        """A plain value, however nested. A whole number that is a match becomes text."""
+        if value is None or not self.rules:
+            return value
+        if isinstance(value, str):
+            return _redacted(self._plain, value, found, field)
+        if isinstance(value, dict):
+            inner = {key: v and self.value(v, found, key) for key, v in value.items()}
+            return inner if all(map(self._is_plain_key, inner)) else self._rekeyed(inner, found)
+        if isinstance(value, list):
+            return [self.value(inner, found, field) for inner in value]
+        if type(value) is int or (type(value) is float and value.is_integer()):
+            digits = str(int(value))
+            return value if (text := self.value(digits, found, field)) == digits else text
+        return value
+
+    def name(self, name: str, field: str = "") -> str:
+        """An id, segment or cluster. Each match leaves a digest, so distinct ones stay distinct."""
+        return _redacted(self._digested, name, Found(), field) if self.rules else name
+
+    def names(self, names: pl.Series, field: str = "") -> pl.Series:
+        """The same for a String series."""
+        if not self.rules:
+            return names
+        if _is_telling(field):
+            raw = names.drop_nulls().unique()
+            return names.replace(
+                raw, pl.Series([self.name(n, field) for n in raw], dtype=pl.String)
+            )
+        found, texts = Found(), names.to_arrow().cast(pa.large_string())
+        redacted = self._each_suspect(texts, lambda data: self._digested.data(data, found))
+        return names if redacted is texts else pl.Series(names.name, redacted)
+
+    def _each_suspect(
+        self, texts: pa.LargeStringArray, redact: Callable[[bytes], bytes]
+    ) -> pa.LargeStringArray:
+        """Only the texts that may hold a match pass through Python."""
+        if len(texts) <= _FEW:
+            is_suspect = texts.is_valid()
+        else:
+            is_suspect = pc.match_substring_regex(texts, self._suspect).fill_null(False)
+        raw = texts.filter(is_suspect).view(pa.large_binary()).to_pylist()
+        if (redacted := list(map(redact, raw))) == raw:
+            return texts
+        new = pa.array(redacted, pa.large_binary()).view(pa.large_string())
+        return pc.replace_with_mask(texts, is_suspect, new)
+
+    def _rekeyed(self, fields: dict[str, Any], found: Found) -> dict[str, Any]:
+        keys = Distinct()
+        for key in filter(self._is_plain_key, fields):
+            keys.key(key, key)
+        return {keys.key(key, self._plain.text(key, found)): v for key, v in fields.items()}
+
+
+def _redacted(redactor: TextRedactor, text: str, found: Found, field: str) -> str:
+    return redactor.named(field, text, found) if _is_telling(field) else redactor.text(text, found)
+
+
+@lru_cache(maxsize=4096)
+def _is_telling(field: str) -> bool:
+    return TELLING_NAME.search(field[-64:]) is not None
 
 
 @lru_cache(maxsize=16)
