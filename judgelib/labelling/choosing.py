@@ -17,6 +17,7 @@ from judgelib.labels.draws import draw_state, new_row
 from judgelib.labels.held_out import HeldOut
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import DrawnBy, DrawnRow, Item, Link
+from judgelib.labels.redacting import Redaction
 from judgelib.labels.store import LabelStore
 from judgelib.stats.allocation import draw_rows, pass_share
 
@@ -44,6 +45,7 @@ class RowChooser:
     ) -> None:
         self._labels, self._name, self._candidates = label_store, name, candidates
         self._criterion, self._view = config.criteria[name], ItemView(config, name)
+        self._redaction = Redaction(config)
         self._is_dev = purpose == "dev"
         self._audit = "" if self._is_dev else draw_id
         self._held_out = HeldOut(label_store, name, self._view)
@@ -99,7 +101,7 @@ class RowChooser:
         if new := [key for key in wanted if key not in self._read]:
             self._read |= dict.fromkeys(new)
             for key, row in self._candidates.logs.fetch_on(new).items():
-                item = Item(row.id, row.fields, row.day)
+                item = Item(row.id, self._redaction.fields(row.fields), row.day)
                 self._read[key] = _Row(item, self._text(item), self._candidates.verdicts.get(key))
         return [self._read[key] for key in wanted]
 

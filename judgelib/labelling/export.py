@@ -55,7 +55,7 @@ def export_labels(
     overwrite: bool = False,
 ) -> int:
     """Write a CSV row for each annotator's label of each item, and return how many."""
-    label_store, rows = LabelStore(Bucket(config.store)), []
+    label_store, rows = LabelStore(Bucket(config.store), config), []
     for name in [criterion] if criterion else config.criteria:
         view, choices = ItemView(config, name), Choices(config.criteria[name].labels)
         settings = config.criteria[name]

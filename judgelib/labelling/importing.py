@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.declaring import Declaration
@@ -14,6 +16,7 @@ from judgelib.labels.files.label_file import UNNAMED, LabelRow, Layout, Problems
 from judgelib.labels.finder import Entry, ItemFinder
 from judgelib.labels.items import index_columns, text_columns
 from judgelib.labels.records import SPLITS, Draw, LabelChange, Vote
+from judgelib.labels.redacting import Redaction
 from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key
@@ -61,10 +64,11 @@ def import_labels(
         raise InputError(f"{split!r} is no split. Use train, dev or test.")
     if random and split:
         raise InputError("A random sample is held out whole. Give --random or --split, not both.")
-    label_store, problems = LabelStore(Bucket(config.store)), Problems(path)
+    label_store, problems = LabelStore(Bucket(config.store), config), Problems(path)
     layout = Layout(criterion, id_column, label_column, annotator_columns, annotator, random)
     file = read_label_file(path, config, layout, [*text_columns(config), *index_columns(config)])
     _apply_options(file.rows, problems, random=random, split=split)
+    _redact(file.rows, Redaction(config))
 
     change, warnings = LabelChange(), file.warnings
     plain = [row for row in file.rows if not row.audit]
@@ -126,6 +130,15 @@ def _apply_options(
             )
         row.split = split or row.split
     problems.check()
+
+
+def _redact(rows: Sequence[LabelRow], redaction: Redaction) -> None:
+    """At once, since rows are compared with what is stored."""
+    for row in rows:
+        row.id, row.fields = redaction.id(row.id), redaction.fields(row.fields)
+        row.note = row.note and redaction.text(row.note)
+        if row.exported:
+            row.exported = replace(row.exported, fields=redaction.fields(row.exported.fields))
 
 
 def _plain_entries(

@@ -7,6 +7,7 @@ import polars as pl
 
 from judgelib.config import Config
 from judgelib.labels.records import Item
+from judgelib.labels.redacting import Redaction
 from judgelib.logs.lookup import LogLookup
 
 RECENT_ROWS = 1_000_000
@@ -19,6 +20,7 @@ class TracePool:
 
     def __init__(self, config: Config, labelled: list[str]) -> None:
         self._logs = LogLookup(config, recent_rows=RECENT_ROWS)
+        self._redaction = Redaction(config)
         ids = self._logs.index.select("id").unique().sample(fraction=1, shuffle=True)
         # Rows with a label go last: another criterion may still want them.
         last = pl.col("id").is_in(labelled)
@@ -49,4 +51,5 @@ class TracePool:
         return page
 
     def _fetch(self, ids: list[str]) -> dict[str, Item]:
-        return {id_: Item(id_, row.fields, row.day) for id_, row in self._logs.fetch(ids).items()}
+        rows = self._logs.fetch(ids).items()
+        return {id_: Item(id_, self._redaction.fields(row.fields), row.day) for id_, row in rows}

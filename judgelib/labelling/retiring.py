@@ -26,7 +26,7 @@ def retire_labels(
     config: Config, before: date | str, *, criterion: str | None = None
 ) -> dict[str, Retired]:
     """Stop counting the held-out labels of rows before a day. An earlier day brings them back."""
-    before, label_store = as_day(before), LabelStore(Bucket(config.store))
+    before, label_store = as_day(before), LabelStore(Bucket(config.store), config)
     change, found, dated = LabelChange(), {}, {}
     for name in [criterion] if criterion else config.criteria:
         days = []

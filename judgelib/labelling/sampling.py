@@ -21,7 +21,7 @@ from judgelib.labels.files.writing import (
     trace_cell,
     write_sheet,
 )
-from judgelib.labels.items import ItemView
+from judgelib.labels.items import ItemView, regroup_redacted
 from judgelib.labels.records import PURPOSES, Draw, LabelChange, span
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
@@ -78,7 +78,7 @@ def sample_audit(
     path = Path(path or f"{'audit' if purpose == 'test' else purpose}-{name}-{days}.csv")
     check_target(path, overwrite=overwrite)
 
-    label_store, request = LabelStore(store), (period.first, period.last, size, purpose)
+    label_store, request = LabelStore(store, config), (period.first, period.last, size, purpose)
     unfinished = [
         (draw, places)
         for draw, places in open_draws(label_store, name, config.criteria[name])
@@ -122,6 +122,7 @@ def _draw(
     random = np.random.default_rng(int(digest(seed), 16))
     id_ = f"a_{digest([seed, period, list(label_store.draws)])[:10]}"
     candidates = find_candidates(config, name, period, size, random)
+    regroup_redacted(config, label_store, name)
     rows = RowChooser(config, label_store, name, candidates, id_, purpose).choose(size, random)
     version = candidates.days[-1].version
     day_rows = {day.day: day.n_rows for day in candidates.days}

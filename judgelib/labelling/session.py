@@ -16,7 +16,7 @@ from judgelib.labelling.pool import TracePool
 from judgelib.labelling.trace import Part, lay_out
 from judgelib.labels.draws import draw_state, open_draws
 from judgelib.labels.held_out import HeldOut
-from judgelib.labels.items import ItemView
+from judgelib.labels.items import ItemView, regroup_redacted
 from judgelib.labels.records import Draw, Item, LabelChange, Vote
 from judgelib.labels.splits import NewItem
 from judgelib.labels.store import LabelStore
@@ -82,12 +82,13 @@ class LabellingSession:
     """The labelling page's state. A save is stored at once; skips and undo live in memory."""
 
     def __init__(self, config: Config) -> None:
-        self._config, self._labels = config, LabelStore(Bucket(config.store))
+        self._config, self._labels = config, LabelStore(Bucket(config.store), config)
         self._views = {name: ItemView(config, name) for name in config.criteria}
         self._held_out = {n: HeldOut(self._labels, n, view) for n, view in self._views.items()}
         self._inline = InlineVerdicts(config, self._labels, self._views, self._held_out)
         self._lock = threading.Lock()
         self._progress: defaultdict[LabellingTask, _Progress] = defaultdict(_Progress)
+        self._regrouped: set[str] = set()
         self._pool, self.logs_problem = None, None
         try:
             self._pool = TracePool(config, list(self._labels.items))
@@ -190,6 +191,9 @@ class LabellingSession:
     def _open(self, task: LabellingTask) -> tuple[_Progress, Draw | None]:
         self._config.criterion(task.criterion)
         self._labels.refresh()
+        for name in self._config.criteria.keys() - self._regrouped:
+            regroup_redacted(self._config, self._labels, name)
+            self._regrouped.add(name)
         draw = self._labels.draws.get(task.queue)
         is_draw = draw and draw.criterion == task.criterion
         if task.queue not in (NEW, SECOND, TIES) and not is_draw:

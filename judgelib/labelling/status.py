@@ -58,7 +58,7 @@ class LabelStatus:
 
 def label_status(config: Config) -> dict[str, LabelStatus]:
     """The state of each criterion's labels. Writes nothing."""
-    label_store = LabelStore(Bucket(config.store))
+    label_store = LabelStore(Bucket(config.store), config)
     return {name: _status(config, label_store, name) for name in config.criteria}
 
 
@@ -68,7 +68,7 @@ def refresh_examples(config: Config, criterion: str | None = None) -> dict[str, 
     names = [name for name in names if config.criterion(name).few_shot]
     if not names:
         raise InputError("few_shot is off. Turn it on with `few_shot: {}` under the criterion.")
-    label_store, chosen = LabelStore(Bucket(config.store)), {}
+    label_store, chosen = LabelStore(Bucket(config.store), config), {}
     for name in names:
         prepare(config, label_store, name)
         examples = pin_examples(label_store, name, config.criteria[name], refresh=True)

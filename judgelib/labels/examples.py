@@ -7,7 +7,7 @@ import msgspec
 
 from judgelib.config.model import Criterion, FewShot
 from judgelib.errors import InputError
-from judgelib.labels.records import Item
+from judgelib.labels.records import Item, LabelChange
 from judgelib.labels.splits import TEXT
 from judgelib.labels.store import LabelledItem, LabelStore
 from judgelib.store.bucket import Bucket
@@ -44,6 +44,9 @@ def pin_examples(
     if criterion.few_shot is None:
         return []
     pin = current_pin(label_store.store, name, criterion)
+    if pin:  # it may be older than `redact`
+        items = label_store.redacted(LabelChange([item for item, _ in pin.examples])).items
+        pin.examples = [(item, old[1]) for item, old in zip(items, pin.examples, strict=True)]
     if pin and not refresh:
         return pin.examples
     examples = _choose(label_store, name, criterion, criterion.few_shot)

@@ -18,10 +18,12 @@ from judgelib.labels.fields import segment_of
 from judgelib.labels.files.label_file import LabelRow, Problems
 from judgelib.labels.items import ItemView, index_columns, text_columns
 from judgelib.labels.records import Item
+from judgelib.labels.redacting import Redaction
 from judgelib.logs.lookup import LogLookup
 from judgelib.store.formats import digest
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
+_HASHED_ID = re.compile(r"(.*)#[0-9a-f]{8}", re.DOTALL)
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 
 
@@ -40,10 +42,12 @@ class ItemFinder:
     def __init__(self, config: Config, rows: Sequence[LabelRow], problems: Problems) -> None:
         self._views = {name: ItemView(config, name) for name in config.criteria}
         self._config, self._problems, self._text_columns = config, problems, text_columns(config)
+        self._redaction = Redaction(config)
         self._ids = {row.id for row in rows}
         # The whole id column was saved as 7.0, 8.0 and so on.
         self._is_float = all(re.fullmatch(r"\d+[.,]0+", id_) for id_ in self._ids)
         self._stored: Mapping[str, Item] = {}
+        self._hashed_ids: dict[tuple[str, str], str] = {}
         self._logged: set[str] = set()
         self._logs_error, self._n_shared, self._n_without = "", 0, Counter[str]()
 
@@ -61,6 +65,12 @@ class ItemFinder:
     def find(self, rows: Sequence[LabelRow], stored: Mapping[str, Item]) -> list[Item]:
         """Each row's item, which may be a stored one. A row with none is added to the problems."""
         self._stored, numbers = stored, _by_number(stored)
+        # One that was stored before `redact` is named by the hash of a text that is gone.
+        self._hashed_ids = {
+            (named[1], digest(self._content(item.fields))): id_
+            for id_, item in stored.items()
+            if self._config.redact and (named := _HASHED_ID.fullmatch(id_))
+        }
         items = [self._from_file(row, numbers) for row in rows]
         first_values: dict[tuple[str, str], str] = {}
         shared = {
@@ -116,7 +126,8 @@ class ItemFinder:
 
     def _with_stored(self, row: LabelRow, item: Item, *, is_shared: bool) -> Item:
         stored, content = self._stored.get(item.id), self._content(item.fields)
-        own_id = f"{item.id}#{digest(content)[:8]}"
+        own_id = self._redaction.id(f"{item.id}#{digest(content)[:8]}")
+        own_id = self._hashed_ids.get((item.id, digest(content)), own_id)
         is_other_text = False
         if stored and content:
             known = self._content(stored.fields)
@@ -175,8 +186,9 @@ class ItemFinder:
             for item in items:
                 if row := found.get(spelt[item.id]):
                     id_ = item.id if item.id in self._stored else row.id
-                    given = Item(id_, _retyped(item.fields, row.fields), item.day)
-                    completed[item.id] = _fill(given, Item(id_, row.fields, row.day))
+                    logged = Item(id_, self._redaction.fields(row.fields), row.day)
+                    given = Item(id_, _retyped(item.fields, logged.fields), item.day)
+                    completed[item.id] = _fill(given, logged)
                     self._logged.add(id_)
         for column in index_columns(self._config):
             self._n_without[column] += sum(
@@ -199,9 +211,10 @@ class ItemFinder:
                 (day, id_) for id_ in ids if any(k not in dated for k, _ in waiting.get(id_, ()))
             ]
             for row in logs.fetch_on(wanted).values():
+                logged = self._redaction.fields(row.fields)
                 for key, item in waiting[row.id]:
-                    given = self._content(_retyped(item.fields, row.fields))
-                    if given.items() <= self._content(row.fields).items():
+                    given = self._content(_retyped(item.fields, logged))
+                    if given.items() <= self._content(logged).items():
                         dated.setdefault(key, Item(item.id, item.fields, day))
         return dated
 

@@ -76,6 +76,12 @@ def regroup(
     return assignments
 
 
+def regroup_redacted(config: Config, label_store: LabelStore, name: str) -> None:
+    """An item that was placed before `redact` has keys that no new relative of it would share."""
+    if config.redact:
+        label_store.record(LabelChange(placements=regroup(config, label_store, name)))
+
+
 def prepare(config: Config, label_store: LabelStore, name: str) -> None:
     """Before judging a split: bring relatives up to date, and pin examples if none are."""
     label_store.record(LabelChange(placements=regroup(config, label_store, name)))

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from judgelib.config import Config
 from judgelib.config.model import Criterion
 from judgelib.labels.audit_samples import as_draw
 from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
+from judgelib.labels.redacting import Redaction
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
 from judgelib.labels.votes import Consensus, VoteRule, Votes
 from judgelib.store.bucket import Bucket
@@ -34,17 +36,21 @@ class ItemState(NamedTuple):
 
 
 class LabelStore:
-    """The stored labels, items and splits. Opening it writes nothing, and it is not thread-safe."""
+    """The stored labels, items and splits. Opening it writes nothing, and it is not thread-safe.
 
-    def __init__(self, store: Bucket) -> None:
+    The config's `redact` applies to all that is written, and to all that was stored without it.
+    """
+
+    def __init__(self, store: Bucket, config: Config | None = None) -> None:
         self.store, self._journal = store, Journal(store)
+        self._redaction = Redaction(config) if config else None
         self._changes: list[LabelChange] = []
         self._reset()
         self.refresh()
 
     def refresh(self) -> None:
         """Take in what other writers have stored."""
-        new = sorted(self._journal.read_new(), key=lambda change: change.at)
+        new = sorted(map(self.redacted, self._journal.read_new()), key=lambda change: change.at)
         if new and self._changes and new[0].at <= self._changes[-1].at:
             # Every reader must apply changes in one order, whichever it met first.
             known = {change.at: change for change in self._changes}
@@ -61,9 +67,12 @@ class LabelStore:
             return
         # Later than all that was read, even if this machine's clock is behind.
         at = max(time.time_ns() // 1000, self._changes[-1].at + 1 if self._changes else 0)
-        change = msgspec.structs.replace(change, at=at)
+        change = msgspec.structs.replace(self.redacted(change), at=at)
         self._journal.append(change)
         self._apply(change)
+
+    def redacted(self, change: LabelChange) -> LabelChange:
+        return self._redaction.change(change) if self._redaction else change
 
     def labelled_items(
         self, name: str, criterion: Criterion, split: str, *, with_retired: bool = False

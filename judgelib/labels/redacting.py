@@ -1,0 +1,68 @@
+"""What `redact` makes of items and labels, on their way into the label store and out of it."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from judgelib.config import Config
+from judgelib.labels.fields import field_of, segment_of
+from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
+from judgelib.labels.times import read_days
+from judgelib.redaction.redactor import Found, redactor_for, rule_names
+
+
+class Redaction:
+    """A config's rules, applied so that an item still meets its row in the logs."""
+
+    def __init__(self, config: Config) -> None:
+        self._logs = logs = config.logs
+        self._redactor = redactor_for(rule_names(config.redact))
+        self._named = [logs.id, *logs.segment_columns, *filter(None, [logs.cluster])]
+
+    def id(self, id_: str) -> str:
+        return self._redactor.name(id_, self._logs.id)
+
+    def text(self, text: str) -> str:
+        return str(self._redactor.value(text, Found()))
+
+    def fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Ids, segments and clusters keep a digest, which a judge is never shown."""
+        if (redacted := self._redactor.value(fields, Found())) == fields:
+            return fields
+        for column in self._named:
+            value = field_of(fields, column)
+            if value != field_of(redacted, column) and not isinstance(value, dict | list):
+                # A nested one gets a column of its own, which is looked for first.
+                name = value if isinstance(value, str) else segment_of(Item("", fields), column)
+                redacted[column] = self._redactor.name(name or "", column)
+        time = field_of(fields, self._logs.time)
+        if time != field_of(redacted, self._logs.time) and read_days([time], self._logs)[0]:
+            redacted[self._logs.time] = time  # a user's pattern took a date for something else
+        return dict(redacted)
+
+    def item(self, item: Item) -> Item:
+        return replace(item, id=self.id(item.id), fields=self.fields(item.fields))
+
+    def change(self, change: LabelChange) -> LabelChange:
+        if not self._redactor.rules:
+            return change
+        return replace(
+            change,
+            items=list(map(self.item, change.items)),
+            votes=[replace(v, id=self.id(v.id), note=self.text(v.note)) for v in change.votes],
+            placements=[replace(placed, id=self.id(placed.id)) for placed in change.placements],
+            sightings=list(map(self.id, change.sightings)),
+            draws=list(map(self._draw, change.draws)),
+            audit_samples=[
+                replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples
+            ],
+        )
+
+    def _draw(self, draw: Draw) -> Draw:
+        return replace(draw, rows=list(map(self._row, draw.rows)))
+
+    def _row(self, row: DrawnRow) -> DrawnRow:
+        link = row.same_as and Link(row.same_as.audit, self.id(row.same_as.id))
+        return replace(
+            row, item=self.item(row.item), same_as=link, logged_id=self.id(row.logged_id)
+        )
