@@ -33,6 +33,7 @@ def test_it_proposes_columns_and_writes_a_config_that_runs(folder, server):
     assert (logs.id, logs.time, logs.cluster) == ("Trace ID", "created.at", "session_id")
     assert logs.segments == ["plan: tier"]
     assert config.budget.max_calls
+    assert config.redact == ["secret"]
     record = judgelib.run(config, date(2027, 1, 1), judgelib.Options(uncalibrated=True))
     assert record.calls == 60
     shown = "<trace>\nUser input: Question 0\nOutput: assistant: A0\n</trace>"
@@ -49,7 +50,7 @@ def test_it_never_overwrites_a_config(project):
 
 def test_logs_without_a_time_are_told_how_to_get_one(folder):
     pl.DataFrame({"id": [1], "text": ["Hi"]}).write_parquet("logs.parquet")
-    with pytest.raises(judgelib.InputError, match="dt=2027-01-31"):
+    with pytest.raises(judgelib.InputError, match=r"dt=2027-01-31.*--date"):
         judgelib.init("logs.parquet")
 
 
@@ -58,7 +59,7 @@ def test_a_langfuse_trace_reads_as_plain_text(folder, shared_data):
     pl.DataFrame([trace]).write_parquet("traces.parquet")
     found = judgelib.init("traces.parquet")
     plan = judgelib.plan(judgelib.load_config("judgelib.yaml"), found.latest_day)
-    assert "Input: What is Langfuse?\nOutput: Langfuse is a tool" in plan.criteria[0].user_prompt
+    assert "user: What is Langfuse?\n\nassistant: Langfuse is a" in plan.criteria[0].user_prompt
 
 
 def test_each_public_parquet_file_gets_a_config_that_plans_or_a_cause(folder, shared_data):

@@ -5,7 +5,7 @@ from typing import Any
 
 from judgelib.judge.json_text import BrokenJson, from_json, unpacked
 from judgelib.judge.parts import Fields
-from judgelib.judge.spans.span import Row, Span, error_text, field, items, kind_of
+from judgelib.judge.spans.span import Row, Span, error_text, field, items, kind_of, unquoted
 
 
 def is_observation(row: Row) -> bool:
@@ -29,8 +29,8 @@ def read_observation(row: Row) -> Span:
     return Span(
         kind_of(row.get("type")),
         row.text("name"),
-        _unquoted(row.get("input")),
-        _unquoted(row.get("output")),
+        unquoted(row.get("input")),
+        unquoted(row.get("output")),
         error_text(row.get("status_message")) if failed else "",
         row.text("id"),
         row.text("parent_observation_id"),
@@ -57,9 +57,3 @@ def from_attributes(attributes: Fields) -> Span | None:
     return read_observation(Row(observation)) if isinstance(observation, dict) else None
 
 
-def _unquoted(value: Any) -> Any:
-    """Langfuse quotes even plain text as JSON."""
-    with suppress(BrokenJson):
-        if isinstance(value, str) and value.startswith('"'):
-            return from_json(value)
-    return value

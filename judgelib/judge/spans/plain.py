@@ -2,7 +2,7 @@
 
 from judgelib.judge.parts import other_keys
 from judgelib.judge.spans.messages import holds_messages
-from judgelib.judge.spans.span import KINDS, Row, Span, error_text, kind_of
+from judgelib.judge.spans.span import KINDS, Row, Span, error_text, kind_of, unquoted
 from judgelib.judge.spans.values import only_prose
 from judgelib.judge.transcript import as_message
 
@@ -34,8 +34,8 @@ def read(row: Row) -> Span:
     span = Span(
         kind_of(next((word for name in KIND if (word := row.text(name).lower()) in KINDS), "")),
         row.text("tool_name", "name", "span_name"),
-        row.get(*INPUT),
-        row.get(*OUTPUT),
+        unquoted(row.get(*INPUT)),
+        unquoted(row.get(*OUTPUT)),
         error_text(error) if (error := row.get("error", "error_message")) else "",
         row.text("span_id", "id"),
         row.text(*PARENT),

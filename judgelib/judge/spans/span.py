@@ -1,10 +1,11 @@
 """A span as every convention is read into it, and the means to find its fields in a row."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from judgelib.judge.json_text import decoded, unpacked
+from judgelib.judge.json_text import BrokenJson, decoded, from_json, unpacked
 from judgelib.judge.parts import Fields
 from judgelib.logs.fields import outer_names
 
@@ -56,6 +57,14 @@ def kind_of(word: Any) -> Kind:
 def is_given(value: Any) -> bool:
     """Exports write what is absent as null, as "" or as JSON's null."""
     return value not in (None, "", "null")
+
+
+def unquoted(value: Any) -> Any:
+    """A column that may hold objects often has even plain text as JSON."""
+    with suppress(BrokenJson):
+        if isinstance(value, str) and value.startswith('"'):
+            return from_json(value)
+    return value
 
 
 def error_text(logged: Any) -> str:
