@@ -91,7 +91,7 @@ def _langfuse(found: FlatRows) -> Layout | None:
         trace,
         found.column("start_time"),
         found.column("id"),
-        ties=_given(found.column("id")),
+        ties=_given(found.column("end_time"), found.column("id")),  # its times are milliseconds
         version=found.find("updatedat") or found.column("end_time"),
         cluster=found.find("sessionid"),
         segments=[found.find(name) for name in ("tracename", "(provided)?model(name)?", "release")],
@@ -101,18 +101,20 @@ def _langfuse(found: FlatRows) -> Layout | None:
 def _otel(found: FlatRows) -> Layout | None:
     if not otel.is_span(found.any_row) or not (trace := found.find(r"(context\.)?traceid")):
         return None
-    if not any(otel.read(Row(row)) for row in found.rows):
-        return None
+    spans = [span for row in found.rows if (span := otel.read(Row(row)))]
+    has_own_text = found.any_row.has(*plain.INPUT, *plain.OUTPUT, *plain.CONTENT)
+    if not spans or (has_own_text and not any(span.has_content for span in spans)):
+        return None  # a log of requests may borrow a few of the attributes
     source, has_model_call = _convention(found)
-    span = found.find(r"(context\.)?spanid")
+    span_id = found.find(r"(context\.)?spanid")
     sessions = (r"genai\.conversation\.id", r"session\.id", r"(.*\.)?(session|thread)id")
     names = (r"genai\.agent\.name", r"genai\.request\.model|llm\.modelname")
     return Layout(
         f"{source} spans",
         trace,
         found.column(*_STARTS),
-        span,
-        ties=_given(span),
+        span_id,
+        ties=_given(span_id),
         has_model_call=has_model_call,
         cluster=found.find(*(f"{_ATTRIBUTE}{name}" for name in sessions)),
         segments=[
@@ -203,5 +205,5 @@ def _is_shared(found: FlatRows, name: str) -> bool:
     return len(found.distinct(name)) < 0.9 * len(found.values.get(name, ()))
 
 
-def _given(name: str | None) -> list[str]:
-    return [name] if name else []
+def _given(*names: str | None) -> list[str]:
+    return [name for name in names if name]

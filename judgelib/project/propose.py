@@ -3,35 +3,39 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
-from typing import Any, NoReturn
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from judgelib.config.logs import OVERALL, Logs
+from judgelib.config.logs import OVERALL
 from judgelib.errors import InputError
 from judgelib.judge.spans.span import plain_name
-from judgelib.judge.spans.trace import trace_turns
 from judgelib.judge.transcript import read_turns
-from judgelib.logs.fields import json_column
 from judgelib.logs.index import as_names, series
 from judgelib.logs.specimen import specimen
-from judgelib.logs.times import local_times
-from judgelib.logs.traces import ROWS
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells
-from judgelib.project.environments import ENVIRONMENT, find_environments
+from judgelib.project.environments import ENVIRONMENT
 from judgelib.project.flat_rows import FlatRows
-from judgelib.project.layouts import Layout, may_hold_traces, recognise
+from judgelib.project.layouts import may_hold_traces, recognise
 from judgelib.project.proposal import MOST_SEGMENTS, MOST_VALUES, Proposal
-from judgelib.project.time_columns import has_names, latest_day, likeliest_time, no_time, time_columns
-from judgelib.project.trace_proposal import for_traces
+from judgelib.project.time_columns import (
+    has_names,
+    latest_day,
+    likeliest_time,
+    no_time,
+    time_columns,
+)
 from judgelib.project.trace_columns import is_speech, is_verdict, trace_columns
+from judgelib.project.trace_proposal import for_traces
 
 _ID = r"(.*\.)?((trace|request|row|record|span|event|run|log).?)?(id|uuid)"
 _CLUSTER = r"(.*\.)?(conversation|session|thread|chat|dialog(ue)?).?id"
 _SPANS_TO_SEE = 2000
+
+
 def propose(path: str, day: date | None = None) -> Proposal:
     """With a `day`, every row is taken to be of that day."""
     table = specimen(path)
@@ -81,7 +85,13 @@ def _for_rows(table: pa.Table, constant: str | None) -> Proposal:
     environment = next((n for n in segments if re.fullmatch(ENVIRONMENT, plain_name(n))), None)
     segments = [n for at, n in enumerate(segments) if at < MOST_SEGMENTS or n == environment]
     return Proposal(
-        id_, time, segments, cluster, text, json_text, latest_day(times, time),
+        id_,
+        time,
+        segments,
+        cluster,
+        text,
+        json_text,
+        latest_day(times, time),
         environments=sorted(free[environment].drop_nulls().unique()) if environment else [],
     )
 

@@ -1,33 +1,20 @@
 """A config for logs whose layout of traces is recognised."""
 
-import json
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date
-from typing import Any, NoReturn
+from typing import Any
 
-import polars as pl
 import pyarrow as pa
 
-from judgelib.config.logs import OVERALL, Logs
 from judgelib.errors import InputError
 from judgelib.judge.spans.span import plain_name
 from judgelib.judge.spans.trace import trace_turns
-from judgelib.judge.transcript import read_turns
 from judgelib.logs.fields import json_column
-from judgelib.logs.index import as_names, series
-from judgelib.logs.specimen import specimen
-from judgelib.logs.times import local_times
 from judgelib.logs.traces import ROWS
-from judgelib.logs.values import UNCONVERTIBLE, plain_cells
-from judgelib.project.environments import ENVIRONMENT, find_environments
+from judgelib.project.environments import find_environments
 from judgelib.project.flat_rows import FlatRows
-from judgelib.project.layouts import Layout, may_hold_traces, recognise
-from judgelib.project.trace_columns import is_speech, is_verdict, trace_columns
-
+from judgelib.project.layouts import Layout
 from judgelib.project.proposal import MOST_SEGMENTS, MOST_VALUES, Proposal
-from judgelib.project.time_columns import has_names, latest_day, likeliest_time, no_time, time_columns
+from judgelib.project.time_columns import latest_day, likeliest_time, no_time, time_columns
 
 # Most columns of a span say something of that span alone, so only these are taken for its trace's.
 _OF_A_TRACE = (
@@ -66,7 +53,13 @@ def for_traces(table: pa.Table, found: FlatRows, layout: Layout, constant: str |
         "where": production if production and not is_on_rows else layout.has_model_call,
     }
     return Proposal(
-        layout.id, time, segments, layout.cluster, [ROWS], [], latest_day(times, time),
+        layout.id,
+        time,
+        segments,
+        layout.cluster,
+        [ROWS],
+        [],
+        latest_day(times, time),
         source=layout.source,
         group={key: value for key, value in group.items() if value},
         version=layout.version if layout.row_id else None,
@@ -80,5 +73,3 @@ def _first_values(found: FlatRows, traces: list[list[int]], name: str, time: str
     values, starts = found.values[name], found.values.get(time, {})
     having = filter(None, ([n for n in numbers if n in values] for numbers in traces))
     return {values[min(numbers, key=lambda n: str(starts.get(n)))] for numbers in having}
-
-

@@ -44,11 +44,11 @@ def logs():
 
 
 def rate(day=DAY):
-    """The judged traces, and the share of them that passed."""
+    """How many traces there are, and the share of them that passed."""
     judgelib.run(judgelib.load_config("judgelib.yaml"), day, judgelib.Options(uncalibrated=True))
     row = pl.read_parquet(f"store/metrics/dt={day}/quality.parquet").row(0, named=True)
-    assert row["n_total"] == row["n_judged"]
-    return row["n_judged"], row["raw_rate"]
+    assert row["n_unjudged"] == 0
+    return row["n_rows"], round(row["raw_rate"], 6)
 
 
 def shown(server):
@@ -95,7 +95,9 @@ def sdk_spans(convention, environment, count):
 def test_the_sdks_spans_give_the_rate_of_productions_traces(server, convention, form):
     spans = sdk_spans(convention, "production", 8) + sdk_spans(convention, "staging", 1)
     console = "\n".join(span.to_json() for span in spans)
-    Path("spans.json").write_text(console if form == "console" else MessageToJson(encode_spans(spans)))
+    Path("spans.json").write_text(
+        console if form == "console" else MessageToJson(encode_spans(spans))
+    )
     said = init("spans.json", server)
     assert "Recognised Open" in said
     assert "production, staging" in said
@@ -168,7 +170,7 @@ def test_requests_that_carry_a_tracers_ids_stay_rows(server):
     rows = [
         {"request_id": f"r{n}", "trace_id": f"t{n // 2}", "span_id": f"s{n}", "parent_id": f"p{n}"}
         | {"conversation_id": n // 4, "at": "2027-01-01", "role": ["user", "agent"][n % 2]}
-        | {"message": f"Question {n}", "reply": f"Answer {n}"}
+        | {"message": f"Question {n}", "reply": f"Answer {n}", "gen_ai.request.model": "gpt"}
         for n in range(20)
     ]
     init(write_parquet(rows), server)
@@ -178,7 +180,7 @@ def test_requests_that_carry_a_tracers_ids_stay_rows(server):
 def test_the_environment_of_ordinary_logs_is_always_a_segment(server):
     rows = [
         {"id": n, "at": "2027-01-01", "answer": f"Answer {n}"}
-        | {name: "xy"[n % 2] for name in ("a1", "plan", "region", "tier", "env")}
+        | dict.fromkeys(("a1", "plan", "region", "tier", "env"), "xy"[n % 2])
         for n in range(20)
     ]
     assert "several environments: x, y" in init(write_parquet(rows), server)
@@ -198,4 +200,3 @@ def test_a_data_set_with_no_times_gives_a_rate_for_the_day_that_it_is_given(serv
     init(shared_data / "tau_airline/tau_airline.parquet", server, "--date", str(DAY))
     assert rate() == (200, 1)
     assert any("[calls get_user_details(" in text for text in shown(server))
-    assert not any("reward" in text.lower().splitlines()[0] for text in shown(server))

@@ -181,7 +181,9 @@ def test_results_alone_continue_a_conversation_that_the_provider_keeps():
     call = {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "f", "arguments": "{}"}
     answer = {"type": "function_call_output", "call_id": "c", "output": "7"}
     rows = [
-        chat({"model": "m", "input": "Q"}, {"id": "r1", "output": [call | {"status": "completed"}]}),
+        chat(
+            {"model": "m", "input": "Q"}, {"id": "r1", "output": [call | {"status": "completed"}]}
+        ),
         chat({"previous_response_id": "r1", "input": [answer]}, "A"),
     ]
     assert turns(*rows) == ["user: Q", "assistant: [calls f()]", "tool (f): 7", "assistant: A"]
@@ -212,8 +214,24 @@ def test_a_call_that_two_libraries_trace_is_shown_once():
 
 
 def test_a_models_json_is_shown_as_it_wrote_it():
-    written = '{"score":  3, "id": "x"}'
+    written = '{"text":  "Fine", "score": 3, "id": "x"}'
     assert turns(chat(["Q"], written)) == ["user: Q", f"assistant: {written}"]
+
+
+def test_a_tools_data_keeps_its_ids():
+    rows = chat(["Q", calling("f"), result([{"type": "flight", "id": "F1"}])], "A")
+    assert turns(rows)[2] == "tool (f): [flight: [id: F1]]"
+
+
+def test_a_result_follows_its_call_even_if_the_tool_ran_within_the_models_span():
+    model = chat(["Q"], calling("f"))
+    rows = model, span("TOOL", None, "7", name="f", within=model)
+    assert turns(*rows) == ["user: Q", "assistant: [calls f()]", "tool (f): 7"]
+
+
+def test_an_empty_reply_is_shown_as_one():
+    rows = chat(["Q"], {"role": "assistant", "content": ""})
+    assert turns(rows) == ["user: Q", "assistant: [empty reply]"]
 
 
 def test_evaluations_are_left_out():
@@ -262,7 +280,8 @@ KEYS = (
 VALUES = st.recursive(
     st.sampled_from([None, 1, True, "", "user", "tool", "text", "tool_call", "a b", '{"a', "[]"]),
     lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
     ),
     max_leaves=10,
 )

@@ -86,7 +86,10 @@ def genai(kind, name, given, gave, call_id):
         own = {"operation.name": "execute_tool", "tool": {"name": name, "call": call}}
     elif kind == "retriever":
         found = json.dumps([{"id": "d9", "score": 0.9, "content": text} for text in gave])
-        own = {"operation.name": "retrieval", "retrieval": {"query.text": given, "documents": found}}
+        own = {
+            "operation.name": "retrieval",
+            "retrieval": {"query.text": given, "documents": found},
+        }
     else:
         own = {"operation.name": "invoke_agent", "agent.name": name}
     return flattened("gen_ai", own), []
@@ -233,7 +236,11 @@ def langfuse_download(trace="t", answer=ANSWER):
 def langchain(message):
     kind = {"user": "Human", "assistant": "AI"}.get(message["role"], message["role"].title())
     calls = [
-        {"id": c["id"], "name": c["function"]["name"], "args": json.loads(c["function"]["arguments"])}
+        {
+            "id": c["id"],
+            "name": c["function"]["name"],
+            "args": json.loads(c["function"]["arguments"]),
+        }
         for c in message.get("tool_calls", [])
     ]
     kwargs = {"content": message["content"] or "", "id": "lc_1", "tool_calls": calls}

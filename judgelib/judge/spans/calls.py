@@ -21,6 +21,7 @@ class Call:
     """A call that is shown. Its line has an id of ours, since a log's may be absent or recur."""
 
     line: Line
+    moment: float
     conversation: Conversation | None
     is_history: bool = False  # made before any model call of this trace
     result: Turn | None = None
@@ -37,9 +38,11 @@ class Calls:
         self._unclaimed: dict[tuple[str, str], deque[Call]] = defaultdict(deque)
         self._claimed: set[Call] = set()
 
-    def made(self, line: Line, conversation: Conversation | None, *, is_history: bool) -> Line:
+    def made(
+        self, line: Line, moment: float, conversation: Conversation | None, *, is_history: bool
+    ) -> Line:
         """Note a call that a message holds, and return the line to show for it."""
-        call = Call(line._replace(call_id=next(self._ids)), conversation, is_history)
+        call = Call(line._replace(call_id=next(self._ids)), moment, conversation, is_history)
         self._latest[conversation].append(call)
         if line.call_id:
             self._by_id[line.call_id] = call
@@ -73,11 +76,12 @@ class Calls:
         if not call and span.kind != "tool":
             return False
         if not call:
-            call = Call(line._replace(call_id=next(self._ids)), None)
+            call = Call(line._replace(call_id=next(self._ids)), node.opens, None)
             self._script.add(node.opens, Turn("application", "application", [call.line]))
         text = canonical(output)
         if call.result is None and (text or span.error):
-            self._script.add(node.closes, self.answer(call, text), call.conversation)
+            moment = max(node.closes, call.moment)  # the span may lie within the model's
+            self._script.add(moment, self.answer(call, text), call.conversation)
         elif call.result and not words(output) <= words(_with_keys(call.result)):
             call.result.lines.append(Line(f"[the tool itself returned: {text}]"))
         if call.result and span.error and span.error not in call.result.lines[0].text:

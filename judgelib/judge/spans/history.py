@@ -8,6 +8,7 @@ from judgelib.judge.parts import Line
 from judgelib.judge.spans.calls import Calls
 from judgelib.judge.spans.messages import CONTEXT, said_in
 from judgelib.judge.spans.script import Conversation, Key, Script, key_of, said_by
+from judgelib.judge.spans.span import is_given
 from judgelib.judge.spans.tree import Node
 from judgelib.judge.transcript import Turn
 
@@ -45,6 +46,8 @@ class History:
         self._note_replies(sent, reply, conversation)
         if not reply:  # so that a retry adds only its answer
             self._unanswered[request] = conversation
+            if is_given(node.span.output) and not node.span.error:
+                self._script.add(node.closes, said_by("assistant", "[empty reply]"), conversation)
         return conversation
 
     def add_unseen(self, moment: float, turns: list[Turn]) -> None:
@@ -123,14 +126,14 @@ class History:
             n, (turn, first, _) = numbered[0]
             if first.kind != "result":
                 own = [
-                    self._calls.made(line, conversation, is_history=is_history)
+                    self._calls.made(line, moment, conversation, is_history=is_history)
                     if line.kind == "call"
                     else line
                     for _, (_, line, _) in numbered
                 ]
                 self._script.add(moment, turn._replace(lines=own), conversation)
             elif not (call := self._calls.answered_by(first, conversation)):
-                self._script.add(moment, said_by("tool", first.text), conversation)
+                self._script.add(moment, said_by(turn.speaker, first.text), conversation)
             elif not call.result or (n >= known and call.result.lines[0].text != first.text):
                 self._script.add(moment, self._calls.answer(call, first.text), conversation)
 

@@ -1,9 +1,6 @@
 """Langfuse's observations and traces, in camelCase or snake_case."""
 
-from contextlib import suppress
-from typing import Any
-
-from judgelib.judge.json_text import BrokenJson, from_json, unpacked
+from judgelib.judge.json_text import unpacked
 from judgelib.judge.parts import Fields
 from judgelib.judge.spans.span import Row, Span, error_text, field, items, kind_of, unquoted
 
@@ -21,7 +18,8 @@ def is_trace(row: Row) -> bool:
             isinstance(inner, dict) and is_observation(Row(inner))
             for inner in items(row.get("observations"))
         )
-    return row.has("bookmarked", "html_path") and row.has("input") and not is_observation(row)
+    is_exported = row.has("bookmarked", "html_path") and row.has("project_id", "public", "release")
+    return is_exported and row.has("input") and not is_observation(row)
 
 
 def read_observation(row: Row) -> Span:
@@ -55,5 +53,3 @@ def from_attributes(attributes: Fields) -> Span | None:
     """An observation as Langfuse's SDK sends it, which is as an OpenTelemetry span."""
     observation = field(attributes, "langfuse.observation")
     return read_observation(Row(observation)) if isinstance(observation, dict) else None
-
-

@@ -1,11 +1,20 @@
 """The messages in a span's input or output, without the request or response around them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from judgelib.judge.json_text import decoded, unpacked
-from judgelib.judge.parts import CALL_TYPES, RESULT_ENDINGS, Fields, Line, is_filled, joined_text
-from judgelib.judge.spans.span import field, is_given
+from judgelib.judge.parts import (
+    CALL_TYPES,
+    RESULT_ENDINGS,
+    Fields,
+    Line,
+    is_filled,
+    joined_text,
+    other_keys,
+)
+from judgelib.judge.spans.span import field, is_given, plain_name
 from judgelib.judge.spans.values import call_arguments, canonical, is_bookkeeping, only_prose
 from judgelib.judge.transcript import SYSTEM_KEYS, Turn, as_message, responses_item, untied_turns
 
@@ -13,6 +22,7 @@ CONTEXT = "context"  # the role of text that a request holds beside its messages
 _LISTS = ("messages", "contents", "choices", "candidates", "generations", "prompts")
 _HOLDERS = (*_LISTS, "message", "input", "output", "content", "prompt", "completion", "text")
 _REPEATS = ("text", "output_text")  # of what a response also has as a message
+_OF_A_RESPONSE = re.compile(r"usage(metadata)?|(finish|stop)reason|generationinfo|llmoutput")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
@@ -53,22 +63,26 @@ def _messages(value: Any, role: str) -> Iterator[Fields]:
     elif isinstance(inner, list) and holds_messages(inner):
         for item in inner:
             yield from _messages(item, role)
-    elif isinstance(inner, dict) and (key := _holder(inner)):
+    elif isinstance(inner, dict) and (key := _holder(inner, role)):
         yield from _opened(inner, key, role)
     elif is_given(value) and inner != [] and inner != {}:
         are_parts = isinstance(inner, list) and all(field(part, "type") for part in inner)
         yield _cleaned({"role": role, "content": inner if are_parts else decoded(value)})
 
 
-def _holder(fields: Fields) -> str | None:
+def _holder(fields: Fields, role: str) -> str | None:
     """Where a request or response has what was said. None for an object that is itself speech."""
     keys = [key for key in _HOLDERS if is_filled(fields.get(key))]
     if key := next((key for key in keys if holds_messages(fields[key])), None):
         return key
     others = [key for key in fields if key not in keys[:1] and is_filled(fields[key])]
-    is_request = all(is_bookkeeping(key) or key in SYSTEM_KEYS for key in others)
-    is_known = bool(keys) and keys[0] in _LISTS and ("model" in fields or "llm_output" in fields)
-    return keys[0] if keys and (is_request or is_known) else None
+    if role == "user":
+        is_around = all(is_bookkeeping(key) or key in SYSTEM_KEYS for key in others)
+    else:  # a model may itself answer with an object that has a `text` and a `score`
+        is_around = any(_OF_A_RESPONSE.fullmatch(plain_name(key)) for key in fields) or (
+            not others and keys in (["choices"], ["generations"], ["candidates"])
+        )
+    return keys[0] if keys and is_around else None
 
 
 def _opened(fields: Fields, key: str, role: str) -> Iterator[Fields]:
@@ -95,7 +109,10 @@ def _message(value: Any) -> Fields | None:
         return None
     if message := as_message(value):
         return _cleaned(message)
-    return _cleaned_part(value) if responses_item(value) else None
+    if responses_item(value):
+        return _cleaned_part(value)  # type: ignore[no-any-return]
+    is_hosted_tool = str(value.get("type")).endswith("_call") and "status" in value
+    return _cleaned({"role": "assistant", "content": [value]}) if is_hosted_tool else None
 
 
 def _cleaned(message: Fields) -> Fields:
@@ -117,11 +134,16 @@ def _cleaned(message: Fields) -> Fields:
 
 
 def _cleaned_part(part: Any) -> Any:
-    kind = part.get("type") if isinstance(part, dict) else None
-    if not isinstance(kind, str):
+    """A part of an unknown type may be a tool's data, whose ids and times are what it said."""
+    if not isinstance(part, dict):
         return part
-    is_tied = kind in CALL_TYPES or kind.endswith(RESULT_ENDINGS)
-    kept = ("type", "id", "tool_call_id") if is_tied else ("type",)
+    kind = str(part.get("type"))
+    if kind in CALL_TYPES or kind.endswith(RESULT_ENDINGS):
+        kept: tuple[str, ...] = ("type", "id", "tool_call_id")
+    elif kind.endswith(("text", "thinking", "reasoning", "refusal", "_call")):
+        kept = ("type",)
+    else:
+        return other_keys(part, "thoughtSignature", "thought_signature")
     return {k: v for k, v in part.items() if k in kept or not _is_wrapping(k, v)}
 
 
@@ -142,7 +164,11 @@ def _even(turn: Turn) -> Iterator[Turn]:
     own = []
     for line in lines:
         if line.kind == "result" and line.payload is not None:
-            yield Turn("tool", "tool", [line._replace(text=canonical(line.payload))])
+            yield Turn(
+                "tool",
+                turn.speaker if turn.role == "tool" else "tool",
+                [line._replace(text=canonical(line.payload))],
+            )
         elif line.tool:
             own.append(call_line(line.tool, line.payload, line.call_id))
         elif line.text.strip():

@@ -71,10 +71,9 @@ def _spans(fields: Any) -> list[Span]:
         return [langfuse.read_observation(row)]
     if not otel.is_span(row):
         return [plain.read(row)]
-    if span := otel.read(row):
-        return [span]
+    span = otel.read(row) or otel.placed(Span("plumbing"), row)
     is_plain = row.get(*plain.INPUT, *plain.OUTPUT) or plain.is_message(row)
-    return [plain.read(row) if is_plain else otel.placed(Span("plumbing"), row)]
+    return [plain.read(row) if is_plain and not span.has_content else span]
 
 
 def _model_calls(nodes: list[Node]) -> list[Node]:

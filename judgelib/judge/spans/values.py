@@ -16,7 +16,7 @@ _BOOKKEEPING = re.compile(
     r"|(started|finished)at|(start|end)time|timestamp|(latency|duration|elapsed)(ms|s|seconds)?"
     # Counts, costs and what others thought of it
     r"|.*(tokens|usage|usagedetails|metadata|logprobs)|tokencount|(total)?cost(usd|details)?"
-    r"|.*scores?|feedback.*|rating|reward|label|verdict|comment|safetyratings"
+    r"|.*scores?|feedback.*|rating|reward|label|safetyratings"
     # A request's settings, and a reply's wrapping
     r"|model(name|id|version)?|temperature|top[pk]|n|seed|stream.*|stop(sequences?)?|.*penalty"
     r"|tools|functions|toolchoice|paralleltoolcalls|responseformat|.*config|callbacks|extra.+"
