@@ -1,7 +1,7 @@
 """The one rule for which of the rows that share an id counts.
 
-It is the one with the highest `logs.version`, then the latest time, then the later file by name,
-then the later row.
+It is the one with the highest `logs.version`, then the latest time, then the later file, then the
+later row. A file is later by its name or, in a table, by its commit.
 """
 
 import re
@@ -14,18 +14,19 @@ from judgelib.logs.source import Fragment, fragment_at
 
 
 def rank_fragments(fragments: Sequence[Fragment]) -> pl.DataFrame:
-    """Each numbered fragment's `first` position, and its `rank` in the order of files by name."""
+    """Each numbered fragment's `first` position, and its `rank` in the order of the files."""
     paths = [fragment.file.version.path for fragment in fragments]
     # Without the extension, part-1.parquet follows part.parquet, and a .bak does not.
     stems = [re.sub(r"(?i)\.(parquet|jsonl?|ndjson)[^/]*$", "", path) for path in paths]
     columns = [
         pl.Series("first", [fragment.first for fragment in fragments], pl.Int64),
+        pl.Series("written", [fragment.written for fragment in fragments], pl.Int64),
         pl.Series("stem", stems, pl.String),
         pl.Series("is_named", list(map(is_named_parquet, paths)), pl.Boolean),
         pl.Series("path", paths, pl.String),
         pl.Series("index", [fragment.index for fragment in fragments], pl.Int64),
     ]
-    order = pl.arg_sort_by(_padded("stem"), "is_named", "path", "index")
+    order = pl.arg_sort_by("written", _padded("stem"), "is_named", "path", "index")
     return pl.DataFrame(columns).select("first", rank=order.arg_sort())
 
 

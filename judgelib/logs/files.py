@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
-from judgelib.logs.fields import find_column
+from judgelib.logs.fields import find_column, outer_names
 from judgelib.logs.kinds import GZIP, JSON, PARQUET, START_BYTES, Kind, kind_of
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
@@ -96,18 +96,30 @@ class LogFile:
     def read(
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None
     ) -> Iterator[pa.Table]:
-        row_groups, from_folders = [fragment.index for fragment in fragments], self.folder_values
-        size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
+        from_folders, known = self.folder_values, fragments[0].columns
+        # A key of a map or of JSON text is found in the column that holds it.
+        holders = columns and [
+            next(filter(known.__contains__, (name, *outer_names(name))), name) for name in columns
+        ]
         with open_log(self) as (parquet, check_version):
             names = columns or list(dict.fromkeys([*parquet.schema_arrow.names, *from_folders]))
-            if sum(f.rows for f in fragments) <= size:  # half the cost, for tiny files
-                whole = parquet.read_row_groups(row_groups, columns, use_threads=False)
-                batches = whole.to_batches()
-            else:
-                batches = parquet.iter_batches(size, row_groups, columns, use_threads=False)
-            for batch in filter(len, batches):
+            for batch in read_batches(parquet, fragments, holders, sum(f.rows for f in fragments)):
                 check_version()  # after the read, since a file may be rewritten in place
-                yield _as_table(batch, names, from_folders)
+                stored = dict(zip(batch.column_names, batch.columns, strict=True))
+                yield as_table(stored, batch.num_rows, names, from_folders)
+
+
+def read_batches(
+    parquet: pq.ParquetFile, fragments: Sequence[Fragment], columns: Sequence[str] | None, rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Some row groups, in which so many `rows` are stored."""
+    row_groups, columns = [f.index for f in fragments], columns and list(dict.fromkeys(columns))
+    size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
+    if rows <= size and columns != []:  # half the cost, for tiny files
+        batches = parquet.read_row_groups(row_groups, columns, use_threads=False).to_batches()
+    else:
+        batches = parquet.iter_batches(size, row_groups, columns, use_threads=False)
+    return filter(len, batches)
 
 
 def is_named_parquet(path: str) -> bool:
@@ -193,15 +205,13 @@ def _fault(file: LogFile, form: str, error: Exception) -> str:
     return f"{cause_of(error)}. Repair it or move it away"
 
 
-def _as_table(
-    batch: pa.RecordBatch, names: Sequence[str], folder_values: dict[str, Any]
+def as_table(
+    stored: dict[str, pa.Array], rows: int, names: Sequence[str], folder_values: dict[str, Any]
 ) -> pa.Table:
-    stored = dict(zip(batch.column_names, batch.columns, strict=True))
-
     def column(name: str) -> pa.Array:
         found = find_column(stored, name)
         if found is None:
-            return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), batch.num_rows)
+            return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), rows)
         return simplify(found)
 
     return pa.Table.from_arrays(list(map(column, names)), names)

@@ -15,7 +15,13 @@ from judgelib.logs.files import LogFile, changed, is_named_json, is_named_parque
 from judgelib.logs.folders import Folder, read_folder
 from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import Skipped
-from judgelib.logs.tables import refuse_table, refuse_table_above, table_format
+from judgelib.logs.tables import (
+    ICEBERG_METADATA,
+    Table,
+    refuse_table,
+    refuse_table_above,
+    table_format,
+)
 from judgelib.store.bucket import Bucket
 from judgelib.threads import map_ahead
 
@@ -44,6 +50,7 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)
     is_whole: bool = True  # no folder was ruled out by its day
     is_json: bool = False
+    table: Table | None = None  # whose own metadata then says which files it has
 
 
 def warn_of(skipped: list[Skipped]) -> None:
@@ -59,8 +66,10 @@ def list_logs(
 
     The logs are JSON only if no folder holds Parquet, whichever days are asked for.
     """
+    if ICEBERG_METADATA.search(without_secret(path)) and not re.search(r"[*?]", path):
+        return Listing(table=Table("Iceberg", path))
     listing = _walk(path, time_column, days, store)
-    if not _has_parquet(listing.files):
+    if not listing.table and not _has_parquet(listing.files):
         files = listing.files if listing.is_whole else _walk(path, time_column, (), store).files
         if listing.is_whole or not _has_parquet(files):
             named = [file for file in files if is_named_json(file.entry.path)]
@@ -91,7 +100,7 @@ def _no_logs(path: str, listing: Listing) -> InputError:
 
 
 def _walk(path: str, time_column: str, days: Collection[date], store: str) -> Listing:
-    bucket, pattern = _split_glob(without_secret(path))
+    bucket, pattern = _split_glob(path)
     refuse_table_above(bucket)
     store_root = Bucket(store).root if store else None
     listing, tables = Listing(), {}
@@ -101,6 +110,8 @@ def _walk(path: str, time_column: str, days: Collection[date], store: str) -> Li
         paths = []
         for folder in folders:
             if name := table_format(bucket, folder):
+                if name != "Hudi" and not pattern and not folder.path:
+                    return Listing(table=Table(name, bucket.root))
                 tables[bucket.locate(folder.path).rstrip("/")] = name
                 if not pattern:
                     refuse_table(*tables.popitem())

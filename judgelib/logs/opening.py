@@ -12,7 +12,10 @@ from judgelib.errors import JudgelibError
 from judgelib.logs.file_logs import FileLogs
 from judgelib.logs.json_files import json_fragments
 from judgelib.logs.listing import list_logs
+from judgelib.logs.snapshot import Snapshot
 from judgelib.logs.source import LogSource
+from judgelib.logs.table_logs import TableLogs, read_snapshot
+from judgelib.logs.tables import Table
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import Source
 from judgelib.store.outlines import Outlines
@@ -21,6 +24,7 @@ from judgelib.version import VERSION
 
 @dataclass
 class _Run:
+    snapshots: dict[Table, Snapshot] = field(default_factory=dict)
     outlines: dict[tuple[str, ...], Outlines] = field(default_factory=dict)
 
 
@@ -50,6 +54,13 @@ def open_source(
     """The logs of some days, by default all. While every `preferred` file is there, only those."""
     logs, run = config.logs, _run.get() or _Run()
     listing = list_logs(logs.path, time_column=logs.time, days=days, store=config.store)
+    if table := listing.table:
+        if table in run.snapshots:
+            source = TableLogs(run.snapshots[table], logs, days, preferred)
+            if not source.has_lost_files():
+                return source
+        run.snapshots[table] = read_snapshot(table, logs.time)
+        return TableLogs(run.snapshots[table], logs, days, preferred)
     if not listing.is_json:
         return FileLogs(listing, logs, days, preferred)
     settings = VERSION, logs.path, logs.time, logs.timezone, logs.naive_timezone

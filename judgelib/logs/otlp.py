@@ -18,10 +18,10 @@ def spans(batch: dict[str, Any]) -> Iterator[dict[str, Any]]:
         for scoped in source.get("scopeSpans") or source.get("instrumentationLibrarySpans") or ():
             scope = _with_attributes(scoped.get("scope") or {})
             for span in scoped.get("spans") or ():
-                row = _SPAN_FIELDS | _with_attributes(span) | {"resource": resource, "scope": scope}
+                row = _SPAN_FIELDS | _with_attributes(span)
                 for name in ("events", "links"):
                     row[name] = list(map(_with_attributes, row[name] or ()))
-                yield row
+                yield row | {"resource": resource, "scope": scope}
 
 
 def _with_attributes(holder: dict[str, Any]) -> dict[str, Any]:

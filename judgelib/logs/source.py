@@ -50,6 +50,7 @@ class Fragment:
     bytes_per_row: int
     first_day: date = date.min
     last_day: date = date.max
+    written: int = 0  # in a table, higher for a file that was committed later
     first: int = 0  # the position of its first row, once fragments are `numbered`
 
     def may_hold(self, day: date) -> bool:

@@ -14,6 +14,8 @@ from judgelib.logs.json_rows import Row, as_table, column_values
 from judgelib.logs.listing import list_logs
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import survey
+from judgelib.logs.table_files import table_footers
+from judgelib.logs.table_logs import read_snapshot
 
 SPECIMEN_ROWS = 200
 _MOST_FILES = 200
@@ -27,6 +29,11 @@ def specimen(path: str, rows: int = SPECIMEN_ROWS, *, consecutive: bool = False)
     listing, logs = list_logs(path), Logs(path=path, id="?", time="?")
     if listing.is_json:
         table = _of_json(listing.files[::-1], rows)
+    elif listing.table:
+        snapshot = read_snapshot(listing.table, logs.time)
+        newest = sorted(snapshot.files, key=lambda file: -file.written)
+        files = ([f for f, _ in table_footers(snapshot, file, logs.time)] for file in newest)
+        table = _of_parquet(filter(None, files), rows, consecutive)
     else:
         files = (survey([file], logs).fragments for file in reversed(listing.files))
         table = _of_parquet(filter(None, files), rows, consecutive)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -46,17 +47,29 @@ class Survey(NamedTuple):
     damaged: list[Damaged]
 
 
-class _Bounds(NamedTuple):
+class Bounds(NamedTuple):
+    """The least and the greatest of some times, as they are stored."""
+
     low: Any
     high: Any
     kind: Any  # their Python type, or the timestamp type that they are raw values of
+
+    @classmethod
+    def of(cls, low: pa.Scalar, high: pa.Scalar) -> Bounds | None:
+        if not (low.is_valid and high.is_valid):
+            return None
+        if pa.types.is_timestamp(low.type):
+            return cls(low.value, high.value, pl.Datetime(low.type.unit, low.type.tz and "UTC"))
+        with suppress(OverflowError, ValueError):  # no value that Python holds
+            return cls(low.as_py(), high.as_py(), type(low.as_py()))
+        return None
 
 
 class Footer(NamedTuple):
     """A fragment, and the bounds of its times where they are not yet days."""
 
     fragment: Fragment
-    bounds: _Bounds | None = None
+    bounds: Bounds | None = None
 
 
 def survey(
@@ -79,7 +92,7 @@ def survey(
             if not is_named_parquet(file.entry.path) and (kind := file.kind()) != PARQUET:
                 raise OtherKind(kind, PARQUET)
             with open_log(file) as (parquet, _):
-                names = (*column_names(parquet.schema_arrow), *file.folder_values)
+                names = (*_column_names(parquet.schema_arrow), *file.folder_values)
                 columns = known_columns.setdefault(names, names)
                 return row_groups(file, parquet.metadata, columns, logs.time)
         except OtherKind as other:
@@ -96,18 +109,18 @@ def survey(
     at_once = 4 if split else 32  # a file that is read whole takes more memory than a footer
     ahead = 1 if all(file.bucket.is_local for file in files) else at_once
     footers = list(chain.from_iterable(map_ahead(read, files, ahead)))
-    _date_row_groups(footers, logs)
+    date_fragments(footers, logs)
     found.fragments.extend(f for f, _ in footers if not days or any(map(f.may_hold, days)))
     return found
 
 
-def column_names(schema: Iterable[pa.Field]) -> list[str]:
+def _column_names(schema: Iterable[pa.Field]) -> list[str]:
     """Every column, and every field of a struct as `column.field`."""
     names = []
     for field in schema:
         names.append(field.name)
         if pa.types.is_struct(field.type):
-            names += [f"{field.name}.{inner}" for inner in column_names(field.type)]
+            names += [f"{field.name}.{inner}" for inner in _column_names(field.type)]
     return names
 
 
@@ -126,21 +139,21 @@ def row_groups(
             if statistics and statistics.has_min_max and statistics.physical_type != "INT96":
                 bounds = _bounds(statistics)
         elif value := file.folder_values.get(time_column):
-            bounds = _Bounds(value, value, str)
+            bounds = Bounds(value, value, str)
         width = max(1, stored.total_byte_size // stored.num_rows)
         footers.append(Footer(Fragment(file, columns, index, stored.num_rows, width), bounds))
     return footers
 
 
-def _bounds(statistics: pq.Statistics) -> _Bounds | None:
+def _bounds(statistics: pq.Statistics) -> Bounds | None:
     # Timestamps stay numbers: a datetime is slow to make, and holds no nanoseconds.
     if kind := _timestamp_type(statistics.logical_type.to_json()):
-        return _Bounds(statistics.min_raw, statistics.max_raw, kind)
+        return Bounds(statistics.min_raw, statistics.max_raw, kind)
     try:
         low, high = statistics.min, statistics.max
     except OverflowError, ValueError:  # no value that Python holds
         return None
-    return _Bounds(low, high, type(low))
+    return Bounds(low, high, type(low))
 
 
 @lru_cache(maxsize=64)
@@ -151,15 +164,23 @@ def _timestamp_type(logical_type: str) -> pl.Datetime | None:
     return pl.Datetime(_UNITS[kind["timeUnit"]], "UTC" if kind["isAdjustedToUTC"] else None)
 
 
-def _date_row_groups(footers: Sequence[Footer], logs: Logs) -> None:
-    """Turn time statistics into days, by the same rules as the rows, many footers at a time.
+def date_fragments(footers: Sequence[Footer], logs: Logs) -> None:
+    ranges = day_ranges([bounds for _, bounds in footers], logs)
+    for (fragment, bounds), days in zip(footers, ranges, strict=True):
+        if bounds:
+            fragment.first_day, fragment.last_day = days
+
+
+def day_ranges(times: Sequence[Bounds | None], logs: Logs) -> list[tuple[date, date]]:
+    """Turn time statistics into days, by the same rules as the rows, many at a time.
 
     A bound that is no usable time rules out nothing, so that its rows are read and named.
     """
-    alike: dict[Any, list[tuple[Fragment, _Bounds]]] = {}
-    for fragment, bounds in footers:
+    ranges = [(date.min, date.max)] * len(times)
+    alike: dict[Any, list[tuple[int, Bounds]]] = {}
+    for number, bounds in enumerate(times):
         if bounds and (not isinstance(bounds.low, str | bytes) or _sort_as_times(*bounds[:2])):
-            alike.setdefault(bounds.kind, []).append((fragment, bounds))
+            alike.setdefault(bounds.kind, []).append((number, bounds))
     for kind, members in alike.items():
         values = [end for _, bounds in members for end in bounds[:2]]
         if isinstance(kind, pl.Datetime):
@@ -171,15 +192,17 @@ def _date_row_groups(footers: Sequence[Footer], logs: Logs) -> None:
         except InputError:  # not a column of times, as reading its rows will say
             continue
         forms = number_forms(ends).to_list() if ends.dtype.is_numeric() else [""] * len(ends)
-        for at, (fragment, (low, high, _)) in zip(count(0, 2), members):
+        for at, (number, (low, high, _)) in zip(count(0, 2), members):
             if forms[at] is None or forms[at] != forms[at + 1]:
                 continue  # the numbers between may be in any unit
             # Text with different offsets does not sort quite as its times do.
             margin = timedelta(2 if isinstance(low, str | bytes) and low != high else 0)
-            if first := days[at]:
-                fragment.first_day = first - margin
-            if last := days[at + 1]:
-                fragment.last_day = last + margin
+            first, last = days[at : at + 2]
+            ranges[number] = (
+                first - margin if first else date.min,
+                last + margin if last else date.max,
+            )
+    return ranges
 
 
 def _sort_as_times(low: str | bytes, high: str | bytes) -> bool:

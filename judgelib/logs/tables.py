@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from judgelib.errors import InputError
 from judgelib.logs.folders import Folder, read_folder
@@ -11,12 +11,19 @@ from judgelib.store.bucket import Bucket
 from judgelib.threads import map_ahead
 
 _FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata": "Iceberg"}  # by their own folder
-_ICEBERG_FILE = re.compile(r"(^|/)((v?\d[^/]*)\.metadata\.json(\.gz)?|version-hint\.text)$")
+ICEBERG_METADATA = re.compile(r"(^|/)v?(?P<number>\d+)[^/]*\.metadata\.json(\.gz)?$")
+
+
+class Table(NamedTuple):
+    """Where a table is: its folder, or one of its metadata files."""
+
+    format: str
+    location: str
 
 
 def table_format(bucket: Bucket, folder: Folder) -> str | None:
     """The format of the table whose root this folder is, if it is one."""
-    own = (path for path in folder.folders if path.rpartition("/")[2] in _FORMATS)
+    own = (path for path in sorted(folder.folders) if path.rpartition("/")[2] in _FORMATS)
     return next(filter(None, (_format_kept_in(bucket, path) for path in own)), None)
 
 
@@ -38,9 +45,12 @@ def refuse_table_above(bucket: Bucket) -> None:
 
 
 def refuse_table(root: str, name: str) -> NoReturn:
+    fix = "Set logs.path to that folder itself, and choose rows with logs.where"
+    if name == "Hudi":
+        fix = "That format is not supported: export it as plain Parquet, to another folder"
     raise InputError(
-        f"logs.path: {root} is a table in {name} format, which is not supported: its files also "
-        "hold rows that were deleted or replaced. Export it as plain Parquet, to another folder."
+        f"logs.path: {root} is a table in {name} format, whose files also hold rows that were "
+        f"deleted or replaced. {fix}."
     )
 
 
@@ -50,5 +60,9 @@ def _format_kept_in(bucket: Bucket, path: str) -> str | None:
         return None
     folder = read_folder(bucket, path)
     if name == "Iceberg":  # any folder may be called metadata
-        return name if any(_ICEBERG_FILE.search(f.entry.path) for f in folder.files) else None
+        paths = [file.entry.path for file in folder.files]
+        is_table = any(
+            ICEBERG_METADATA.search(p) or p.endswith("/version-hint.text") for p in paths
+        )
+        return name if is_table else None
     return name if bucket.is_local or folder.files or folder.folders else None

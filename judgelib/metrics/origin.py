@@ -6,7 +6,7 @@ from pathlib import Path
 
 from judgelib.config import Config
 from judgelib.errors import InputError
-from judgelib.logs.listing import list_logs
+from judgelib.logs.opening import open_source
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import read_if_sound, write_record
@@ -44,7 +44,7 @@ def save_origin(config: Config, store: Bucket, name: str) -> None:
 
 
 def _has_files_of(config: Config, counted: DayCounts) -> bool:
-    files = {(file.entry.path, file.entry.size) for file in list_logs(config.logs.path).files}
+    files = {(path, size) for path, size, _ in open_source(config).versions}
     return bool(counted.sources) and all((path, size) in files for path, size, _ in counted.sources)
 
 

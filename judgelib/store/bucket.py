@@ -190,9 +190,9 @@ class Bucket:
         except FileNotFoundError:
             raise
         except (OSError, BaseError) as error:
-            raise self._explain(path, error) from None
+            raise self.explain(path, error) from None
 
-    def _explain(self, path: str, error: Exception) -> Exception:
+    def explain(self, path: str, error: Exception) -> Exception:
         cause = getattr(error, "strerror", None) or _URL_SECRETS.sub("", cause_of(error))
         message = f"Cannot use {self.locate(path)}: {cause}."
         denied = PermissionError | PermissionDeniedError | UnauthenticatedError

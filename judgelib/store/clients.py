@@ -45,8 +45,32 @@ def connect(origin: str) -> ObjectStore:
     return store
 
 
+def storage_options(root: str) -> dict[str, str]:
+    """What makes deltalake's own client use the same keys and endpoint as ours."""
+    if not root.startswith("s3://"):
+        return {}
+    options = _s3_options("/".join(root.split("/")[:3]))
+    provider = options.get("credential_provider")
+    keys = provider() if provider else {}
+    # With no region, it would ask the instance metadata address for one.
+    region = os.environ.get("AWS_REGION") or (provider and provider.config.get("region"))
+    found = {
+        "aws_access_key_id": keys.get("access_key_id"),
+        "aws_secret_access_key": keys.get("secret_access_key"),
+        "aws_session_token": keys.get("token"),
+        "aws_region": region or os.environ.get("AWS_DEFAULT_REGION", "us-east-1"),
+        "aws_endpoint_url": options.get("endpoint") or _endpoint(),
+        "aws_allow_http": "client_options" in options and "true",
+    }
+    return {name.upper(): value for name, value in found.items() if value}
+
+
+def _endpoint() -> str:
+    return os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+
+
 def _s3_options(origin: str) -> dict[str, Any]:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+    endpoint = _endpoint()
     off_ec2 = endpoint or os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true"
     options: dict[str, Any] = {}
     if os.environ.get("AWS_PROFILE") and not os.environ.get("AWS_ACCESS_KEY_ID"):
