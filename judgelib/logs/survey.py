@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError, LogsChanged
+from judgelib.logs.fields import column_names
 from judgelib.logs.files import LogFile, is_named_parquet, open_log
 from judgelib.logs.kinds import PARQUET, Kind
 from judgelib.logs.source import Fragment, Skipped
@@ -92,7 +93,7 @@ def survey(
             if not is_named_parquet(file.entry.path) and (kind := file.kind()) != PARQUET:
                 raise OtherKind(kind, PARQUET)
             with open_log(file) as (parquet, _):
-                names = (*_column_names(parquet.schema_arrow), *file.folder_values)
+                names = (*column_names(parquet.schema_arrow), *file.folder_values)
                 columns = known_columns.setdefault(names, names)
                 return row_groups(file, parquet.metadata, columns, logs.time)
         except OtherKind as other:
@@ -112,16 +113,6 @@ def survey(
     date_fragments(footers, logs)
     found.fragments.extend(f for f, _ in footers if not days or any(map(f.may_hold, days)))
     return found
-
-
-def _column_names(schema: Iterable[pa.Field]) -> list[str]:
-    """Every column, and every field of a struct as `column.field`."""
-    names = []
-    for field in schema:
-        names.append(field.name)
-        if pa.types.is_struct(field.type):
-            names += [f"{field.name}.{inner}" for inner in _column_names(field.type)]
-    return names
 
 
 def row_groups(

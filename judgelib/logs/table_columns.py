@@ -31,7 +31,7 @@ def dotted_names(columns: Iterable[Column]) -> Iterator[str]:
             yield from (f"{column.name}.{inner}" for inner in dotted_names(column.parts))
 
 
-def stored_names(columns: Iterable[Column], fields: Iterable[pa.Field]) -> dict[str, str]:
+def names_in_file(columns: Iterable[Column], fields: Iterable[pa.Field]) -> dict[str, str]:
     """What a file calls each of the columns that it has."""
     fields = list(fields)
     by_id = {int(id_): f.name for f in fields if (id_ := (f.metadata or {}).get(_FIELD_ID))}
@@ -68,7 +68,7 @@ def _conform(array: pa.Array, column: Column) -> pa.Array:
     if not column.parts:
         return array
     if pa.types.is_struct(kind):
-        stored = {name: array.field(own) for name, own in stored_names(column.parts, kind).items()}
+        stored = {name: array.field(own) for name, own in names_in_file(column.parts, kind).items()}
         fields = conform_all(column.parts, stored, len(array))
         return pa.StructArray.from_arrays(fields.values(), list(fields), mask=array.is_null())
     if pa.types.is_map(kind):
