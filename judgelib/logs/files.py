@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
-from judgelib.logs.fields import find_column, outer_names
+from judgelib.logs.fields import find_column, stored_names
 from judgelib.logs.kinds import GZIP, JSON, PARQUET, START_BYTES, Kind, kind_of
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
@@ -96,14 +96,11 @@ class LogFile:
     def read(
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None
     ) -> Iterator[pa.Table]:
-        from_folders, known = self.folder_values, fragments[0].columns
-        # A key of a map or of JSON text is found in the column that holds it.
-        holders = columns and [
-            next(filter(known.__contains__, (name, *outer_names(name))), name) for name in columns
-        ]
+        from_folders = self.folder_values
         with open_log(self) as (parquet, check_version):
             names = columns or list(dict.fromkeys([*parquet.schema_arrow.names, *from_folders]))
-            for batch in read_batches(parquet, fragments, holders, sum(f.rows for f in fragments)):
+            columns = columns and stored_names(columns, parquet.schema_arrow)
+            for batch in read_batches(parquet, fragments, columns, sum(f.rows for f in fragments)):
                 check_version()  # after the read, since a file may be rewritten in place
                 stored = dict(zip(batch.column_names, batch.columns, strict=True))
                 yield as_table(stored, batch.num_rows, names, from_folders)
@@ -113,7 +110,7 @@ def read_batches(
     parquet: pq.ParquetFile, fragments: Sequence[Fragment], columns: Sequence[str] | None, rows: int
 ) -> Iterator[pa.RecordBatch]:
     """Some row groups, in which so many `rows` are stored."""
-    row_groups, columns = [f.index for f in fragments], columns and list(dict.fromkeys(columns))
+    row_groups = [fragment.index for fragment in fragments]
     size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
     if rows <= size and columns != []:  # half the cost, for tiny files
         batches = parquet.read_row_groups(row_groups, columns, use_threads=False).to_batches()

@@ -17,7 +17,7 @@ from judgelib.logs.files import DiskState, LogFile, as_table, changed, open_log,
 from judgelib.logs.snapshot import DataFile, Snapshot, unsupported
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import Footer, row_groups
-from judgelib.logs.table_columns import Column, conform_all, dotted_names, stored_names
+from judgelib.logs.table_columns import Column, conform_all, dotted_names, names_in_file
 from judgelib.store.bucket import Entry
 from judgelib.store.day_counts import Source
 from judgelib.store.formats import digest
@@ -32,7 +32,7 @@ class TableFile:
     stored: LogFile
     version: Source
     columns: tuple[Column, ...]  # with its partition values as their defaults
-    stored_names: dict[str, str]
+    names_in_file: dict[str, str]
     kept: dict[int, bytes]  # where a file has deletes, a compressed mask for each row group
 
     @property
@@ -49,7 +49,7 @@ class TableFile:
         names = columns or [column.name for column in self.columns]
         holders = {holder for name in names for holder in (name, *outer_names(name))}
         wanted = [column for column in self.columns if column.name in holders]
-        own = {name: stored for name, stored in self.stored_names.items() if name in holders}
+        own = {name: stored for name, stored in self.names_in_file.items() if name in holders}
         masks = b"".join(zlib.decompress(self.kept[f.index]) for f in fragments if self.kept)
         is_kept, done = np.frombuffer(masks, np.bool_), 0
         with open_log(self.stored) as (parquet, check_version):
@@ -85,7 +85,7 @@ def table_footers(snapshot: Snapshot, file: DataFile, time_column: str) -> list[
         if not column.has_variant()
     )
     with open_log(stored) as (parquet, _):
-        metadata, names = parquet.metadata, stored_names(columns, parquet.schema_arrow)
+        metadata, names = parquet.metadata, names_in_file(columns, parquet.schema_arrow)
     if not names:
         raise unsupported(snapshot.location, f"a file without field ids, {stored.location}")
     source = TableFile(stored, version_of(file, schema_digest(snapshot)), columns, names, kept)
