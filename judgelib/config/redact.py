@@ -22,6 +22,8 @@ class Pattern(Section):
     def _usable(cls, pattern: str) -> str:
         if "\b" in pattern:
             raise ValueError(r"YAML reads \b in double quotes as a backspace; use single quotes")
+        if r"\C" in pattern.replace(r"\\", ""):
+            raise ValueError(r"\C may match half a character; write . instead")
         compiled = _compiled(pattern)
         places = [(text, at) for text in (b"", b" ", _EVERY_EDGE) for at in range(len(text) + 1)]
         if any(compiled.fullmatch(text, at, at) for text, at in places):
@@ -50,6 +52,8 @@ def _compiled(*patterns: str) -> Any:
 
 def _rule(value: Any, _: Any) -> Any:
     # Choosing the branch here keeps the error to the one that the user meant.
+    if isinstance(value, dict) and list(value) != ["pattern"]:
+        raise ValueError("write it as {pattern: '...'}, with no other key")
     if isinstance(value, dict | Pattern):
         return Pattern.model_validate(value)
     if (kind := str(value).strip().lower()) not in get_args(Kind):

@@ -26,7 +26,7 @@ def lay_out(view: ItemView, item: Item) -> list[Part]:
         text = readable(value)
         is_chat = isinstance(inner, list) and bool(turns)
         is_picked_from = isinstance(inner, dict | list) and not is_chat and text not in whole
-        if column not in item.fields or is_picked_from:
+        if column not in item.fields or is_picked_from or view.redacted(text) != text:
             return [Part("trace", whole)]
         if turns:
             parts.append(Part(column, turns=tuple(turns)))

@@ -16,6 +16,7 @@ from judgelib.labels.splits import group_keys
 from judgelib.labels.store import LabelStore
 from judgelib.labels.times import read_days, time_cell
 from judgelib.logs.index import NO_SEGMENT
+from judgelib.redaction.redactor import Found, redactor_for
 
 
 class ItemView:
@@ -31,12 +32,16 @@ class ItemView:
     def text(self, item: Item) -> str | None:
         return self._judge.render_item(item.fields)
 
+    def redacted(self, text: str) -> str:
+        """A pattern may match a value only as it is written out, such as with its key."""
+        return str(redactor_for(self._judge.redact).value(text, Found()))
+
     def text_to_read(self, item: Item) -> str:
         """For exports and reports, which must work even if the template no longer fits."""
         try:
             return self.text(item) or ""
         except InputError:
-            return readable(item.fields)
+            return self.redacted(readable(item.fields))
 
     def keys(self, item: Item) -> tuple[str, ...]:
         cluster = segment_of(item, self._cluster) if self._cluster else None

@@ -27,7 +27,8 @@ class Redaction:
 
     def fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Ids, segments and clusters keep a digest, which a judge is never shown."""
-        if (redacted := self._redactor.value(fields, Found())) == fields:
+        redacted = {name: self._redactor.value(v, Found(), name) for name, v in fields.items()}
+        if redacted == fields:
             return fields
         for column in self._named:
             value = field_of(fields, column)
@@ -38,7 +39,7 @@ class Redaction:
         time = field_of(fields, self._logs.time)
         if time != field_of(redacted, self._logs.time) and read_days([time], self._logs)[0]:
             redacted[self._logs.time] = time  # a user's pattern took a date for something else
-        return dict(redacted)
+        return redacted
 
     def item(self, item: Item) -> Item:
         return replace(item, id=self.id(item.id), fields=self.fields(item.fields))

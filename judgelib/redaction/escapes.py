@@ -8,35 +8,31 @@ import numpy as np
 from judgelib.redaction.shapes import Span
 
 _PAD = b"\xff"  # which UTF-8 never holds
-_LETTERS = {
-    b"\\" + letter.encode(): _PAD + meaning.encode()
-    for letter, meaning in zip("nrt\"'/", "\n\r\t\"'/", strict=True)
-}
+_BACKSLASH = ord("\\")
+_MEANINGS = np.zeros(256, np.uint8)  # of the byte after a backslash; 0 where that is no escape
+_MEANINGS[list(b"bfnrt\"'/" + _PAD)] = list(b"\b\f\n\r\t\"'/" + _PAD)
 _CODES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
-_MOST_BACKSLASHES = 16  # before a quotation mark that was encoded four times
 
 
 class Unescaped:
     """A text with its escapes decoded, and the way back to places in the text as written."""
 
     def __init__(self, written: bytes) -> None:
-        self.text = self._padded = written
-        if b"\\" not in written:
-            return
-        # Each escape keeps its length at first, so that places stay where they were.
-        padded = _CODES.sub(_characters, written) if b"\\u" in written else written
-        for escape, meaning in _LETTERS.items():
-            padded = padded.replace(escape, meaning)
-        for _ in range(_MOST_BACKSLASHES):
-            if b"\\" + _PAD not in padded:
-                break
-            padded = padded.replace(b"\\" + _PAD, _PAD * 2)
-        self._padded, self.text = padded, padded.replace(_PAD, b"")
+        # Each escape is padded to its length at first, so that places stay where they were.
+        padded = bytearray(b".%b." % _CODES.sub(_characters, written))
+        self._codes = codes = np.frombuffer(padded, np.uint8)
+        (at,) = (codes == _BACKSLASH).nonzero()
+        meanings = _MEANINGS[codes[at + 1]]
+        is_escape = meanings > 0
+        at = at[is_escape]
+        codes[at + 1] = meanings[is_escape]
+        while len(at):  # each further encoding put more backslashes in front
+            codes[at] = _PAD[0]
+            at = at[codes[at - 1] == _BACKSLASH] - 1
+        self.text = bytes(padded[1:-1].replace(_PAD, b""))
 
     def as_written(self, spans: list[Span]) -> list[Span]:
-        if not spans or len(self.text) == len(self._padded):
-            return spans
-        ends = np.flatnonzero(np.frombuffer(b"." + self._padded, np.uint8) != _PAD[0])
+        (ends,) = (self._codes != _PAD[0]).nonzero()
         return [(int(ends[start]), int(ends[end])) for start, end in spans]
 
 

@@ -14,13 +14,20 @@ from judgelib.redaction.search import PATTERN, WITH_DIGEST, Search
 from judgelib.redaction.shapes import TELLING_NAME
 from judgelib.redaction.text import JSON_OPENING, Distinct, TextRedactor
 from judgelib.redaction.text import Found as Found
+from judgelib.store.formats import digest
 
+_SHORT = 24  # characters. Such values recur, as roles and types do
 _FEW = 64  # texts, for which Arrow's compiling of the patterns costs more than it saves
 
 
 def rule_names(rules: Rules) -> tuple[str, ...]:
-    """The rules as the judge version holds them, whatever their order."""
+    """The rules as a judge holds them, whatever their order."""
     return tuple(sorted({r if isinstance(r, str) else PATTERN + r.pattern for r in rules}))
+
+
+def sealed(rules: Sequence[str]) -> tuple[str, ...]:
+    """The rules as they may be stored. A user's pattern may spell what it is meant to hide."""
+    return tuple(f"pattern {digest(r)}" if r.startswith(PATTERN) else r for r in rules)
 
 
 class Redactor:
@@ -39,7 +46,9 @@ class Redactor:
         suspects = [*search.patterns, r"\\", WITH_DIGEST.pattern.decode()]
         suspects += [JSON_OPENING] if self._plain.reads_each_string else []
         self._suspect = "|".join(f"(?:{pattern})" for pattern in suspects)
-        self._is_plain_key = lru_cache(4096)(lambda key: self._plain.text(key, Found()) == key)
+        self._is_clean = lru_cache(4096)(
+            lambda text, field="": _redacted(self._plain, text, Found(), field) == text
+        )
 
     def column(self, column: pa.ChunkedArray | list[Any], found: Found, field: str = "") -> Any:
         """A column that a template is about to read: of a table, or of plain values."""
@@ -63,10 +72,12 @@ class Redactor:
         if value is None or not self.rules:
             return value
         if isinstance(value, str):
+            if len(value) <= _SHORT and self._is_clean(value, field):
+                return value
             return _redacted(self._plain, value, found, field)
         if isinstance(value, dict):
-            inner = {key: v and self.value(v, found, key) for key, v in value.items()}
-            return inner if all(map(self._is_plain_key, inner)) else self._rekeyed(inner, found)
+            inner = {k: v if v is None else self.value(v, found, k) for k, v in value.items()}
+            return inner if all(map(self._is_clean, inner)) else self._rekeyed(inner, found)
         if isinstance(value, list):
             return [self.value(inner, found, field) for inner in value]
         if type(value) is int or (type(value) is float and value.is_integer()):
@@ -107,7 +118,7 @@ class Redactor:
 
     def _rekeyed(self, fields: dict[str, Any], found: Found) -> dict[str, Any]:
         keys = Distinct()
-        for key in filter(self._is_plain_key, fields):
+        for key in filter(self._is_clean, fields):
             keys.key(key, key)
         return {keys.key(key, self._plain.text(key, found)): v for key, v in fields.items()}
 

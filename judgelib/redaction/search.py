@@ -53,33 +53,40 @@ class Search:
         read = unescaped.text if unescaped else text
         if not (numbers := self._set.Match(read)):
             return []
-        edges = [0, *(at for found in PLACEHOLDER.finditer(read) for at in found.span()), len(read)]
-        found = sorted(
-            (start, -end, rule)
-            for rule, shape, regex in map(self._shapes.__getitem__, numbers)
-            for gap in zip(edges[::2], edges[1::2], strict=True)
-            for start, end in _spans(shape, regex, read, *gap)
-        )
-        spans: list[Span] = []
-        rules = []
-        for start, minus_end, rule in found:
-            if spans and start < spans[-1][1]:
-                spans[-1] = spans[-1][0], max(spans[-1][1], -minus_end)
+        hits = []
+        for number in numbers:
+            rule, shape, regex = self._shapes[number]
+            hits += [Hit(start, end, rule) for start, end in _spans(shape, regex, read)]
+        if len(hits) > 1:
+            hits = _merged(hits)
+        if unescaped and hits:
+            spans = unescaped.as_written([hit[:2] for hit in hits])
+            return [Hit(*span, hit.rule) for span, hit in zip(spans, hits, strict=True)]
+        return hits
+
+
+def _merged(hits: list[Hit]) -> list[Hit]:
+    """Of those that overlap, the first and then the longest names the rule."""
+    merged: list[Hit] = []
+    for hit in sorted(hits, key=lambda hit: (hit.start, -hit.end, hit.rule)):
+        if not merged or hit.start >= merged[-1].end:
+            merged.append(hit)
+        elif hit.end > merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=hit.end)
+    return merged
+
+
+def _spans(shape: Shape, regex: Any, text: bytes) -> Iterator[Span]:
+    at = 0
+    for end, after in [*map(re.Match.span, PLACEHOLDER.finditer(text)), (len(text), 0)]:
+        while at < end and (match := _next_match(regex, text, at, end)):
+            if span := shape.take(match):
+                yield span
+                at = max(span[1], at + 1)
             else:
-                spans.append((start, -minus_end))
-                rules.append(rule)
-        spans = unescaped.as_written(spans) if unescaped else spans
-        return [Hit(*span, rule) for span, rule in zip(spans, rules, strict=True)]
-
-
-def _spans(shape: Shape, regex: Any, text: bytes, at: int, end: int) -> Iterator[Span]:
-    while at < end and (match := _next_match(regex, text, at, end)):
-        if span := shape.take(match):
-            yield span
-            at = max(span[1], at + 1)
-        else:
-            first, last = match.span()
-            at = max(first + 1, last - _SHORT_MATCH) if shape.may_nest else last
+                first, last = match.span()
+                at = max(first + 1, last - _SHORT_MATCH) if shape.may_nest else last
+        at = after
 
 
 def _next_match(regex: Any, text: bytes, at: int, end: int) -> Match:

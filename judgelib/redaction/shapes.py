@@ -28,13 +28,14 @@ def _last_group(match: Match) -> Span:
 _LETTER = r"A-Za-z\x{c0}-\x{d6}\x{d8}-\x{f6}\x{f8}-\x{24f}\x{370}-\x{52f}"
 _LOCAL = rf"[{_LETTER}0-9_][{_LETTER}0-9_.%+-]*"
 _EMAIL = rf"(?:\b[A-Za-z.]*[OoDd]')?{_LOCAL}(?:@|%40)(?:[{_LETTER}0-9-]+\.)+[{_LETTER}]{{2,}}"
-_NO_ADDRESS = re.compile(rb"^git@|@\dx\.[a-z]+$|\.(?:png|jpe?g|gif|svg|webp|js|css|json)$")
+_FILE_ENDINGS = (b".png", b".jpg", b".jpeg", b".gif", b".svg", b".webp", b".js", b".css", b".json")
 
 
 def _email(match: Match) -> Span | None:
-    start, end = match.span()
-    is_call = match.string[end : end + 2] == b"()"  # a@b.transpose()
-    return None if is_call or _NO_ADDRESS.search(match.string[start:end]) else (start, end)
+    text, (start, end) = match.string, match.span()
+    is_call = text.startswith(b"()", end)  # a@b.transpose()
+    is_path = text.startswith(b"git@", start) or text.endswith(_FILE_ENDINGS, start, end)
+    return None if is_call or is_path else (start, end)
 
 
 _JOINED_BEFORE = re.compile(rb"(?:[A-Za-z0-9$#^*]|\d[.,]|[A-Za-z0-9]-|\xe2\x82\xac|\xc2\xa3)\Z")
@@ -52,9 +53,9 @@ def _number(is_real: Callable[[bytes], bool]) -> Callable[[Match], Span | None]:
         text, (start, end) = match.string, match.span(match.lastindex or 0)
         if _JOINED_BEFORE.search(text[max(0, start - 3) : start]):
             return None
-        for group in reversed(list(_DIGITS.finditer(text, start, end))):
-            if not _JOINED_AFTER.match(text, group.end()) and is_real(text[start : group.end()]):
-                return start, group.end()
+        for stop in reversed([group.end() for group in _DIGITS.finditer(text, start, end)]):
+            if not _JOINED_AFTER.match(text, stop) and is_real(text[start:stop]):
+                return start, stop + 2 * text.startswith(b".0", stop)  # a float column's
         return None
 
     return take
@@ -127,10 +128,11 @@ _PASSWORD = (
     rf"(?i:{_PASSWORD_WORDS}){_IS}"
     r"""(?:"([^"\n]{4,})"|'([^'\n]{4,})'|`([^`\s]{4,})`|([^\s"'`,;&<>(){}\[\]]{4,}))"""
 )
+# A variable, a path, a blank to fill in, or the JSON after a string that ends in `password:`.
 _STAND_IN = re.compile(
-    rb"[$%]\(?[{(A-Zs]|[<{/~]|\W+$|x{4}|(?:your|my|the|enter|example)[ _-]|(?:string|none|null)$"
-    rb"|(?:new|old|your|my)?_?password$",
-    re.IGNORECASE,
+    rb"\$[{(]|\$[A-Z_]+$|\$[a-z_]+$|%[(s]|%\w+%$|[<{/~,:\]}]|\W+$"
+    rb"|(?i:x{4}|(?:your|my|the|enter|example)[ _-]|(?:string|none|null|pass)$"
+    rb"|(?:new|old|your|my)?_?password$)"
 )
 _DOTTED_NAME = re.compile(rb"[a-z_]+\d?(?:\.[A-Za-z_]+\d{0,3})+|(?:[a-z]+\d{0,3}_)+[a-z]+\d{0,3}")
 _NO_CREDENTIAL = re.compile(

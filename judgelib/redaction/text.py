@@ -50,12 +50,14 @@ class TextRedactor:
 
     def text(self, text: str, found: Found) -> str:
         data = text.encode(errors="surrogatepass")
+        if not self.reads_each_string and b"]" not in data and not self._search.may_match(data):
+            return text  # as most are, so save the time
         redacted = self.data(data, found)
         return text if redacted is data else _decoded(redacted)
 
     def data(self, data: bytes, found: Found, depth: int = 0) -> bytes:
         """The same in UTF-8. Returns its argument itself where there is nothing to change."""
-        if not self._with_digests and b"]" in data and WITH_DIGEST.search(data):
+        if not self._with_digests and WITH_DIGEST.search(data):
             data = WITH_DIGEST.sub(rb"[\1]", data)
         # A placeholder gives its neighbours a new edge, at which a pattern may now match.
         written = data

@@ -1,0 +1,150 @@
+"""With `redact` on, a planted address is in no request, stored byte, sheet or page."""
+
+import json
+
+import polars as pl
+import pytest
+
+import judgelib
+from judgelib.judge.prompt import Judge
+from judgelib.labelling.session import NEW, SECOND, LabellingSession, LabellingTask
+from judgelib.labels.fields import segment_of
+from judgelib.labels.items import item_day
+from judgelib.labels.records import Item
+from judgelib.labels.redacting import Redaction
+from judgelib.labels.store import LabelStore
+from judgelib.redaction.redactor import redactor_for
+from judgelib.store.bucket import Bucket
+from tests.conftest import DAY, fill_in
+
+PLANTED = "planted"
+
+
+def planted(project, count):
+    address = pl.format(PLANTED + "{}@example.com", pl.int_range(count))
+    return project.rows(count).with_columns(
+        text=pl.format("{} Write to {}", "text", address), user=pl.struct(email=address)
+    )
+
+
+def write_sheet(project, rows, **columns):
+    label = (
+        pl.when(pl.col("text").str.contains("BAD")).then(pl.lit("fail")).otherwise(pl.lit("pass"))
+    )
+    path = project.folder / "labels.csv"
+    rows.select("id", "text", label=label, note=pl.col("user").struct[0]).with_columns(
+        **columns
+    ).write_csv(path)
+    return path
+
+
+def leaks(project):
+    def content(path, data):
+        is_parquet = path.suffix == ".parquet"
+        return str(pl.read_parquet(data).rows()) if is_parquet else data.decode()
+
+    return [p for p, data in project.stored_files().items() if PLANTED in content(p, data)]
+
+
+def labels(project):
+    return LabelStore(Bucket(project.config.store), project.config)
+
+
+def test_no_way_into_the_store_keeps_an_address(project, server):
+    project.set(redact="email", criteria__good__few_shot={})
+    rows = project.write_logs(planted(project, 200))
+    judgelib.import_labels(project.config, write_sheet(project, rows[20:60]))
+    judgelib.align(project.config)
+    project.run("--uncalibrated", code=4)
+    for purpose in "test", "dev":
+        sheet = project.folder / f"{purpose}.csv"
+        judgelib.sample_audit(project.config, DAY, sheet, size=10, purpose=purpose)
+        assert PLANTED not in sheet.read_text()
+        fill_in(sheet)
+        assert judgelib.import_labels(project.config, sheet).added == 10
+    session, task = LabellingSession(project.config), LabellingTask("ann", "good", NEW)
+    shown = session.page(task).item
+    session.save(task, shown.id, "pass", f"ask {PLANTED}@example.com")
+
+    assert "[email]" in shown.text
+    assert PLANTED not in repr(shown)
+    assert server.requests
+    assert not [request for request in server.requests if PLANTED.encode() in request.body]
+    assert not leaks(project)
+
+
+def test_a_file_with_raw_text_is_dated_by_the_logs_and_imports_twice_as_once(project):
+    project.set(redact="email")
+    sheet = write_sheet(project, project.write_logs(planted(project, 10)))
+    assert judgelib.import_labels(project.config, sheet).added == 10
+    assert {item.day for item in labels(project).items.values()} == {DAY}
+    before = project.stored_files()
+    assert judgelib.import_labels(project.config, sheet).unchanged == 10
+    assert project.stored_files() == before
+
+
+@pytest.mark.parametrize("ids", [pl.col("note"), pl.lit("shared")], ids=["addresses", "one id"])
+def test_labels_from_before_are_shown_exported_and_met_redacted(project, ids):
+    sheet = write_sheet(project, planted(project, 10), id=ids)
+    judgelib.import_labels(project.config, sheet)
+    project.set(redact="email")
+    exported = project.folder / "out.csv"
+    judgelib.export_labels(project.config, exported)
+    page = LabellingSession(project.config).page(LabellingTask("ann", "good", SECOND))
+
+    assert "[email]" in page.item.text
+    assert PLANTED not in exported.read_text() + repr(page)
+    for path in sheet, exported:
+        assert judgelib.import_labels(project.config, path).unchanged == 10
+
+
+def test_a_new_item_joins_the_split_of_a_relative_from_before(project):
+    project.set(logs__cluster="user.email")
+    rows = planted(project, 12).with_columns(user=pl.struct(email=pl.lit("planted@example.com")))
+    project.write_logs(rows)
+    judgelib.import_labels(project.config, write_sheet(project, rows[:1]), split="train")
+    project.set(redact="email")
+    session, task = LabellingSession(project.config), LabellingTask("ann", "good", NEW)
+    for id_ in rows["id"][1:]:
+        session.save(task, id_, "pass")
+    assert [placed.split for placed in labels(project).assignments("good").values()] == [
+        "train"
+    ] * 12
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_stored_item_has_the_names_of_the_index_and_the_text_of_its_row(project, as_json):
+    project.set(
+        redact=["email", "card"],
+        logs__segments=["user.email", "card"],
+        criteria__good__input="{{ id }} {{ text }} {{ user }} {{ card }}",
+    )
+    user = {"email": "planted@example.com"}
+    row = {"id": "planted1@example.com", "text": "Hello", "card": 4111111111111111}
+    row["user"] = json.dumps(user) if as_json else user
+    redaction, judge = Redaction(project.config), Judge.from_config(project.config, "good")
+    item, name = redaction.item(Item(row["id"], row)), redactor_for(judge.redact).name
+
+    assert PLANTED not in repr(item)
+    assert redaction.item(item) == item
+    assert item.id == item.fields["id"] == name(row["id"])
+    assert segment_of(item, "user.email") == name(user["email"])
+    assert segment_of(item, "card") == name(str(row["card"]))
+    text = judge.render(pl.DataFrame([row]).to_arrow()).texts[0].as_py()
+    assert judge.render_item(item.fields) == text == '[email] Hello {"email": "[email]"} [card]'
+
+
+def test_the_page_hides_what_only_matches_as_it_is_written_out(project):
+    project.set(redact={"pattern": '"pin": "[a-z]+"'})
+    call = {"function": {"name": "open", "arguments": {"pin": PLANTED}}}
+    chat = [{"role": "assistant", "tool_calls": [call]}]
+    project.write_logs(project.rows(1).with_columns(text=pl.Series([chat])))
+    shown = LabellingSession(project.config).page(LabellingTask("ann", "good", NEW)).item
+    assert "[redacted]" in repr(shown.parts)
+    assert PLANTED not in repr(shown)
+
+
+def test_a_pattern_that_matches_a_date_leaves_the_day(project):
+    project.set(redact={"pattern": r"\d{4}"})
+    item = Redaction(project.config).item(Item("a", {"at": f"{DAY} 12:00", "text": "1234"}))
+    assert (item_day(project.config, item), item.fields["text"]) == (DAY, "[redacted]")
