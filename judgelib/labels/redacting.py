@@ -8,6 +8,7 @@ from judgelib.config import Config
 from judgelib.labels.fields import field_of, segment_of
 from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
 from judgelib.labels.times import read_days
+from judgelib.logs.items import stamped, with_derived
 from judgelib.redaction.redactor import Found, redactor_for, rule_names
 
 
@@ -18,6 +19,7 @@ class Redaction:
         self._logs = logs = config.logs
         self._redactor = redactor_for(rule_names(config.redact))
         self._named = [logs.id, *logs.segment_columns, *filter(None, [logs.cluster])]
+        self._ours = stamped({}, logs).keys()
 
     def id(self, id_: str) -> str:
         return self._redactor.name(id_, self._logs.id)
@@ -27,9 +29,12 @@ class Redaction:
 
     def fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Ids, segments and clusters keep a digest, which a judge is never shown."""
-        redacted = {name: self._redactor.value(v, Found(), name) for name, v in fields.items()}
-        if redacted == fields:
+        if (redacted := self._columns(fields)) == fields:
             return fields
+        # A sheet may lack a derived column that cannot be worked out from placeholders.
+        before, after = (with_derived(own, self._logs.derive) for own in (fields, redacted))
+        lost = {n: v for n, v in before.items() if n not in fields and v != after.get(n)}
+        fields, redacted = fields | lost, redacted | self._columns(lost)
         for column in self._named:
             value = field_of(fields, column)
             if value != field_of(redacted, column) and not isinstance(value, dict | list):
@@ -58,6 +63,12 @@ class Redaction:
                 replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples
             ],
         )
+
+    def _columns(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value if name in self._ours else self._redactor.value(value, Found(), name)
+            for name, value in fields.items()
+        }
 
     def _draw(self, draw: Draw) -> Draw:
         return replace(draw, rows=list(map(self._row, draw.rows)))

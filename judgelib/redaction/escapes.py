@@ -21,14 +21,15 @@ class Unescaped:
         # Each escape is padded to its length at first, so that places stay where they were.
         padded = bytearray(b".%b." % _CODES.sub(_characters, written))
         self._codes = codes = np.frombuffer(padded, np.uint8)
+        following = codes[1:]
         (at,) = (codes == _BACKSLASH).nonzero()
-        meanings = _MEANINGS[codes[at + 1]]
-        is_escape = meanings > 0
-        at = at[is_escape]
-        codes[at + 1] = meanings[is_escape]
-        while len(at):  # each further encoding put more backslashes in front
+        meanings = _MEANINGS.take(following[at])
+        (escapes,) = meanings.nonzero()
+        at = at[escapes]
+        following[at], codes[at] = meanings[escapes], _PAD[0]
+        # Each further encoding put more backslashes in front.
+        while len(escapes) < len(meanings) and len(at := at[codes[at - 1] == _BACKSLASH] - 1):
             codes[at] = _PAD[0]
-            at = at[codes[at - 1] == _BACKSLASH] - 1
         self.text = bytes(padded[1:-1].replace(_PAD, b""))
 
     def as_written(self, spans: list[Span]) -> list[Span]:

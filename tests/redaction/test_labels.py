@@ -8,7 +8,7 @@ import pytest
 import judgelib
 from judgelib.judge.prompt import Judge
 from judgelib.labelling.session import NEW, SECOND, LabellingSession, LabellingTask
-from judgelib.labels.fields import segment_of
+from judgelib.labels.fields import segment_of, segments_of
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.redacting import Redaction
@@ -142,6 +142,13 @@ def test_the_page_hides_what_only_matches_as_it_is_written_out(project):
     shown = LabellingSession(project.config).page(LabellingTask("ann", "good", NEW)).item
     assert "[redacted]" in repr(shown.parts)
     assert PLANTED not in repr(shown)
+
+
+def test_a_segment_that_is_derived_from_an_address_survives(project):
+    domain = {"domain": "split_part(user, '@', 2)"}
+    project.set(redact="email", logs__derive=domain, logs__segments="domain")
+    item = Redaction(project.config).item(Item("a", {"user": "planted@example.com"}))
+    assert segments_of(item, project.config.logs) == {"domain": "example.com"}
 
 
 def test_a_pattern_that_matches_a_date_leaves_the_day(project):
