@@ -8,6 +8,7 @@ from judgelib.config import Config
 from judgelib.labels.fields import field_of, segment_of
 from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
 from judgelib.labels.times import read_days
+from judgelib.logs.items import stamped, with_derived
 from judgelib.redaction.redactor import Found, redactor_for, rule_names
 
 
@@ -18,6 +19,7 @@ class Redaction:
         self._logs = logs = config.logs
         self._redactor = redactor_for(rule_names(config.redact))
         self._named = [logs.id, *logs.segment_columns, *filter(None, [logs.cluster])]
+        self._ours = stamped({}, logs).keys()
 
     def id(self, id_: str) -> str:
         return self._redactor.name(id_, self._logs.id)
@@ -27,8 +29,12 @@ class Redaction:
 
     def fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Ids, segments and clusters keep a digest, which a judge is never shown."""
-        if (redacted := self._redactor.value(fields, Found())) == fields:
+        if (redacted := self._columns(fields)) == fields:
             return fields
+        # A sheet may lack a derived column that cannot be worked out from placeholders.
+        before, after = (with_derived(own, self._logs.derive) for own in (fields, redacted))
+        lost = {n: v for n, v in before.items() if n not in fields and v != after.get(n)}
+        fields, redacted = fields | lost, redacted | self._columns(lost)
         for column in self._named:
             value = field_of(fields, column)
             if value != field_of(redacted, column) and not isinstance(value, dict | list):
@@ -38,7 +44,7 @@ class Redaction:
         time = field_of(fields, self._logs.time)
         if time != field_of(redacted, self._logs.time) and read_days([time], self._logs)[0]:
             redacted[self._logs.time] = time  # a user's pattern took a date for something else
-        return dict(redacted)
+        return redacted
 
     def item(self, item: Item) -> Item:
         return replace(item, id=self.id(item.id), fields=self.fields(item.fields))
@@ -57,6 +63,12 @@ class Redaction:
                 replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples
             ],
         )
+
+    def _columns(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value if name in self._ours else self._redactor.value(value, Found(), name)
+            for name, value in fields.items()
+        }
 
     def _draw(self, draw: Draw) -> Draw:
         return replace(draw, rows=list(map(self._row, draw.rows)))
