@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import find_column, stored_names
+from judgelib.logs.kinds import GZIP, JSON, PARQUET, START_BYTES, Kind, kind_of
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
@@ -23,7 +24,6 @@ from judgelib.store.day_counts import Source
 
 _BUFFER_BYTES = 4 << 20
 _BATCH_ROWS = 8192  # a footer understates the size of text that is dictionary-encoded
-_MAGIC = b"PAR1", b"PARE"  # the second is encrypted, and is refused when it is opened
 _HOST = platform.node()
 
 
@@ -49,7 +49,7 @@ class DiskState(NamedTuple):
 
 @dataclass(frozen=True)
 class LogFile:
-    """A Parquet file as it was when it was listed."""
+    """A file as it was when it was listed."""
 
     bucket: Bucket
     entry: Entry
@@ -77,38 +77,54 @@ class LogFile:
 
     def may_be_parquet(self) -> bool:
         """By its name or else by its first bytes."""
-        if is_named_parquet(self.entry.path):
-            return True
-        length = min(4, self.entry.size)
-        with _reading(self):
-            if not self.state:
-                return self.bucket.get_version(self.entry, 0, length) in _MAGIC
-            with _open(self) as source:
-                start = source.read(length)
-            if len(start) < length:
-                raise OtherVersion
-            return start in _MAGIC
+        return is_named_parquet(self.entry.path) or self.kind() == PARQUET
+
+    def kind(self) -> Kind | None:
+        with reading(self):
+            return _kind(self)
+
+    def is_in_place(self, *, or_longer: bool = False) -> bool:
+        """Whether a local file is still the one that was listed or, if allowed, that and more."""
+        if not self.state:
+            return True  # an object store checks every request itself
+        with suppress(OSError):
+            now = Path(self.location).stat()
+            has_grown = now.st_ino == self.state.inode and now.st_size > self.state.size
+            return self.state.matches(now) or (or_longer and has_grown)
+        return False
 
     def read(
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None
     ) -> Iterator[pa.Table]:
-        row_groups, from_folders = [fragment.index for fragment in fragments], self.folder_values
-        size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
+        from_folders = self.folder_values
         with open_log(self) as (parquet, check_version):
             names = columns or list(dict.fromkeys([*parquet.schema_arrow.names, *from_folders]))
             columns = columns and stored_names(columns, parquet.schema_arrow)
-            if sum(f.rows for f in fragments) <= size:  # half the cost, for tiny files
-                whole = parquet.read_row_groups(row_groups, columns, use_threads=False)
-                batches = whole.to_batches()
-            else:
-                batches = parquet.iter_batches(size, row_groups, columns, use_threads=False)
-            for batch in filter(len, batches):
+            for batch in read_batches(parquet, fragments, columns, sum(f.rows for f in fragments)):
                 check_version()  # after the read, since a file may be rewritten in place
-                yield _as_table(batch, names, from_folders)
+                stored = dict(zip(batch.column_names, batch.columns, strict=True))
+                yield as_table(stored, batch.num_rows, names, from_folders)
+
+
+def read_batches(
+    parquet: pq.ParquetFile, fragments: Sequence[Fragment], columns: Sequence[str] | None, rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Some row groups, in which so many `rows` are stored."""
+    row_groups = [fragment.index for fragment in fragments]
+    size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
+    if rows <= size and columns != []:  # half the cost, for tiny files
+        batches = parquet.read_row_groups(row_groups, columns, use_threads=False).to_batches()
+    else:
+        batches = parquet.iter_batches(size, row_groups, columns, use_threads=False)
+    return filter(len, batches)
 
 
 def is_named_parquet(path: str) -> bool:
     return path.lower().endswith((".parquet", ".parq", ".pq"))
+
+
+def is_named_json(path: str) -> bool:
+    return path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
 
 
 def changed(location: str) -> LogsChanged:
@@ -121,7 +137,7 @@ def changed(location: str) -> LogsChanged:
 @contextmanager
 def open_log(file: LogFile) -> Iterator[tuple[pq.ParquetFile, Callable[[], None]]]:
     """The file, and a check to call between reading rows and using them."""
-    with _reading(file), _open(file) as source:
+    with reading(file), open_bytes(file) as source:
 
         def check_version() -> None:
             # An object store checks every request itself.
@@ -140,46 +156,59 @@ def open_log(file: LogFile) -> Iterator[tuple[pq.ParquetFile, Callable[[], None]
             yield parquet, check_version
 
 
-def _open(file: LogFile) -> Any:
+def open_bytes(file: LogFile) -> Any:
     if file.state:
         return pa.OSFile(os.open(file.location, os.O_RDONLY))  # quicker than by name
     return file.bucket.open_version(file.entry)
 
 
 @contextmanager
-def _reading(file: LogFile) -> Iterator[None]:
+def reading(
+    file: LogFile, form: str = PARQUET.name, faults: tuple[type[Exception], ...] = ()
+) -> Iterator[None]:
     """A file is called damaged only if it is still the one that was listed."""
     try:
         yield
     except OtherVersion:
         raise changed(file.location) from None
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeError, *faults) as error:
         if file.state and file.state.host != _HOST and not Path(file.bucket.root).exists():
             raise InputError(
                 f"{_HOST} has no folder {file.bucket.root}. Every node must reach the logs."
             ) from None
-        if file.state and not _is_in_place(file.location, file.state):
+        if not file.is_in_place():
             raise changed(file.location) from None
         raise InputError(
-            f"Cannot read {file.location} as Parquet: {cause_of(error)}. Repair it or move it away."
+            f"Cannot read {file.location} as {form}: {_fault(file, form, error)}."
         ) from None
 
 
-def _is_in_place(location: str, state: DiskState) -> bool:
-    with suppress(OSError):
-        return state.matches(Path(location).stat())
-    return False
+def _kind(file: LogFile) -> Kind | None:
+    length = min(START_BYTES, file.entry.size)
+    if not file.state:
+        return kind_of(file.entry.path, file.bucket.get_version(file.entry, 0, length))
+    with open_bytes(file) as source:
+        start = source.read(length)
+    if len(start) < length:
+        raise OtherVersion
+    return kind_of(file.entry.path, start)
 
 
-def _as_table(
-    batch: pa.RecordBatch, names: Sequence[str], folder_values: dict[str, Any]
+def _fault(file: LogFile, form: str, error: Exception) -> str:
+    with suppress(OSError, OtherVersion):
+        expected = [PARQUET] if form == PARQUET.name else [JSON, GZIP]
+        if (kind := _kind(file)) and kind not in expected:
+            return f"it is {kind.name}. {kind.fix}"
+    return f"{cause_of(error)}. Repair it or move it away"
+
+
+def as_table(
+    stored: dict[str, pa.Array], rows: int, names: Sequence[str], folder_values: dict[str, Any]
 ) -> pa.Table:
-    stored = dict(zip(batch.column_names, batch.columns, strict=True))
-
     def column(name: str) -> pa.Array:
         found = find_column(stored, name)
         if found is None:
-            return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), batch.num_rows)
+            return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), rows)
         return simplify(found)
 
     return pa.Table.from_arrays(list(map(column, names)), names)

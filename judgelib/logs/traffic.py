@@ -12,7 +12,7 @@ from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation, DerivingFile
 from judgelib.logs.index import KEPT, as_names, series
-from judgelib.logs.parquet import open_source
+from judgelib.logs.opening import open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, LogSource, Skipped
 from judgelib.logs.traces import ROWS

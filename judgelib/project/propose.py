@@ -3,53 +3,62 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from judgelib.config.logs import OVERALL, Logs
+from judgelib.config.logs import OVERALL
 from judgelib.errors import InputError
+from judgelib.judge.spans.span import plain_name
 from judgelib.judge.transcript import read_turns
 from judgelib.logs.index import as_names, series
 from judgelib.logs.specimen import specimen
-from judgelib.logs.times import local_times
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells
+from judgelib.project.environments import ENVIRONMENT
+from judgelib.project.flat_rows import FlatRows
+from judgelib.project.layouts import may_hold_traces, recognise
+from judgelib.project.proposal import MOST_SEGMENTS, MOST_VALUES, Proposal
+from judgelib.project.time_columns import (
+    has_names,
+    latest_day,
+    likeliest_time,
+    no_time,
+    time_columns,
+)
 from judgelib.project.trace_columns import is_speech, is_verdict, trace_columns
+from judgelib.project.trace_proposal import for_traces
 
 _ID = r"(.*\.)?((trace|request|row|record|span|event|run|log).?)?(id|uuid)"
-_TIME = r".*(time|date|created|start|stamp).*|(.*[._ ])?(at|ts|dt|ds|day)"
 _CLUSTER = r"(.*\.)?(conversation|session|thread|chat|dialog(ue)?).?id"
+_SPANS_TO_SEE = 2000
 
 
-@dataclass(frozen=True)
-class Proposal:
-    """The columns that `init` guessed for each role."""
-
-    id: str
-    time: str
-    segments: list[str]
-    cluster: str | None
-    text: list[str]
-    json_text: list[str]  # those of `text` whose text is quoted as JSON
-    latest_day: date | None
-
-
-def propose(path: str) -> Proposal:
+def propose(path: str, day: date | None = None) -> Proposal:
+    """With a `day`, every row is taken to be of that day."""
     table = specimen(path)
+    constant = _unused("day", table.column_names) if day else None
+    proposal = None
+    if may_hold_traces(table.column_names):
+        spans = specimen(path, _SPANS_TO_SEE, consecutive=True)
+        found = FlatRows(spans)
+        if layout := recognise(found):
+            proposal = for_traces(spans, found, layout, constant)
+    proposal = proposal or _for_rows(table, constant)
+    if constant:
+        return replace(proposal, derive={constant: f"'{day}'"}, latest_day=day)
+    return proposal
+
+
+def _for_rows(table: pa.Table, constant: str | None) -> Proposal:
     columns, table = table.column_names, _with_fields(table)
     listed = ", ".join(columns[:30])
-    names = {n: found for n in table.column_names if (found := _names(table, n)) is not None}
-    times = {n: found for n in names if (found := _times(table, n)) is not None}
-    own_times = [name for name in times if name in columns]  # `logs.time` cannot be a field
-    if not own_times:
-        raise InputError(
-            f"None of the columns holds a time: {listed}. Add one, or "
-            "put the files in folders named like dt=2027-01-31."
-        )
-    time = max(own_times, key=lambda n: (series(table, n).dtype.is_temporal(), times[n].n_unique()))
+    names = {n: as_names(series(table, n)) for n in table.column_names if has_names(table, n)}
+    times = time_columns(table, names)
+    own_times = {name: times[name] for name in times if name in columns}
+    time = constant or likeliest_time(table, own_times or times) or no_time(columns)
     free = {name: values for name, values in names.items() if name not in times}
     id_ = _find_id(free, columns)
     if not id_:
@@ -70,10 +79,25 @@ def propose(path: str) -> Proposal:
         name
         for name in wordy
         if name in free and name not in (*text, OVERALL) and not _is(r".*[._ ]id|human", name)
-        if 2 <= free[name].n_unique() <= min(20, table.num_rows / 2)
+        if 2 <= free[name].n_unique() <= min(MOST_VALUES, table.num_rows / 2)
     ]
     json_text = [name for name in text if _holds_json(values[name])]
-    return Proposal(id_, time, segments[:3], cluster, text, json_text, times[time].dt.date().max())  # type: ignore[arg-type]
+    environment = next((n for n in segments if re.fullmatch(ENVIRONMENT, plain_name(n))), None)
+    segments = [n for at, n in enumerate(segments) if at < MOST_SEGMENTS or n == environment]
+    return Proposal(
+        id_,
+        time,
+        segments,
+        cluster,
+        text,
+        json_text,
+        latest_day(times, time),
+        environments=sorted(free[environment].drop_nulls().unique()) if environment else [],
+    )
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    return _unused(f"fixed_{name}", taken) if name in taken else name
 
 
 def _find_id(candidates: Mapping[str, pl.Series], columns: Collection[str]) -> str | None:
@@ -102,29 +126,11 @@ def _opened(table: pa.Table, name: str, id_: str) -> list[str]:
     holds_id = pa.types.is_struct(kind) and id_.startswith(f"{name}.")
     if not holds_id or any(map(read_turns, plain_cells(table[name]))):
         return [name]
-    return [inner for field in kind.names for inner in _opened(table, f"{name}.{field}", id_)]
+    return [inner for key in kind.names for inner in _opened(table, f"{name}.{key}", id_)]
 
 
 def _is(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, name, re.IGNORECASE) is not None
-
-
-def _names(table: pa.Table, name: str) -> pl.Series | None:
-    if table[name].type.num_fields or pa.types.is_duration(table[name].type):
-        return None
-    return as_names(series(table, name))
-
-
-def _times(table: pa.Table, name: str) -> pl.Series | None:
-    values = series(table, name)
-    if not values.dtype.is_temporal() and not _is(_TIME, name):
-        return None
-    try:
-        times = local_times(values, Logs(path="?", id="?", time=name)).drop_nulls()
-    except InputError:
-        return None
-    # A small number is a duration, not a moment in 1970.
-    return times if (times.dt.year() > 1990).any() else None
 
 
 def _holds_json(values: list[Any]) -> bool:
