@@ -145,9 +145,9 @@ def test_the_page_hides_what_only_matches_as_it_is_written_out(project):
 
 
 def test_a_segment_that_is_derived_from_an_address_survives(project):
-    domain = {"domain": "split_part(user, '@', 2)"}
+    domain = {"domain": "split_part(sender, '@', 2)"}
     project.set(redact="email", logs__derive=domain, logs__segments="domain")
-    item = Redaction(project.config).item(Item("a", {"user": "planted@example.com"}))
+    item = Redaction(project.config).item(Item("a", {"sender": "planted@example.com"}))
     assert segments_of(item, project.config.logs) == {"domain": "example.com"}
 
 
