@@ -76,7 +76,7 @@ def check_in_session(
 
     A criterion with no known item is left out.
     """
-    config, labels = session.config, LabelStore(session.store)
+    config, labels = session.config, LabelStore(session.store, session.config)
     judges = {name: current_judge(config, name) for name in config.criteria}
     if config.budget.max_calls is not None:  # with room for a first verdict, and for retries
         max_items = min(max_items, max(1, config.budget.max_calls // (4 * len(judges))))

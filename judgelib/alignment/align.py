@@ -40,7 +40,11 @@ class Aligner:
 
     def __init__(self, config: Config) -> None:
         self._store = store = Bucket(config.store)
-        self._config, self._labels, self._history = config, LabelStore(store), History(store)
+        self._config, self._labels, self._history = (
+            config,
+            LabelStore(store, config),
+            History(store),
+        )
         self._reporter = Reporter(config, self._labels, self._history)
         self._state = threading.Lock()
         self._running = threading.Lock()  # a second run waits, and then finds the first's verdicts

@@ -79,7 +79,7 @@ class Calibrated:
 def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
     """Judge the held-out labels of every criterion, and store the result for its judge version."""
     store = Bucket(config.store)
-    label_store = LabelStore(store)
+    label_store = LabelStore(store, config)
     for name in config.criteria:
         _require_labels(config, label_store, name)  # refuse before anything is written
     for name in config.criteria:

@@ -6,6 +6,7 @@ from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity
 from judgelib.judge.template import compile_template
 from judgelib.labels.examples import pinned_examples
+from judgelib.redaction.redactor import sealed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import latest_calibration
 from judgelib.store.drifts import read_moves
@@ -32,7 +33,8 @@ def identity_of(store: Bucket, name: str, version: str) -> Identity:
 
 def save_judge(store: Bucket, judge: Judge) -> None:
     if not store.stat(judge_path(judge.version)):
-        write_record(store, judge_path(judge.version), vars(judge) | {"prefix": judge.prefix})
+        record = vars(judge) | {"prefix": judge.prefix, "redact": sealed(judge.redact)}
+        write_record(store, judge_path(judge.version), record)
 
 
 def load_judge(store: Bucket, version: str) -> Judge | None:

@@ -212,6 +212,7 @@ class Reporter:
                 self._texts[name, id_] = self._views[name].text_to_read(self._labels.items[id_])
             notes = [vote.note for vote in self._labels.votes(name).on(id_) if vote.note]
             text = self._texts[name, id_]
+            reasoning = reasoning and self._views[name].redacted(reasoning)  # it may be older
             found.append(Disagreement(id_, kind, human, label, confidence, reasoning, text, notes))
         return sorted(found, key=lambda d: (list(KINDS).index(d.kind), -(d.judge_confidence or 0)))
 

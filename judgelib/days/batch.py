@@ -14,7 +14,7 @@ from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.days.differing import count_differing
 from judgelib.days.fragments import FragmentGroups
-from judgelib.days.keys import NAMED_ROWS, Texts, add_keys, by_key
+from judgelib.days.keys import NAMED_ROWS, Redacted, Texts, add_keys, by_key
 from judgelib.days.rates import inclusion_rates
 from judgelib.days.sample import take_samples
 from judgelib.days.scan import Population, deduplicate, scan
@@ -24,6 +24,7 @@ from judgelib.errors import InputError
 from judgelib.logs.index import check_index_columns
 from judgelib.logs.source import Fragment, LogSource, fingerprint, numbered
 from judgelib.logs.undated import LeftOut, left_out, time_error
+from judgelib.redaction.redactor import Found
 from judgelib.store.day_counts import WHOLE_DAY, Source
 
 log = logging.getLogger(__name__)
@@ -73,6 +74,7 @@ class DayBatch:
     groups: FragmentGroups
     texts: Texts
     partitions: list[Partition]  # the samples' rows, by the hash of their key
+    redacted: dict[ResolvedCriterion, Found] = field(default_factory=dict)
 
     @classmethod
     def empty(cls) -> Self:
@@ -95,14 +97,14 @@ def read_days(
     check_index_columns(fragments, config.logs)
     groups = FragmentGroups(fragments, executor.cpus(), len(criteria), bool(config.logs.group))
 
-    (undated, kept), rows = scan(executor, groups, config.logs, days)
+    (undated, kept), rows = scan(executor, groups, config, days)
     texts = Texts([criterion.judge for _, criterion in pairs], text_columns(kept, criteria))
     if fragments and not kept:
         log.warning("logs.where is true of no row that lies among those of %s.", max(days))
     removed = sum(f.rows for f in fragments) - sum(f.rows for f in kept)
     unusable, total = sum(u.unusable for u in undated), sum(f.rows for f in everything) - removed
     if gate.is_most(unusable, total):  # then the column or its format is wrong, and not some rows
-        raise time_error(undated, unusable, total, config.logs)
+        raise time_error(undated, unusable, total, config)
     traffic, rows = deduplicate(
         executor,
         rows,
@@ -133,15 +135,21 @@ def read_days(
     for number, size in sizes:
         samples[number].n_sampled += size
     count = partitions_for(sum(size for _, size in sizes), KEY_PARTITION_ROWS)
-    unsent, rows = exchange(
+    notes, rows = exchange(
         executor, partial(add_keys, texts), groups.with_rows(rows), by_key(count), count
     )
-    for found in unsent:
+    redacted = {criterion: Found() for criterion in criteria}
+    for found in notes:
+        if isinstance(found, Redacted):
+            alike = (texts.first_alike() == found.judge).arg_true()
+            for criterion in {samples[number].criterion for number in alike}:
+                redacted[criterion] += found.found
+            continue
         sample = samples[found.sample]
         sample.n_unsent += found.rows
         sample.n_unreadable += found.unreadable
         sample.unreadable_examples = [*sample.unreadable_examples, *found.examples][:NAMED_ROWS]
-    return DayBatch(samples, groups, texts, rows)
+    return DayBatch(samples, groups, texts, rows, redacted)
 
 
 def text_columns(fragments: Sequence[Fragment], criteria: Sequence[ResolvedCriterion]) -> list[str]:

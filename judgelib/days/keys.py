@@ -12,6 +12,7 @@ from judgelib.judge.reply import Outcome
 from judgelib.judge.template import Rendered
 from judgelib.logs.source import Fragment
 from judgelib.logs.traces import MOST_SPANS, SPANS, read_items
+from judgelib.redaction.redactor import Found
 
 NAMED_ROWS = 5
 _HUGE = pl.lit(f"it has over {MOST_SPANS:,} rows; see that logs.id names one trace")
@@ -38,6 +39,13 @@ class Unsent(NamedTuple):
     examples: list[str]  # of the unreadable ones
 
 
+class Redacted(NamedTuple):
+    """What `redact` found in some texts, for the first judge that is shown them."""
+
+    judge: int
+    found: Found
+
+
 def as_number(key: pl.Expr) -> pl.Expr:
     """Keys travel as 128-bit integers, which polars joins several times faster than bytes."""
     return key.bin.reinterpret(dtype=pl.UInt128, endianness="big")
@@ -49,14 +57,16 @@ def by_key(count: int) -> pl.Expr:
 
 def add_keys(
     texts: Texts, part: tuple[list[Fragment], Partition]
-) -> Iterator[pl.DataFrame | Unsent]:
+) -> Iterator[pl.DataFrame | Unsent | Redacted]:
     """Adds `key`, the text's `size`, and for a row with nothing to send its outcome as `unsent`."""
     rows = load(part[1])
     positions, first_alike = rows["position"].unique().sort(), texts.first_alike()[rows["sample"]]
     keys: dict[int, list[pl.DataFrame]] = {number: [] for number in first_alike.unique()}
+    found = {number: Found() for number in keys}
     for _, table in read_items(part[0], texts.columns, rows):
         for number, frames in keys.items():
-            frames.append(text_keys(texts.judges[number].render(table)))
+            frames.append(text_keys(texts.judges[number].render(table, found[number])))
+    yield from (Redacted(*pair) for pair in found.items() if pair[1])
     unsent = (
         pl.when(pl.col("id").is_null())
         .then(pl.lit(Outcome.NO_ID.value))

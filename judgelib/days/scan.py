@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 import polars_hash
 
+from judgelib.config import Config
 from judgelib.config.logs import Logs
+from judgelib.config.redact import Rules
 from judgelib.engine.executors.exchange import (
     Partition,
     by_hash,
@@ -57,13 +59,13 @@ class Scanned(NamedTuple):
 
 
 def scan(
-    executor: Executor, groups: Sequence[list[Fragment]], logs: Logs, days: Sequence[date]
+    executor: Executor, groups: Sequence[list[Fragment]], config: Config, days: Sequence[date]
 ) -> tuple[Scanned, list[Partition]]:
     """The rows that bear on these days, with all those of an id in one partition."""
-    fragments = list(chain(*groups))
+    fragments, logs = list(chain(*groups)), config.logs
     # A trace's rows have more columns, and are sorted.
     count = partitions_for(sum(f.rows for f in fragments) * (_SPAN_WEIGHT if logs.group else 1))
-    stage = partial(_scan, logs, days_around(days, logs))
+    stage = partial(_scan, logs, config.redact, days_around(days, logs))
     notes, rows = exchange(executor, stage, groups, by_hash("id", count), count)
     sizes = chain.from_iterable(kept for _, kept in notes)
     kept = [replace(f, rows=size) for f, size in zip(fragments, sizes, strict=True) if size]
@@ -90,11 +92,11 @@ def deduplicate(
 
 
 def _scan(
-    logs: Logs, days: Sequence[date], fragments: list[Fragment]
+    logs: Logs, redact: Rules, days: Sequence[date], fragments: list[Fragment]
 ) -> Iterator[pl.DataFrame | tuple[list[Undated], list[int]]]:
     undated, kept = [], np.zeros(len(fragments), np.int64)
     bounds = [*(fragment.first for fragment in fragments), fragments[-1].first + fragments[-1].rows]
-    for rows in read_index(fragments, logs):
+    for rows in read_index(fragments, logs, redact):
         kept += np.diff(np.searchsorted(rows["position"].to_numpy(), bounds))
         if rows["day"].has_nulls():
             undated += find_undated(rows, fragments)

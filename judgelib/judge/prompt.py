@@ -16,7 +16,7 @@ from judgelib.errors import InputError
 from judgelib.judge.template import Column, Rendered, Template, compile_template
 from judgelib.logs.items import sql_behind, with_derived
 from judgelib.logs.traces import ROWS
-from judgelib.redaction.redactor import Found, redactor_for, rule_names
+from judgelib.redaction.redactor import Found, redactor_for, rule_names, sealed
 from judgelib.store.formats import digest, hashed_fields
 
 _TASK = (
@@ -86,6 +86,7 @@ class Judge:
         params = json.loads(json.dumps(self.params), parse_float=_whole_if_possible)
         names = "rubric input labels model examples reply_format truncate revision"
         fields = hashed_fields(self, names, redact=(), derived=())
+        fields |= {"redact": sealed(self.redact)} if self.redact else {}
         return f"v_{digest([fields | {'params': params}, ours])}"
 
     @property
@@ -140,7 +141,7 @@ class Judge:
     def _render(self, columns: Mapping[str, Column], count: int, found: Found) -> Rendered:
         # Before the template, which may cut a match in two; and after it, since it may decode one.
         redactor = redactor_for(self.redact)
-        columns = {name: redactor.column(column, found) for name, column in columns.items()}
+        columns = {name: redactor.column(column, found, name) for name, column in columns.items()}
         rendered = self.template.render(columns, count)
         return self._truncated(rendered._replace(texts=redactor.texts(rendered.texts, found)))
 

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from judgelib.judge.json_text import unpacked
 from judgelib.judge.readable import readable
-from judgelib.judge.transcript import Turn, read_turns
+from judgelib.judge.spans.trace import trace_turns
+from judgelib.judge.transcript import Turn, as_text, read_turns
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Item
+from judgelib.logs.traces import ROWS
 
 
 class Part(NamedTuple):
@@ -22,6 +24,10 @@ def lay_out(view: ItemView, item: Item) -> list[Part]:
     parts, whole = [], view.text(item) or ""
     for column in view.columns:
         value = item.fields.get(column)
+        if column == ROWS and isinstance(value, list):
+            said = trace_turns(value)
+            is_shown = as_text(said) == whole.strip()
+            return [Part("trace", turns=tuple(said)) if is_shown else Part("trace", whole)]
         inner, turns = unpacked(value), read_turns(value)
         text = readable(value)
         is_chat = isinstance(inner, list) and bool(turns)

@@ -76,7 +76,7 @@ class FileLogs:
         files = (self.versions[fragment.file.version] for fragment in fragments)
         folder_days = pl.Series([file.folder_day(self._logs.time) for file in files], dtype=pl.Date)
         firsts, rows_off = [fragment.first for fragment in fragments], 0
-        for rows in read_index(fragments, self._logs.bare()):
+        for rows in read_index(fragments, self._logs.bare(), []):
             own = fragment_at(rows["position"], firsts)
             rows_off += int((folder_days.gather(own) - rows["day"] == offset).sum())
         return rows_off >= _MOST_STRAGGLERS * sum(fragment.rows for fragment in fragments)

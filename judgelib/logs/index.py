@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from judgelib.config.logs import CROSS, Logs
+from judgelib.config.redact import Rules
 from judgelib.errors import InputError
 from judgelib.gathering import gather
 from judgelib.logs.copies import padded
@@ -16,6 +17,7 @@ from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
 from judgelib.logs.times import local_times, within_calendar
 from judgelib.logs.values import is_text
+from judgelib.redaction.redactor import Redactor, redactor_for, rule_names
 
 NO_SEGMENT = "(none)"
 # Columns of the traffic that hold the answers of `logs.where` and `logs.group.where`.
@@ -37,7 +39,7 @@ def check_index_columns(fragments: Sequence[Fragment], logs: Logs) -> None:
         require_column(fragments, name, use, everywhere=False)
 
 
-def read_index(fragments: Sequence[Fragment], logs: Logs) -> Iterator[pl.DataFrame]:
+def read_index(fragments: Sequence[Fragment], logs: Logs, redact: Rules) -> Iterator[pl.DataFrame]:
     """Batches of position, id, day, time, has_time, the segments, and perhaps cluster and version.
 
     The first is empty, so that there is always one. With `logs.group`, they are for `as_traces`.
@@ -46,7 +48,8 @@ def read_index(fragments: Sequence[Fragment], logs: Logs) -> Iterator[pl.DataFra
     columns += [KEEPS_TRACE] if logs.group and logs.group.where else []
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
     batches = (_read_kept if logs.where else read_rows)(fragments, columns)
-    return (_index_batch(rows, logs) for rows in chain([nothing], batches))
+    redactor = redactor_for(rule_names(redact))
+    return (_index_batch(rows, logs, redactor) for rows in chain([nothing], batches))
 
 
 def with_segments(index: pl.DataFrame, logs: Logs) -> pl.DataFrame:
@@ -82,22 +85,27 @@ def _optional_columns(logs: Logs) -> dict[str, str]:
     return {name: use for name, use in named if name}
 
 
-def _index_batch(batch: Rows, logs: Logs) -> pl.DataFrame:
+def _index_batch(batch: Rows, logs: Logs, redactor: Redactor) -> pl.DataFrame:
     def names(column: str) -> pl.Series:
         return as_names(series(batch.table, column))
+
+    def stored_names(column: str) -> pl.Series:
+        return redactor.names(names(column), column)
 
     stored = series(batch.table, logs.time)
     times = local_times(stored, logs)
     columns = {
         "position": pl.Series(batch.positions),
-        "id": names(logs.id),
+        "id": stored_names(logs.id),
         "day": times.dt.date(),
         "time": _nanoseconds(stored, logs, times if logs.timezone == "UTC" else None),
         "has_time": pl.Series(batch.table[logs.time].is_valid(), dtype=pl.Boolean),
     }
-    columns |= {f"part_{number}": names(name) for number, name in enumerate(logs.segment_columns)}
+    columns |= {
+        f"part_{number}": stored_names(name) for number, name in enumerate(logs.segment_columns)
+    }
     if logs.cluster:
-        columns["cluster"] = names(logs.cluster)
+        columns["cluster"] = stored_names(logs.cluster)
     if logs.version:
         columns["version"] = names(logs.version)
         columns["version_number"] = _as_numbers(series(batch.table, logs.version), logs)

@@ -92,7 +92,10 @@ class LogLookup:
         logs = self._config.logs
         check_index_columns(fragments, logs)
         self._fragments = numbered(fragments)
-        batches = (rows.filter(has_wanted_id) for rows in read_index(self._fragments, logs))
+        batches = (
+            rows.filter(has_wanted_id)
+            for rows in read_index(self._fragments, logs, self._config.redact)
+        )
         if logs.group:
             rows = pl.concat(batches).drop_nulls(["id", "day"])
             self.index = keep(as_traces(rows, logs, rank_fragments(self._fragments)))

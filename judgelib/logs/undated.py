@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from judgelib.config.logs import Logs
+from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.logs.index import as_names, series
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, fragment_at
+from judgelib.redaction.redactor import redactor_for, rule_names
 
 _EXAMPLES = 5
 
@@ -59,11 +60,12 @@ def left_out(undated: Iterable[Undated], fragments: Sequence[Fragment], day: dat
     return LeftOut(count, share, list(islice(examples, _EXAMPLES)))
 
 
-def time_error(undated: Sequence[Undated], unusable: int, total: int, logs: Logs) -> InputError:
+def time_error(undated: Sequence[Undated], unusable: int, total: int, config: Config) -> InputError:
     """The error for a column of which so many values are no time. It shows one of them."""
-    example = next(found for found in undated if found.unusable)
+    example, logs = next(found for found in undated if found.unusable), config.logs
     [(_, table)] = read_rows([example.fragment], [logs.time], np.array([example.first_unusable]))
-    value = (as_names(series(table, logs.time))[0] or "")[:32]
+    value = as_names(series(table, logs.time))[0] or ""
+    value = redactor_for(rule_names(config.redact)).name(value)[:32]
     return InputError(
         f"logs.time: cannot read {value!r} in {logs.time!r} as a time, in "
         f"{example.fragment.file.location}; {unusable:,} of {total:,} rows are like it. Write it "

@@ -22,7 +22,7 @@ def first_text(run_plan: RunPlan, criterion: ResolvedCriterion) -> str | None:
     fragments, logs = numbered(run_plan.source.fragments()), run_plan.session.config.logs
     is_of_the_days = pl.col("day").is_in(list(run_plan.period))
     batches: Iterator[pl.DataFrame] = filter(
-        len, (rows.filter(is_of_the_days) for rows in read_index(fragments, logs))
+        len, (rows.filter(is_of_the_days) for rows in read_index(fragments, logs, []))
     )
     if logs.group:
         batches = (t.filter(is_of_the_days) for t in _first_traces(fragments, logs, batches))
@@ -40,5 +40,5 @@ def _first_traces(
 ) -> Iterator[pl.DataFrame]:
     for batch in islice(batches, 3):
         ids = batch["id"].unique(maintain_order=True).head(_FIRST_IDS).implode()
-        rows = (rows.filter(pl.col("id").is_in(ids)) for rows in read_index(fragments, logs))
+        rows = (rows.filter(pl.col("id").is_in(ids)) for rows in read_index(fragments, logs, []))
         yield as_traces(pl.concat(rows).drop_nulls("day"), logs, rank_fragments(fragments))

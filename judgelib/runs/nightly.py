@@ -40,7 +40,7 @@ def nightly(
     options, store = options or Options(), Bucket(config.store)
     drift, budget = Drift([], Spend()), config.budget
     if config.alerts is None or config.alerts.drift:
-        labels = LabelStore(store)  # A missing calibration stops it before any call.
+        labels = LabelStore(store, config)  # A missing calibration stops it before any call.
         resolve_criteria(config, labels, uncalibrated=options.uncalibrated, keep_replies=True)
         drift, budget = _try_drift(config)
     left = config.model_copy(update={"budget": budget})

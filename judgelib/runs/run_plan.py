@@ -57,7 +57,7 @@ class RunPlan:
         self._retry_before, self._replaceable = retry_before, replaceable
         self._in_batches = in_batches
         config = session.config
-        self.labels = labels = LabelStore(session.store)
+        self.labels = labels = LabelStore(session.store, session.config)
         self.criteria = resolve_criteria(
             config, labels, uncalibrated=uncalibrated, keep_replies=keep_replies
         )

@@ -72,7 +72,7 @@ class _JudgedDay(NamedTuple):
 
 def compare_shadow(config: Config, record: RunRecord) -> list[Comparison]:
     """For each criterion of a shadow backfill's record. It reads no logs and calls nothing."""
-    labels = LabelStore(Bucket(config.store))
+    labels = LabelStore(Bucket(config.store), config)
     comparisons = []
     for criterion in resolve_criteria(config, labels, uncalibrated=True):
         days = [

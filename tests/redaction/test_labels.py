@@ -155,3 +155,19 @@ def test_a_pattern_that_matches_a_date_leaves_the_day(project):
     project.set(redact={"pattern": r"\d{4}"})
     item = Redaction(project.config).item(Item("a", {"at": f"{DAY} 12:00", "text": "1234"}))
     assert (item_day(project.config, item), item.fields["text"]) == (DAY, "[redacted]")
+
+
+def test_a_stored_judge_does_not_spell_its_pattern_and_still_verifies(project):
+    project.set(redact={"pattern": PLANTED})
+    project.calibrate()
+    project.write_logs(planted(project, 20))
+    project.run()
+    assert not leaks(project)
+    project.cli("explain", "--date", DAY)
+
+
+def test_a_column_is_redacted_by_its_name_in_a_row_as_in_an_item(project):
+    project.set(redact="secret", criteria__good__input="{{ password }}")
+    row, judge = {"password": PLANTED}, Judge.from_config(project.config, "good")
+    assert Redaction(project.config).fields(row) == {"password": "[secret]"}
+    assert judge.render(pl.DataFrame([row]).to_arrow()).texts.to_pylist() == ["[secret]"]
