@@ -17,6 +17,7 @@ from judgelib.errors import (
     JudgelibError as JudgelibError,
     Stopped as Stopped,
 )
+from judgelib.forgetting.forget import Forgetting as Forgetting, forget as forget
 from judgelib.labelling.export import export_labels as export_labels
 from judgelib.labelling.importing import Imported as Imported, import_labels as import_labels
 from judgelib.labelling.retiring import Retired as Retired, retire_labels as retire_labels

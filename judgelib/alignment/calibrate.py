@@ -39,6 +39,7 @@ from judgelib.store.calibrations import (
     usual_models,
 )
 from judgelib.store.drifts import EVER, open_move, save_ended_move
+from judgelib.store.leases import in_use
 from judgelib.store.metrics import latest_overall
 
 WORN_AFTER_VERSIONS = 3
@@ -79,6 +80,11 @@ class Calibrated:
 def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
     """Judge the held-out labels of every criterion, and store the result for its judge version."""
     store = Bucket(config.store)
+    with in_use(store):
+        return _calibrate(config, store, retry_unjudged)
+
+
+def _calibrate(config: Config, store: Bucket, retry_unjudged: bool) -> Calibrated:
     label_store = LabelStore(store)
     for name in config.criteria:
         _require_labels(config, label_store, name)  # refuse before anything is written

@@ -11,6 +11,7 @@ from judgelib.cli import (
     calibration,
     demo,
     estimate,
+    forget,
     init,
     labels,
     plan,
@@ -28,7 +29,7 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
-    *(results.report, results.explain, store.schema, store.store, estimate.estimate),
+    *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 
 

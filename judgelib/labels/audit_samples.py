@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from judgelib.labels.records import AuditSample, Draw, DrawnRow
+from judgelib.labels.records import FORGOTTEN, AuditSample, Draw, DrawnRow
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import every_day_counts
 
@@ -16,7 +16,11 @@ def as_draw(store: Bucket, sample: AuditSample) -> Draw:
     drawn = fmean(sample.judge_passed or [0])
     traffic = day.passed / day.judged if day and day.judged else drawn
     rows = [
-        DrawnRow(item, traffic / drawn if passed else (1 - traffic) / (1 - drawn))
+        DrawnRow(
+            item,
+            traffic / drawn if passed else (1 - traffic) / (1 - drawn),
+            same_as=None if item.id else FORGOTTEN,
+        )
         for item, passed in zip(sample.items, sample.judge_passed, strict=True)
     ]
     return Draw(

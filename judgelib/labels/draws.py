@@ -5,7 +5,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from judgelib.config.model import Criterion
-from judgelib.labels.records import Draw, DrawnBy, DrawnRow, Item
+from judgelib.labels.records import FORGOTTEN, Draw, DrawnBy, DrawnRow, Item
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
 
@@ -66,7 +66,7 @@ def drawn_labels(
                     row.verdict,
                 )
                 for row, label in zip(draw.rows[:reached], labels, strict=False)
-                if not label_store.is_retired(name, row.item)
+                if row.same_as != FORGOTTEN and not label_store.is_retired(name, row.item)
             ]
         )
     return found

@@ -1,9 +1,15 @@
-"""Changes as immutable files, so that two writers, or a kill, lose nothing."""
+"""Changes as immutable files, so that two writers, or a kill, lose nothing.
+
+Forgotten rows are left out of all that is read and written, so they are gone from the moment that
+their ids are recorded, and no writer brings them back.
+"""
 
 import msgspec
 
+from judgelib.labels.erasing import without
 from judgelib.labels.records import LabelChange
 from judgelib.store.bucket import Bucket
+from judgelib.store.forgotten import forgotten_ids
 from judgelib.store.formats import read_record, unique_name, write_record
 from judgelib.store.layout import LABEL_JOURNAL
 from judgelib.threads import map_ahead
@@ -12,7 +18,9 @@ MAX_SMALL_FILES = 32
 SMALL_BYTES = 128 << 10
 
 
-class _File(msgspec.Struct):
+class JournalFile(msgspec.Struct):
+    """One change, or many that were merged."""
+
     changes: list[LabelChange]
 
 
@@ -56,10 +64,14 @@ class Journal:
 
     def _write(self, changes: list[LabelChange]) -> None:
         path = f"{LABEL_JOURNAL}/{unique_name()}.json"
-        write_record(self._store, path, _File(changes))
+        write_record(self._store, path, JournalFile(self._remembered(changes)))
         self._seen.add(path)
 
     def _read(self, paths: list[str]) -> list[LabelChange]:
         ahead = self._store.reads_at_once
-        files = map_ahead(lambda path: read_record(self._store, path, _File), paths, ahead)
-        return [change for file in files if file for change in file.changes]
+        files = map_ahead(lambda path: read_record(self._store, path, JournalFile), paths, ahead)
+        return self._remembered([change for file in files if file for change in file.changes])
+
+    def _remembered(self, changes: list[LabelChange]) -> list[LabelChange]:
+        ids = forgotten_ids(self._store)
+        return [without(change, ids) for change in changes] if ids else changes

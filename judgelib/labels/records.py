@@ -1,4 +1,4 @@
-"""What the label store keeps. Records are only ever added; `at` says which of two is the later."""
+"""What the label store keeps. Only `forget` removes a record; `at` says which is the later."""
 
 from datetime import date
 from typing import Any, NamedTuple
@@ -42,6 +42,9 @@ class Link(NamedTuple):
 
     audit: str  # as in its votes
     id: str
+
+
+FORGOTTEN = Link("forgotten", "")  # a drawn row with this link keeps its place, and does not count
 
 
 class DrawnBy(NamedTuple):

@@ -159,7 +159,8 @@ def _check_inputs(store: Bucket, publication: Publication) -> Iterator[str]:
         yield "The publication's record no longer matches the hash in its id."
     judge = load_judge(store, counted.version)
     stored = read_record(store, judge_path(counted.version), dict[str, Any]) or {}
-    if not judge or (judge.version, judge.prefix) != (counted.version, stored.get("prefix")):
+    expected = stored.get("amended", counted.version)  # `forget` erases examples
+    if not judge or (judge.version, judge.prefix) != (expected, stored.get("prefix")):
         yield f"The record of judge {counted.version} is missing or has changed."
     if test := basis.test:
         found = load_calibration(store, counted.criterion, test.calibration_id)

@@ -12,7 +12,7 @@ from judgelib.project.usage import Usage, add_up
 from judgelib.store import layout, metrics
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.cache import DRIFT, GOLD
-from judgelib.store.leases import held_names
+from judgelib.store.leases import held_names, in_use
 from judgelib.threads import map_ahead
 
 _STALE_AFTER = {layout.STAGING: timedelta(days=1), layout.SPEND: timedelta(days=31)}
@@ -53,7 +53,9 @@ def prune(
         files = [file for file in files if file in agreed]
     if not dry_run:
         # A day's record says that its verdicts are whole, so it goes before them.
-        store.delete(sorted((file.path for file in files), key=lambda p: not p.endswith(".json")))
+        paths = sorted((file.path for file in files), key=lambda p: not p.endswith(".json"))
+        with in_use(store):
+            store.delete(paths)
     return Pruning(dry_run, add_up(files), kept)
 
 

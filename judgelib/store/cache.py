@@ -14,6 +14,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from judgelib.gathering import gather
 from judgelib.store.bucket import Bucket, Entry
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 GOLD = "gold"
 DRIFT = "drift"  # holds a drift check's fresh replies, until it has its result
+ERASED = b""  # in place of a reply that `forget` has erased
 FILE_BYTES = 32 << 20  # once decoded; it bounds a reader's memory
 VERDICT_FIELDS = [
     ("outcome", pa.string()),
@@ -49,6 +51,12 @@ def as_table(records: Sequence[tuple[Any, ...]]) -> pa.Table:
     """Records of key, raw reply and the fields of a verdict."""
     now = pa.repeat(pa.scalar(datetime.now(UTC), _MOMENT), len(records))
     return pa.table([*zip(*records, strict=True), now], schema=SCHEMA)
+
+
+def successor_path(path: str) -> str:
+    """For a file that is to replace this one, and to keep its place in the order."""
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/{name.partition('-')[0]}-{os.urandom(4).hex()}.{name.partition('.')[2]}"
 
 
 class Parser(NamedTuple):
@@ -123,7 +131,10 @@ class Cache:
             self._store.delete([file.path])
             log.warning("%s It is now in quarantine/, and its rows will be judged again.", error)
             return SCHEMA.empty_table().select(columns)
-        return self._parser.reread(table).select(columns)
+        # An erased reply cannot be read again, and must not be bought again.
+        is_erased = pc.equal(table["reply"], ERASED).fill_null(False)
+        reread = self._parser.reread(table)
+        return pa.table({c: pc.if_else(is_erased, table[c], reread[c]) for c in columns})
 
     def _write(self, stem: str, table: pa.Table, full_bytes: int) -> None:
         """A full file is never merged again."""

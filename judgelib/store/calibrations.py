@@ -1,8 +1,8 @@
 """Calibrations, each kept under a hash of its content, and the record of every test-set use."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -66,9 +66,19 @@ class Calibration:
     output_tokens: float  # of the mean reply, for predicting cost
     parser_version: int = 1  # that read the trials' replies
     waiting: int = 0  # labels that are no trial yet, since the judge has not seen their items
+    amended: tuple[str, str] | None = None  # by `forget`: its id, and the hash of what is left
 
     @cached_property
     def id(self) -> str:
+        return self.amended[0] if self.amended and self.amended[1] == self._hash else self._hash
+
+    def without(self, ids: Container[str]) -> Calibration:
+        """Less these items' trials, under the id that publications know it by."""
+        left = replace(self, trials=[trial for trial in self.trials if trial.id not in ids])
+        return replace(left, amended=(self.id, left._hash))
+
+    @cached_property
+    def _hash(self) -> str:
         names = "id key human judge model segments"
         trials = [hashed_fields(trial, names, drawn=None) for trial in self.trials]
         return f"c_{digest([self.version, sorted(self.passing), trials])}"
@@ -139,6 +149,13 @@ def latest_calibration(store: Bucket, criterion: str, version: str) -> Calibrati
     files = store.files(_uses(criterion), f".{version}.json")
     use = read_if_sound(store, files[-1].path, Use) if files else None
     return load_calibration(store, criterion, use.calibration_id) if use else None
+
+
+def calibration_paths(store: Bucket) -> tuple[list[str], list[str]]:
+    """Those of every criterion's calibrations, and those of their uses."""
+    paths = [file.path for file in store.files("calibrations", ".json")]
+    uses = [path for path in paths if path.split("/")[2] == "uses"]
+    return [path for path in paths if path.count("/") == 2], uses
 
 
 def _path(criterion: str, calibration_id: str) -> str:

@@ -6,10 +6,15 @@ from typing import NamedTuple
 
 ALIGNMENTS = "alignments"
 BATCHES = "batches"
+CACHE = "cache"
+JUDGES = "judges"
 LABEL_JOURNAL = "labels/journal"
+PINS = "labels/examples"
+QUARANTINE = "quarantine"
 SPEND = "spend"
 STAGING = ".staging"
-RECOVERABLE = ("cache", "quarantine", "tallies")  # what judging a day again would bring back
+VERDICTS = ("tallies", "verdicts")  # every count of a day, and a copy of the published one
+RECOVERABLE = (CACHE, QUARANTINE, "tallies")  # what judging a day again would bring back
 
 _VERSIONED = re.compile(
     r"(?:(?:quarantine/)?cache|batches|(?:tallies|drift)/[^/]+)/(v_[0-9a-f]+)/([^/]*)"
@@ -29,8 +34,17 @@ def place_of(path: str) -> Place:
     return Place(kind, found[1] if found else None, found[2] if found and kind == "cache" else None)
 
 
+def day_of(path: str) -> date | None:
+    found = re.search(r"/dt=(\d{4}-\d\d-\d\d)(/|$)", path)
+    return date.fromisoformat(found[1]) if found else None
+
+
 def judge_path(version: str) -> str:
-    return f"judges/{version}.json"
+    return f"{JUDGES}/{version}.json"
+
+
+def judge_version(path: str) -> str:
+    return path.removeprefix(f"{JUDGES}/").removesuffix(".json")
 
 
 def origin_path(criterion: str) -> str:
@@ -38,7 +52,7 @@ def origin_path(criterion: str) -> str:
 
 
 def pins_folder(criterion: str, settings: str) -> str:
-    return f"labels/examples/{criterion}/{settings}"
+    return f"{PINS}/{criterion}/{settings}"
 
 
 def receipt_path(day: date, criterion: str, version: str, kind: str) -> str:

@@ -6,13 +6,13 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import psutil
 
-from judgelib.errors import JudgelibError
+from judgelib.errors import JudgelibError, Stopped
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.formats import DamagedFile, read_record, unique_name, write_record
 from judgelib.threads import repeating
@@ -23,6 +23,7 @@ RENEW_SECONDS = 5
 EXPIRY_SECONDS = 30
 _POLL_SECONDS = 0.25
 _FOLDER = "leases"
+_EVERYTHING = "the whole store"
 
 Release = Callable[[Collection[str]], None]
 
@@ -63,6 +64,27 @@ def lease(store: Bucket, names: Collection[str], *, is_backfill: bool = False) -
     finally:
         with suppress(JudgelibError):  # it expires by itself
             store.delete([path])
+
+
+def in_use(store: Bucket) -> AbstractContextManager[Release]:
+    """For a command that holds rows' text or replies, and may store them: `alone` excludes it."""
+    return lease(store, [])
+
+
+@contextmanager
+def alone(store: Bucket) -> Iterator[None]:
+    """Make every other lease wait.
+
+    It refuses to wait for those that are held, since their holders may need a second one to end.
+    """
+    with lease(store, [_EVERYTHING]):
+        for other in _all_living(store):
+            if _EVERYTHING not in other.names:
+                raise Stopped(
+                    f"A run or a labelling server is using the store (process {other.pid} on "
+                    f"{other.host}). Let it end, or stop it, and run this again."
+                )
+        yield
 
 
 def held_names(store: Bucket) -> set[str]:
@@ -108,4 +130,4 @@ def _blocks(store: Bucket, file: Entry, mine: _Lease) -> bool:
     found = _living(store, file)
     if found is None:
         store.delete([file.path])
-    return found is not None and not set(found.names).isdisjoint(mine.names)
+    return found is not None and not set(found.names).isdisjoint([*mine.names, _EVERYTHING])

@@ -1,6 +1,5 @@
 """The metrics contract, and publications: every set of figures, with all that it came from."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
@@ -26,6 +25,7 @@ from judgelib.store.formats import (
     write_record,
     write_table,
 )
+from judgelib.store.layout import day_of
 from judgelib.threads import map_ahead
 from judgelib.version import VERSION
 
@@ -243,12 +243,12 @@ def read_current(store: Bucket, day: date, criterion: str) -> Current | None:
 
 def published_days(store: Bucket) -> list[date]:
     """Those that any criterion has, newest first."""
-    return sorted(filter(None, map(_day_of, store.children("metrics")[0])), reverse=True)
+    return sorted(filter(None, map(day_of, store.children("metrics")[0])), reverse=True)
 
 
 def metrics_files(store: Bucket) -> dict[Entry, date]:
     """Every file of current figures with its day, oldest first."""
-    return {file: day for file in store.files("metrics", ".parquet") if (day := _day_of(file.path))}
+    return {file: day for file in store.files("metrics", ".parquet") if (day := day_of(file.path))}
 
 
 def read_overall(store: Bucket, file: Entry | str) -> dict[str, Any]:
@@ -295,8 +295,3 @@ def _folder(day: date, criterion: str) -> str:
 
 def _record_path(day: date, criterion: str, name: str) -> str:
     return f"{_folder(day, criterion)}/{name}.json"
-
-
-def _day_of(path: str) -> date | None:
-    found = re.match(r"metrics/dt=(\d{4}-\d\d-\d\d)(/|$)", path)
-    return date.fromisoformat(found[1]) if found else None

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from judgelib.store.bucket import Bucket
+from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.day_counts import VERDICT_SCHEMA, DayCounts
 from judgelib.store.formats import DamagedFile, open_table
 
@@ -16,6 +16,10 @@ _SOME_IDS = 5000
 def verdict_batches(store: Bucket, path: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     if (file := store.stat(path)) is None:
         raise DamagedFile(f"{store.locate(path)} is missing. Restore it.")
+    yield from batches_of(store, file, columns)
+
+
+def batches_of(store: Bucket, file: Entry, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
     with open_table(store, file) as parquet:
         # Asked for all row groups at once, pyarrow would keep each one's bytes until the end.
         for group in range(parquet.num_row_groups):

@@ -1,0 +1,1 @@
+"""`forget`: finding and erasing all that the store holds of some rows."""

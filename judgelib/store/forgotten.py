@@ -1,0 +1,87 @@
+"""Which rows `forget` was given, as digests of their ids, and what it has still to erase."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import polars as pl
+import polars_hash
+
+from judgelib.store.bucket import Bucket, Entry
+from judgelib.store.formats import read_record, write_record
+
+_PATH = "forgotten/ids.json"
+_DIGITS = 32
+# What the label store adds to an id that stands for several texts, or that recurs on other days.
+_SUFFIXES = re.compile(r"((.*?)(?:#[0-9a-f]{8})?)(?:@\d{4}-\d\d-\d\d(?:~\d+)?)?", re.DOTALL)
+
+
+def id_digest(id_: str) -> str:
+    return hashlib.sha256(id_.encode()).hexdigest()[:_DIGITS]
+
+
+@dataclass(frozen=True)
+class ForgottenIds:
+    """Some rows' ids, known only by their digests. `in` is true for their labelled items too."""
+
+    digests: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.digests)
+
+    def __contains__(self, id_: object) -> bool:
+        return bool(self.digests_of(str(id_)))
+
+    def digests_of(self, item_id: str) -> frozenset[str]:
+        parts = _SUFFIXES.fullmatch(item_id)
+        return self.digests.intersection(
+            map(id_digest, {item_id, *(parts.groups() if parts else ())})
+        )
+
+    def has(self, column: str) -> pl.Expr:
+        """For a column of ids as the logs have them."""
+        if not self:
+            return pl.lit(False)
+        digests = polars_hash.col(column).chash.sha2_256().str.head(_DIGITS)
+        return digests.is_in(pl.Series(list(self.digests)).implode()).fill_null(False)
+
+
+@dataclass
+class Unfinished:
+    """All that links some ids to replies. It is stored first, since erasing destroys the links."""
+
+    ids: set[str] = field(default_factory=set)  # digests
+    keys: set[str] = field(default_factory=set)  # of their texts, in hex
+    # By judge version, the keys of replies that cannot be told from one of theirs.
+    lookalikes: dict[str, set[str]] = field(default_factory=dict)
+    quoting: set[str] = field(default_factory=set)  # versions that had one as an example
+    to_calibrate: dict[str, str] = field(default_factory=dict)  # why, by criterion
+
+
+@dataclass
+class Forgotten:
+    """The record of every `forget`. Only one that is `alone` in the store may change it."""
+
+    ids: set[str] = field(default_factory=set)  # digests
+    found: set[str] = field(default_factory=set)  # those that the logs or the store had
+    unfinished: Unfinished = field(default_factory=Unfinished)
+
+
+def read_forgotten(store: Bucket) -> Forgotten:
+    return read_record(store, _PATH, Forgotten) or Forgotten()
+
+
+def save_forgotten(store: Bucket, record: Forgotten) -> None:
+    write_record(store, _PATH, record)
+
+
+def forgotten_ids(store: Bucket) -> ForgottenIds:
+    """The rows that must not be sent, drawn or stored again."""
+    file = store.stat(_PATH)
+    return _ids_in(store.root, file) if file else ForgottenIds()
+
+
+@lru_cache(maxsize=1)
+def _ids_in(root: str, _version: Entry) -> ForgottenIds:
+    return ForgottenIds(frozenset(read_forgotten(Bucket(root)).ids))
