@@ -154,7 +154,7 @@ def latest_calibration(store: Bucket, criterion: str, version: str) -> Calibrati
 def calibration_paths(store: Bucket) -> tuple[list[str], list[str]]:
     """Those of every criterion's calibrations, and those of their uses."""
     paths = [file.path for file in store.files("calibrations", ".json")]
-    uses = [path for path in paths if path.split("/")[2] == "uses"]
+    uses = [path for path in paths if path.split("/")[2:-1] == ["uses"]]
     return [path for path in paths if path.count("/") == 2], uses
 
 
