@@ -1,19 +1,22 @@
 """The cache keys of rows' texts, as every judge that the store has known would be shown them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 
 import polars as pl
 
 from judgelib.config import Config
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.labels.records import Item
+from judgelib.logs.copies import rank_fragments
 from judgelib.logs.index import check_index_columns, read_index
-from judgelib.logs.reading import read_rows
-from judgelib.logs.source import numbered
-from judgelib.logs.traffic import open_logs
+from judgelib.logs.source import Fragment, numbered
+from judgelib.logs.traces import as_traces, read_items
+from judgelib.logs.traffic import days_around, open_logs
 
 
 def item_keys(judges: Iterable[Judge], items: Collection[Item]) -> set[bytes]:
@@ -35,10 +38,10 @@ class LoggedTexts:
             self._configs.append(config.model_copy(update={"logs": logs}))
         self.problems: set[str] = set()
 
-    def of_rows(self, is_wanted: pl.Expr) -> tuple[set[str], set[bytes]]:
+    def of_rows(self, has_wanted_id: pl.Expr) -> tuple[set[str], set[bytes]]:
         """Their ids, and their keys under any judge."""
         ids, keys = set[str](), set[bytes]()
-        for some_ids, some_keys in self._read([], is_wanted, self._judges.values()):
+        for some_ids, some_keys in self._read([], has_wanted_id, self._judges.values()):
             ids.update(some_ids)
             keys.update(some_keys)
         return ids, keys
@@ -46,28 +49,49 @@ class LoggedTexts:
     def of_day(self, day: date, version: str) -> Iterator[list[bytes]]:
         """The keys of all its rows, in batches."""
         judges = [self._judges[version]] if version in self._judges else self._judges.values()
-        return (keys for _, keys in self._read([day], pl.col("day") == day, judges))
+        return (keys for _, keys in self._read([day], pl.lit(True), judges))
 
     def _read(
-        self, days: list[date], is_wanted: pl.Expr, judges: Iterable[Judge]
+        self, days: list[date], has_wanted_id: pl.Expr, judges: Iterable[Judge]
     ) -> Iterator[tuple[Iterable[str], list[bytes]]]:
-        judges = _distinct(judges)
         for config in self._configs:
             try:
-                source = open_logs(config, days)
-                fragments = numbered(source.fragments())
-                check_index_columns(fragments, config.logs)
-                batches = read_index(fragments, config.logs)
-                rows = pl.concat(b.filter(is_wanted).select("position", "id") for b in batches)
-                yield rows["id"], []
-                for _, table in read_rows(fragments, None, rows["position"].to_numpy()):
-                    for judge in judges:
-                        with suppress(InputError):  # a template for other columns
-                            yield [], list(map(content_key, judge.render(table).texts.to_pylist()))
+                fragments = numbered(open_logs(config, days).fragments())
+                index = _index(fragments, config.logs, days, has_wanted_id)
+                yield index["id"], []
+                for judge in _distinct(judges):
+                    yield from (((), keys) for keys in _keys(judge, fragments, index))
             except InputError as error:  # the logs may be long gone
                 self.problems.add(str(error))
 
 
+def _index(
+    fragments: Sequence[Fragment], logs: Logs, days: list[date], has_wanted_id: pl.Expr
+) -> pl.DataFrame:
+    check_index_columns(fragments, logs)
+
+    def on(days: list[date]) -> pl.Expr:
+        return pl.col("day").is_in(days) if days else pl.lit(True)
+
+    is_near = on(days_around(days, logs))
+    index = pl.concat(rows.filter(has_wanted_id, is_near) for rows in read_index(fragments, logs))
+    if logs.group:
+        index = as_traces(index.drop_nulls("day"), logs, rank_fragments(fragments))
+    return index.filter(on(days))
+
+
+def _keys(
+    judge: Judge, fragments: Sequence[Fragment], index: pl.DataFrame
+) -> Iterator[list[bytes]]:
+    try:
+        columns = judge.template.columns(set().union(*{f.columns for f in fragments}))
+    except InputError:  # a template for other columns
+        return
+    for _, table in read_items(fragments, columns, index):
+        yield list(map(content_key, judge.render(table).texts.to_pylist()))
+
+
 def _distinct(judges: Iterable[Judge]) -> list[Judge]:
-    """One of those that are shown the same text."""
-    return list({(judge.input, judge.truncate, judge.redact): judge for judge in judges}.values())
+    """One of those that differ only in their prompt or model, and so are shown the same text."""
+    bare = (replace(judge, rubric="", model="", params={}, examples=()) for judge in judges)
+    return list({judge.version: judge for judge in bare}.values())

@@ -76,6 +76,25 @@ def test_replies_that_were_never_counted_are_found(published, change):
     assert replies["reasoning"].null_count() == (30 if change == "template" else 1)
 
 
+@pytest.mark.parametrize(
+    ("logs", "template"),
+    [
+        ({"derive": {"said": "trim(text)"}, "where": "product <> 'z'"}, "{{ said }}"),
+        ({"group": {"order_by": "at"}}, "{% for r in rows %}{{ r.text }} {% endfor %}"),
+    ],
+)
+def test_derived_columns_and_traces_are_read_as_a_run_reads_them(quoting, logs, template):
+    quoting.set(logs=quoting.settings["logs"] | logs, criteria__good__input=template)
+    quoting.write_logs(plant(quoting))
+    quoting.write_logs(quoting.rows(30).with_columns(text=pl.lit("fine")), "earlier.parquet")
+    quoting.run("--uncalibrated", code=4)
+    leave_uncounted(quoting)
+    assert leaks(quoting) == {"cache"}
+    assert forget(quoting).gaps == []
+    assert leaks(quoting) == set()
+    assert cached(quoting)["reasoning"].null_count() == 1
+
+
 def test_a_row_with_the_same_text_keeps_its_label_and_not_the_shared_words(quoting):
     for n in range(2):
         quoting.write_logs(plant(quoting, places=(7, 8), day=day(n)), f"{n}.parquet")
