@@ -27,6 +27,7 @@ from judgelib.store.cache import DRIFT, GOLD
 from judgelib.store.calibrations import latest_calibration, usual_models
 from judgelib.store.drifts import DriftCheck, last_clean, open_move, save_drift, save_ended_move
 from judgelib.store.formats import digest, unique_name
+from judgelib.store.leases import in_use
 from judgelib.store.metrics import published_days
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,9 @@ def check_drift(config: Config, *, max_items: int = USUAL_ITEMS) -> Drift:
 
     The result is stored. If the judge has moved, days judged since its last clean check are marked.
     """
-    drift = check_in_session(local_session(config), max_items)
+    session = local_session(config)
+    with in_use(session.store):
+        drift = check_in_session(session, max_items)
     if not drift.criteria:
         raise InputError(
             "This judge has judged no labelled item, so there is nothing to check for drift. Draw "

@@ -19,6 +19,7 @@ from judgelib.labels.records import Item
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import digest
+from judgelib.store.leases import in_use
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class Aligner:
                 raise InputError(f"The rubric for {name} is blank. Leave it out, or write one.")
         if max_per_schema is not None and max_per_schema < 1:
             raise InputError(f"max_per_schema must be 1 or more, not {max_per_schema}.")
-        with self._running:
+        with self._running, in_use(self._store):
             with self._state:
                 items = self._dev_items(max_per_schema)
             judges = {name: self._judge(name, rubrics.get(name)) for name in items}

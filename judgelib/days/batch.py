@@ -26,6 +26,7 @@ from judgelib.logs.source import Fragment, LogSource, fingerprint, numbered
 from judgelib.logs.undated import LeftOut, left_out, time_error
 from judgelib.redaction.redactor import Found
 from judgelib.store.day_counts import WHOLE_DAY, Source
+from judgelib.store.forgotten import forgotten_ids
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,8 @@ def read_days(
     groups = FragmentGroups(fragments, executor.cpus(), len(criteria), bool(config.logs.group))
 
     (undated, kept), rows = scan(executor, groups, config, days)
-    texts = Texts([criterion.judge for _, criterion in pairs], text_columns(kept, criteria))
+    judges = [criterion.judge for _, criterion in pairs]
+    texts = Texts(judges, text_columns(kept, criteria), forgotten_ids(session.store))
     if fragments and not kept:
         log.warning("logs.where is true of no row that lies among those of %s.", max(days))
     removed = sum(f.rows for f in fragments) - sum(f.rows for f in kept)

@@ -82,7 +82,8 @@ def _count_texts(
         alike = rows.with_columns(segment=value).group_by("target", "key", "segment", "weight")
         for target, key, segment, weight, count in alike.len().iter_rows():
             groups[target, key].append((name, segment, weight, count))
-    texts = rows.group_by("target", "key", "label").agg(pl.min("id"))
+    least_id = pl.col("id").filter(~pl.col("is_forgotten")).min().fill_null("")
+    texts = rows.group_by("target", "key", "label").agg(least_id)
     return [
         _Counted(target, f"{key:032x}", id_, label, _traffic(groups[target, key]))
         for target, key, label, id_ in texts.iter_rows()

@@ -13,6 +13,7 @@ from judgelib.judge.template import Rendered
 from judgelib.logs.source import Fragment
 from judgelib.logs.traces import MOST_SPANS, SPANS, read_items
 from judgelib.redaction.redactor import Found
+from judgelib.store.forgotten import ForgottenIds
 
 NAMED_ROWS = 5
 _HUGE = pl.lit(f"it has over {MOST_SPANS:,} rows; see that logs.id names one trace")
@@ -23,6 +24,7 @@ class Texts(NamedTuple):
 
     judges: Sequence[Judge]  # of each sample
     columns: Sequence[str]
+    forgotten: ForgottenIds = ForgottenIds()
 
     def first_alike(self) -> pl.Series:
         """For each judge, the number of the first that is shown the same text."""
@@ -88,7 +90,7 @@ def add_keys(
             .then("key")
             .otherwise(pl.col("position").cast(pl.UInt128))
         )
-        yield own.drop("problem").with_columns(key)
+        yield own.drop("problem").with_columns(key, is_forgotten=texts.forgotten.has("id"))
         yield from _summarise(own.filter(pl.col("unsent").is_not_null()))
 
 

@@ -154,7 +154,7 @@ def _lacking(
     table: pl.DataFrame, retry_before: datetime | None, columns: Sequence[str], part: Part
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows that their own place does not answer, and the replies of every place."""
-    rows = load(part.rows).filter(pl.col("unsent").is_null())
+    rows = load(part.rows).filter(pl.col("unsent").is_null(), ~pl.col("is_forgotten"))
     rows = rows.select("sample", PLACE_IN_LOGS, "key", "size").join(table, on="sample")
     replies = replies_to(rows, part.replies, columns)
     if retry_before:

@@ -62,6 +62,10 @@ def add_verdicts(
     failures = part.unanswered.select(key_within("judge"), failure="outcome")
     rows = rows.join(own, left_on=key_within("place"), right_on="key", how="left").drop("key_right")
     rows = rows.join(failures, left_on=key_within("judge"), right_on="key", how="left")
+    # A forgotten row keeps the verdict that it had. With none, it is no part of the sample.
+    is_kept = ~pl.col("is_forgotten")
+    rows = rows.filter(is_kept | pl.any_horizontal(pl.col("outcome", "unsent").is_not_null()))
+    rows = rows.with_columns(pl.when(is_kept).then(pl.col("id", "reasoning"))).drop("is_forgotten")
     rest = pl.lit(outcome_of_the_rest, pl.String)
     rows = rows.with_columns(
         is_waiting=pl.col("outcome").is_null() & pl.col("unsent").is_null(),

@@ -1,5 +1,6 @@
 """What the label store and its judges know of the rows to forget, and who takes over from them."""
 
+import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from judgelib.labels.examples import Pin, current_pin
 from judgelib.labels.journal import JournalFile
 from judgelib.labels.records import Item, LabelChange, Link
 from judgelib.labels.store import LabelStore
+from judgelib.redaction.redactor import rule_names, sealed
 from judgelib.store import layout
 from judgelib.store.calibrations import Calibration, calibration_paths
 from judgelib.store.forgotten import ForgottenIds
@@ -37,8 +39,12 @@ class Labelled:
 def known_judges(config: Config, files: Files) -> dict[str, Judge]:
     """By version. The config's may have replies and no record, if their first run was killed."""
     judges = {judge.version: judge for judge in _current_judges(config).values()}
-    stored = files.records(layout.JUDGES, Judge)
-    return judges | {layout.judge_version(path): judge for path, judge in stored}
+    rules = rule_names(config.redact)
+    unsealed = dict(zip(sealed(rules), rules, strict=True))  # a record has only a pattern's digest
+    for path, judge in files.records(layout.JUDGES, Judge):
+        own = tuple(unsealed.get(rule, rule) for rule in judge.redact)
+        judges[layout.judge_version(path)] = dataclasses.replace(judge, redact=own)
+    return judges
 
 
 def find_labelled(config: Config, files: Files, ids: ForgottenIds) -> Labelled:

@@ -8,7 +8,6 @@ from datetime import date
 import polars as pl
 
 from judgelib.config import Config
-from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.labels.records import Item
@@ -57,7 +56,7 @@ class LoggedTexts:
         for config in self._configs:
             try:
                 fragments = numbered(open_logs(config, days).fragments())
-                index = _index(fragments, config.logs, days, has_wanted_id)
+                index = _index(fragments, config, days, has_wanted_id)
                 yield index["id"], []
                 for judge in _distinct(judges):
                     yield from (((), keys) for keys in _keys(judge, fragments, index))
@@ -66,15 +65,16 @@ class LoggedTexts:
 
 
 def _index(
-    fragments: Sequence[Fragment], logs: Logs, days: list[date], has_wanted_id: pl.Expr
+    fragments: Sequence[Fragment], config: Config, days: list[date], has_wanted_id: pl.Expr
 ) -> pl.DataFrame:
-    check_index_columns(fragments, logs)
+    check_index_columns(fragments, logs := config.logs)
 
     def on(days: list[date]) -> pl.Expr:
         return pl.col("day").is_in(days) if days else pl.lit(True)
 
     is_near = on(days_around(days, logs))
-    index = pl.concat(rows.filter(has_wanted_id, is_near) for rows in read_index(fragments, logs))
+    batches = read_index(fragments, logs, config.redact)
+    index = pl.concat(rows.filter(has_wanted_id, is_near) for rows in batches)
     if logs.group:
         index = as_traces(index.drop_nulls("day"), logs, rank_fragments(fragments))
     return index.filter(on(days))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from judgelib.choices import spelling
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.declaring import Declaration
@@ -21,6 +22,7 @@ from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key
 from judgelib.store.bucket import Bucket
+from judgelib.store.forgotten import forgotten_ids
 
 _MOSTLY_DRAWN = 0.8  # of a file. Fewer of its rows may be in a draw by chance
 
@@ -69,6 +71,11 @@ def import_labels(
     file = read_label_file(path, config, layout, [*text_columns(config), *index_columns(config)])
     _apply_options(file.rows, problems, random=random, split=split)
     _redact(file.rows, Redaction(config))
+    if forgotten := forgotten_ids(label_store.store):
+        rows = [r for r in file.rows if r.id not in forgotten and spelling(r.id) not in forgotten]
+        if n := len(file.rows) - len(rows):
+            file.warnings.append(f"{n:,} rows were erased with `forget`, and are passed over.")
+        file.rows = rows
 
     change, warnings = LabelChange(), file.warnings
     plain = [row for row in file.rows if not row.audit]

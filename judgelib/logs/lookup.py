@@ -19,7 +19,9 @@ from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, fragment_at, numbered
 from judgelib.logs.traces import ROWS, Fields, as_traces, read_traces, records, trace_value
 from judgelib.logs.traffic import open_logs
+from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import Source
+from judgelib.store.forgotten import forgotten_ids
 
 DayAndId = tuple[date, str]
 _DAY_AND_ID = ("day", "id")
@@ -92,10 +94,9 @@ class LogLookup:
         logs = self._config.logs
         check_index_columns(fragments, logs)
         self._fragments = numbered(fragments)
-        batches = (
-            rows.filter(has_wanted_id)
-            for rows in read_index(self._fragments, logs, self._config.redact)
-        )
+        is_wanted = ~forgotten_ids(Bucket(self._config.store)).has("id") & has_wanted_id
+        everything = read_index(self._fragments, logs, self._config.redact)
+        batches = (rows.filter(is_wanted) for rows in everything)
         if logs.group:
             rows = pl.concat(batches).drop_nulls(["id", "day"])
             self.index = keep(as_traces(rows, logs, rank_fragments(self._fragments)))

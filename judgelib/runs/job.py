@@ -16,6 +16,7 @@ from judgelib import gate
 from judgelib.alerts.alerts import find_alerts
 from judgelib.alerts.webhook import notify
 from judgelib.alignment.criteria import ResolvedCriterion
+from judgelib.alignment.judges import save_judge
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.days.batch import SampledRows
@@ -37,7 +38,7 @@ from judgelib.runs.run_plan import DueBatch, RunPlan
 from judgelib.store.batches import open_batches
 from judgelib.store.day_counts import DayCounts, latest_day_counts
 from judgelib.store.formats import unique_name
-from judgelib.store.leases import Release, held_by_backfills, lease
+from judgelib.store.leases import Release, held_by_backfills, in_use, lease
 from judgelib.store.runs import Alert, DayResult, RunRecord, save_run
 from judgelib.version import VERSION
 
@@ -96,7 +97,7 @@ class DaysJob:
     def execute(self, confirm: Callable[[Plan], None] | None = None) -> RunRecord:
         record = self._record
         try:
-            with self._session:
+            with in_use(self._session.store), self._session:
                 self._plan_and_run(confirm)
         except JudgelibError as error:
             if self._session.spend.calls or self._has_figures() or error.exit_code != 2:
@@ -235,6 +236,8 @@ class DaysJob:
             job = session.job(
                 pending.targets, max((c.output_tokens for c in calibrations), default=0)
             )
+            for criterion in {sample.criterion for sample in samples}:
+                save_judge(session.store, criterion.judge)  # `forget` needs it after a kill too
             with lease(session.store, names, is_backfill=not self._main_day) as release:
                 pending.feed()  # the run that held the lease may have made some of the calls
                 try:

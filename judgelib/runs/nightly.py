@@ -16,6 +16,7 @@ from judgelib.labels.store import LabelStore
 from judgelib.runs.run import Options, run
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import save_drift
+from judgelib.store.leases import in_use
 from judgelib.store.runs import RunRecord, save_run
 from judgelib.store.spend import shared_budget_id
 
@@ -40,9 +41,10 @@ def nightly(
     options, store = options or Options(), Bucket(config.store)
     drift, budget = Drift([], Spend()), config.budget
     if config.alerts is None or config.alerts.drift:
-        labels = LabelStore(store, config)  # A missing calibration stops it before any call.
-        resolve_criteria(config, labels, uncalibrated=options.uncalibrated, keep_replies=True)
-        drift, budget = _try_drift(config)
+        with in_use(store):
+            labels = LabelStore(store, config)  # A missing calibration stops it before any call.
+            resolve_criteria(config, labels, uncalibrated=options.uncalibrated, keep_replies=True)
+            drift, budget = _try_drift(config)
     left = config.model_copy(update={"budget": budget})
     record = run(left, day, options, catch_up=catch_up, allow_empty=allow_empty)
     for check in drift.criteria:

@@ -6,15 +6,17 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 import psutil
 
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.formats import DamagedFile, read_record, unique_name, write_record
+from judgelib.store.layout import STAGING
 from judgelib.threads import repeating
 
 log = logging.getLogger(__name__)
@@ -66,9 +68,18 @@ def lease(store: Bucket, names: Collection[str], *, is_backfill: bool = False) -
             store.delete([path])
 
 
-def in_use(store: Bucket) -> AbstractContextManager[Release]:
+@contextmanager
+def in_use(store: Bucket) -> Iterator[None]:
     """For a command that holds rows' text or replies, and may store them: `alone` excludes it."""
-    return lease(store, [])
+    is_new = store.is_local and not Path(store.root).exists()
+    try:
+        with lease(store, []):
+            yield
+    finally:
+        if is_new:  # a command that is refused leaves no store behind
+            for folder in _FOLDER, STAGING, "":
+                with suppress(OSError):
+                    Path(store.root, folder).rmdir()
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from starlette.applications import Starlette
 
 from judgelib.config import Config
 from judgelib.errors import InputError, Stopped
+from judgelib.store.bucket import Bucket
+from judgelib.store.leases import in_use
 from judgelib.web.app import create_app
 
 
@@ -23,7 +25,7 @@ def serve(
     """Serve the pages and the admin API until interrupted. `on_ready` is given the URL."""
     if not key.strip():
         raise InputError("The admin key is blank, which would let anyone in. Give a secret one.")
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, in_use(Bucket(config.store)):
         server = make_server(create_app(config, key.strip()))
         on_ready(address(listener))
         # uvicorn finishes its requests and then passes the signal on: a normal end.
