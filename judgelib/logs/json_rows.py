@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -40,7 +41,11 @@ class BrokenLine(ValueError):
 def parse_rows(text: bytes) -> list[Row]:
     """The rows of any number of JSON values."""
     try:
-        return [row for value in _STRICT.decode_lines(text) for row in _rows(value)]
+        return [
+            row
+            for value in _STRICT.decode_lines(text.removeprefix(BOM_UTF8))
+            for row in _rows(value)
+        ]
     except ValueError, RecursionError:
         return list(_parse_leniently(text.decode(errors="replace")))
 

@@ -1,6 +1,7 @@
 """Naming a file that is not what it should be, and saying what to do with it."""
 
 import re
+from codecs import BOM_UTF8
 from typing import NamedTuple
 
 START_BYTES = 512
@@ -49,7 +50,7 @@ _BY_START = {
 
 def kind_of(path: str, start: bytes) -> Kind | None:
     """By a file's first bytes or else by its name."""
-    start = start.removeprefix(b"\xef\xbb\xbf")
+    start = start.removeprefix(BOM_UTF8)
     if re.search(r"(?i)\.[ct]sv(\.gz)?$", path) and not start.startswith(b"PAR"):
         return _CSV
     return next((k for sign, k in _BY_START.items() if re.match(sign, start, re.DOTALL)), None)

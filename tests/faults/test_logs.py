@@ -135,12 +135,21 @@ TABLES = {
 
 @pytest.mark.parametrize("name", TABLES)
 @pytest.mark.parametrize(
-    "path", ["", "t", "t/data", f"t/data/dt={DAY}", "t/data/*/*.parquet", "*/data", "**/*.parquet"]
+    "path", ["", "t/data", f"t/data/dt={DAY}", "t/data/*/*.parquet", "*/data", "**/*.parquet"]
 )
-def test_a_table_format_is_refused_by_name(project, name, path):
+def test_a_path_inside_or_above_a_table_is_refused_with_the_fix(project, name, path):
     project.write_logs(3, f"t/data/dt={DAY}/part.parquet")
     write(project, f"t/{TABLES[name]}", "{}")
     project.set(logs__path=f"logs/{path}")
+    said = project.cli("run", "--date", DAY, "--uncalibrated", code=2).stderr
+    assert f"logs/t is a table in {name} format" in said
+    assert ("export it" if name == "Hudi" else "Set logs.path to that folder") in said
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_that_cannot_be_listed_is_never_read_as_plain_files(project, name):
+    project.write_logs(3)
+    write(project, TABLES[name], "{}")
     assert name in project.cli("run", "--date", DAY, "--uncalibrated", code=2).stderr
 
 

@@ -1,6 +1,9 @@
 import json
+import os
 import pickle
+import select
 import shutil
+import socket
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -22,6 +25,7 @@ from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered
 from judgelib.logs.specimen import specimen
 from tests.conftest import DAY, day
+from tests.deploy.rig import BUCKET
 from tests.logs.lakes import Delta, Iceberg
 from tests.store.test_s3 import ROOT, s3  # noqa: F401
 
@@ -302,6 +306,12 @@ def test_init_reads_a_table(project, lake):
     assert (logs.id, logs.time) == ("id", "at")
 
 
+def upload(client, folder):
+    for path in filter(Path.is_file, folder.rglob("*")):
+        client.upload_file(path, BUCKET, str(path.relative_to(folder.parent)))
+    shutil.rmtree(folder)
+
+
 def test_every_format_on_s3_gives_the_same_rows(project, s3):  # noqa: F811
     some = rows(1, 2, 3, place="a b:%")
     delta = Delta(
@@ -315,8 +325,30 @@ def test_every_format_on_s3_gives_the_same_rows(project, s3):  # noqa: F811
     (project.folder / "json").mkdir()
     pl.from_arrow(some[1:]).write_ndjson(project.folder / "json/a.jsonl.gz", compression="gzip")
     for name in ("delta", "iceberg", "json"):
-        for path in filter(Path.is_file, (project.folder / name).rglob("*")):
-            s3.upload_file(path, ROOT.removeprefix("s3://"), str(path.relative_to(project.folder)))
-        shutil.rmtree(project.folder / name)
+        upload(s3, project.folder / name)
         project.set(logs__path=f"{ROOT}/{name}")
         assert read(project, ["id", "place"]) == some.select(["id", "place"]).to_pylist()[1:]
+
+
+@pytest.mark.parametrize("keys", ["variables", "profile"])
+def test_deltalake_has_our_keys_and_asks_for_no_others(project, delta, s3, monkeypatch, keys):  # noqa: F811
+    delta.append(rows(1))
+    upload(s3, delta.folder)
+    project.set(logs__path=f"{ROOT}/logs")
+    if keys == "profile":
+        names = "aws_access_key_id", "aws_secret_access_key", "aws_endpoint_url"
+        lines = [f"{name} = {os.environ[name.upper()]}" for name in names]
+        (path := project.folder / "aws").write_text(
+            "\n".join(["[profile lake]", *lines]).replace("aws_end", "end")
+        )
+        for name in names:
+            monkeypatch.delenv(name.upper())
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(path))
+        monkeypatch.setenv("AWS_PROFILE", "lake")
+    with socket.create_server(("127.0.0.1", 0)) as stand_in:
+        for name in ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_METADATA_ENDPOINT"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{stand_in.getsockname()[1]}")
+        monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+        monkeypatch.delenv("AWS_REGION")
+        assert ids(project) == [1]
+        assert not select.select([stand_in], [], [], 0)[0]
