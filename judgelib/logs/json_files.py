@@ -39,6 +39,7 @@ class JsonFile:
     """A SourceFile. Each block is checked as it is read, so lines may be appended meanwhile."""
 
     listed: LogFile
+    logs: Logs
     columns: tuple[str, ...]
     blocks: list[list[Block]]  # of each fragment
 
@@ -58,6 +59,9 @@ class JsonFile:
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None
     ) -> Iterator[pa.Table]:
         names, from_folders = columns or self.columns, self.listed.folder_values
+        logs, as_names = self.logs, list[str]()
+        if {logs.id, logs.time} <= set(columns or ()):  # as when the index is read
+            as_names = [logs.id, logs.time, *logs.segment_columns, logs.cluster or ""]
         with _open_text(self.listed) as stream:
             for block in (block for f in fragments for block in self.blocks[f.index]):
                 stream.seek(block.start)
@@ -65,7 +69,8 @@ class JsonFile:
                 if zlib.crc32(text) != block.checksum:
                     raise OtherVersion
                 rows = parse_rows(text)
-                yield from as_tables({n: column_values(rows, n, from_folders) for n in names})
+                values = {name: column_values(rows, name, from_folders) for name in names}
+                yield from as_tables(values, as_names)
 
 
 def _outline(file: LogFile, logs: Logs) -> Outline:
@@ -88,7 +93,7 @@ def json_fragments(outlines: Outlines, logs: Logs, file: LogFile) -> list[Fragme
     limit = _GZIP_FRAGMENT_BYTES if file.entry.path.lower().endswith(".gz") else 1
     groups = list(gather(found.blocks, lambda block: block.size, limit))
     columns = tuple(dict.fromkeys([*found.columns, *file.folder_values]))
-    source, fragments = JsonFile(file, columns, groups), []
+    source, fragments = JsonFile(file, logs, columns, groups), []
     for index, blocks in enumerate(groups):
         rows, size = sum(b.rows for b in blocks), sum(b.size for b in blocks)
         days = min(b.first_day for b in blocks), max(b.last_day for b in blocks)

@@ -3,7 +3,7 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -102,11 +102,20 @@ def as_table(columns: Mapping[str, Sequence[Any]]) -> pa.Table:
     return pa.table({name: json_column(values) for name, values in columns.items()})
 
 
-def as_tables(columns: Mapping[str, Sequence[Any]]) -> Iterator[pa.Table]:
-    """The same, cut where a column changes type, so that no value depends on its neighbours."""
-    cuts = {0, *map(len, columns.values())}
-    for values in columns.values():
-        if len(set(map(_TYPES.get, set(map(type, values)))) - {None}) > 1:
+def as_tables(
+    columns: Mapping[str, Sequence[Any]], as_names: Collection[str] = ()
+) -> Iterator[pa.Table]:
+    """The same, cut where a column changes type, so that no value depends on its neighbours.
+
+    Those that will only be compared `as_names` need no cut, which is slow where types alternate.
+    """
+    columns, cuts = dict(columns), {0, *map(len, columns.values())}
+    for name, values in columns.items():
+        if len(set(map(_TYPES.get, set(map(type, values)))) - {None}) < 2:
+            continue
+        if name in as_names:
+            columns[name] = [int(v) if type(v) is float and v.is_integer() else v for v in values]
+        else:
             types = [(n, _TYPES[type(v)]) for n, v in enumerate(values) if v is not None]
             cuts.update(n for (_, before), (n, after) in pairwise(types) if before != after)
     for start, end in pairwise(sorted(cuts)):

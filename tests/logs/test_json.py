@@ -14,6 +14,7 @@ from judgelib.errors import InputError, LogsChanged
 from judgelib.judge.readable import readable
 from judgelib.judge.template import Template
 from judgelib.logs import json_files
+from judgelib.logs.index import read_index
 from judgelib.logs.json_rows import BrokenLine, as_tables, column_values, parse_rows
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
@@ -121,6 +122,14 @@ def test_any_bytes_give_rows_or_name_a_line(text):
     except BrokenLine as error:
         found = [{}] if 1 <= error.first <= error.line <= text.count(b"\n") + 1 else [None]
     assert all(isinstance(row, dict) for row in found)
+
+
+def test_an_id_is_the_same_as_a_number_or_as_text(project):
+    times = f"{DAY}T12:00Z", 1798804800, 1798804800.5, str(DAY)
+    some = [{"id": id_, "at": at} for id_, at in zip((7, "7", 7.0, "b"), times, strict=True)]
+    write(project, "a.jsonl", lines(some))
+    _, index = read_index(numbered(open_source(project.config).fragments()), project.config.logs)
+    assert index.select("id", "day").rows() == [("7", DAY)] * 3 + [("b", DAY)]
 
 
 def test_what_python_writes_and_json_forbids_is_read():
