@@ -12,8 +12,10 @@ import psutil
 
 from benchmarks.interfaces import batch, interfaces
 from benchmarks.limits import in_flight, kills, leases, limits
+from benchmarks.redaction import redaction
 from benchmarks.scale import cached, cluster, memory
 from benchmarks.shapes import s3, shapes
+from benchmarks.sources import sources
 from benchmarks.throughput import history, million, peers, small
 from benchmarks.traffic import filters, traces
 
@@ -32,6 +34,8 @@ ALL = [
     leases,
     kills,
     shapes,
+    sources,
+    redaction,
     filters,
     traces,
     s3,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from judgelib.logs.binary import is_binary, media_type, placeholder
+from judgelib.cells.binary import is_binary, media_type, placeholder
 
 DATA_URL_MARK = ";base64,"
 # The fewest characters of base64 that count as a file.

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
+from judgelib.cells.binary import PLACEHOLDER
 from judgelib.judge.attachments import without_attachments
 from judgelib.judge.json_text import decoded, unpacked
-from judgelib.logs.binary import PLACEHOLDER
 
 Fields = dict[str, Any]
 

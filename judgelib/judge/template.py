@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jinja2 import meta, nodes
 
+from judgelib.cells.values import UNCONVERTIBLE, plain_cells, valid_text
 from judgelib.errors import InputError, Interrupted, suggest
 from judgelib.judge import sandbox
 from judgelib.judge.json_text import BrokenJson
 from judgelib.judge.limits import OverLimit
 from judgelib.judge.readable import may_change, readable
-from judgelib.logs.values import UNCONVERTIBLE, plain_cells, valid_text
 from judgelib.threads import stop_if_unwanted
 
 ROW = "row"  # `row["a name"]` reaches a column whose name is no identifier

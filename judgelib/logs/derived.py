@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from judgelib.cells.values import is_text
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.arrow_types import simplify
@@ -15,7 +16,6 @@ from judgelib.logs.fields import top_columns
 from judgelib.logs.index import KEEPS_TRACE, KEPT, series
 from judgelib.logs.source import Fragment, SourceFile
 from judgelib.logs.sql import Expression, compile_sql
-from judgelib.logs.values import is_text
 from judgelib.store.day_counts import Source
 
 _FILTERS = {KEPT: "logs.where", KEEPS_TRACE: "logs.group.where"}

@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from judgelib.logs.values import is_text, plain_cells
+from judgelib.cells.values import is_text, plain_cells
 
 ABSENT = object()
 

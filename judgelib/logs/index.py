@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from judgelib.cells.values import is_text
 from judgelib.config.logs import CROSS, Logs
 from judgelib.config.redact import Rules
 from judgelib.errors import InputError
@@ -16,7 +17,6 @@ from judgelib.logs.copies import padded
 from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
 from judgelib.logs.times import local_times, within_calendar
-from judgelib.logs.values import is_text
 from judgelib.redaction.redactor import Redactor, redactor_for, rule_names
 
 NO_SEGMENT = "(none)"

@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from judgelib.cells.values import plain
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation
 from judgelib.logs.fields import ABSENT, find_value, json_column
 from judgelib.logs.sql import compile_sql
 from judgelib.logs.traces import ROWS, Fields, trace_value
-from judgelib.logs.values import plain
 from judgelib.store.formats import digest
 
 _MADE_BY = "_derived"  # a digest of the SQL behind each of an item's derived columns

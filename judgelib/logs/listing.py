@@ -15,7 +15,7 @@ from judgelib.logs.files import LogFile, changed, is_named_json, is_named_parque
 from judgelib.logs.folders import Folder, read_folder
 from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import Skipped
-from judgelib.logs.tables import (
+from judgelib.logs.tables.finding import (
     ICEBERG_METADATA,
     Table,
     refuse_table,

@@ -10,12 +10,12 @@ from functools import partial
 from judgelib.config import Config
 from judgelib.errors import JudgelibError
 from judgelib.logs.file_logs import FileLogs
-from judgelib.logs.json_files import json_fragments
+from judgelib.logs.json.files import json_fragments
 from judgelib.logs.listing import list_logs
-from judgelib.logs.snapshot import Snapshot
 from judgelib.logs.source import LogSource
-from judgelib.logs.table_logs import TableLogs, read_snapshot
-from judgelib.logs.tables import Table
+from judgelib.logs.tables.finding import Table
+from judgelib.logs.tables.snapshot import Snapshot
+from judgelib.logs.tables.source import TableLogs, read_snapshot
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import Source
 from judgelib.store.outlines import Outlines

@@ -9,13 +9,13 @@ from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.gathering import gather
 from judgelib.logs.files import LogFile, is_named_json
-from judgelib.logs.json_files import parse_blocks
-from judgelib.logs.json_rows import Row, as_table, column_values
+from judgelib.logs.json.files import parse_blocks
+from judgelib.logs.json.rows import Row, as_table, column_values
 from judgelib.logs.listing import list_logs
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import survey
-from judgelib.logs.table_files import table_footers
-from judgelib.logs.table_logs import read_snapshot
+from judgelib.logs.tables.files import table_footers
+from judgelib.logs.tables.source import read_snapshot
 
 SPECIMEN_ROWS = 200
 _MOST_FILES = 200

@@ -13,13 +13,13 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from judgelib.cells.values import UNCONVERTIBLE, plain_cells
 from judgelib.config.logs import Logs
 from judgelib.logs.copies import find_copies, fragment_ranks, without_superseded
 from judgelib.logs.fields import ABSENT, find_value, top_columns
 from judgelib.logs.index import KEEPS_TRACE, with_segments
 from judgelib.logs.reading import Positions, Rows, read_rows
 from judgelib.logs.source import Fragment
-from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 
 ROWS = "rows"  # the column in which a template finds a trace's rows
 SPANS = "spans"  # the column of an index that has their positions, in order

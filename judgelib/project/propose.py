@@ -10,13 +10,13 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from judgelib.cells.values import UNCONVERTIBLE, plain_cells
 from judgelib.config.logs import OVERALL
 from judgelib.errors import InputError
 from judgelib.judge.spans.span import plain_name
 from judgelib.judge.transcript import read_turns
 from judgelib.logs.index import as_names, series
 from judgelib.logs.specimen import specimen
-from judgelib.logs.values import UNCONVERTIBLE, plain_cells
 from judgelib.project.environments import ENVIRONMENT
 from judgelib.project.flat_rows import FlatRows
 from judgelib.project.layouts import may_hold_traces, recognise

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from judgelib.cells.binary import PLACEHOLDER
 from judgelib.judge.json_text import decoded, unpacked
 from judgelib.judge.transcript import read_turns
-from judgelib.logs.binary import PLACEHOLDER
 
 _ASKING = "question|prompt|input|query|instruction|request|req|utterance|problem|q"
 _ANSWERING = (

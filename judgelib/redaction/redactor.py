@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from judgelib.cells.values import plain_cells, valid_text
 from judgelib.config.redact import Rules
-from judgelib.logs.values import plain_cells, valid_text
 from judgelib.redaction.search import PATTERN, WITH_DIGEST, Search
 from judgelib.redaction.shapes import TELLING_NAME
 from judgelib.redaction.text import JSON_OPENING, Distinct, TextRedactor

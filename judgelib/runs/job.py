@@ -31,6 +31,7 @@ from judgelib.engine.session import Session
 from judgelib.engine.work import Job, Progress
 from judgelib.errors import NEEDS_ATTENTION, InputError, JudgelibError, LogsChanged, Stopped
 from judgelib.judge.reply import Outcome
+from judgelib.logs.opening import one_run
 from judgelib.metrics.corrections import Corrections, correct_days
 from judgelib.metrics.origin import require_same_logs, save_origin
 from judgelib.runs.plan import Plan, predict
@@ -97,7 +98,7 @@ class DaysJob:
     def execute(self, confirm: Callable[[Plan], None] | None = None) -> RunRecord:
         record = self._record
         try:
-            with in_use(self._session.store), self._session:
+            with in_use(self._session.store), self._session, one_run():
                 self._plan_and_run(confirm)
         except JudgelibError as error:
             if self._session.spend.calls or self._has_figures() or error.exit_code != 2:

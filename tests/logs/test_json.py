@@ -15,7 +15,7 @@ from judgelib.judge.readable import readable
 from judgelib.judge.template import Template
 from judgelib.logs import json_files
 from judgelib.logs.index import read_index
-from judgelib.logs.json_rows import BrokenLine, as_tables, column_values, parse_rows
+from judgelib.logs.json.rows import BrokenLine, as_tables, column_values, parse_rows
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import numbered

@@ -10,8 +10,8 @@ import re2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from judgelib.cells.values import plain_cells
 from judgelib.judge.prompt import Judge
-from judgelib.logs.values import plain_cells
 from judgelib.redaction.redactor import Found, redactor_for, sealed
 
 ALL = ("card", "email", "phone", "secret")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from judgelib.cells.values import is_text, plain_values
 from judgelib.errors import InputError
-from judgelib.logs.values import is_text, plain_values
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_ROWS = 2_000_000

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from judgelib.cells.values import plain
 from judgelib.errors import InputError, cause_of
 from judgelib.labels.files.grid import (
     Grid,
@@ -25,7 +26,6 @@ from judgelib.labels.files.grid import (
     from_table,
     header_key,
 )
-from judgelib.logs.values import plain
 
 MAX_BYTES = 256 << 20
 _HEADER_SEARCH_ROWS = 30

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pyiceberg.avro.file import AvroFile
 from pyiceberg.types import StructType
 
-from judgelib.logs.snapshot import Place
+from judgelib.logs.tables.snapshot import Place
 from judgelib.threads import map_ahead
 
 DATA, POSITION_DELETES, EQUALITY_DELETES = range(3)

@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from judgelib.errors import InputError, JudgelibError, cause_of
-from judgelib.logs.iceberg_deletes import Deletes
-from judgelib.logs.iceberg_manifests import DATA, Entry, live_entries
-from judgelib.logs.iceberg_metadata import Metadata, read_metadata
-from judgelib.logs.snapshot import DataFile, Place, Snapshot, place_of, unsupported
 from judgelib.logs.survey import Bounds
-from judgelib.logs.table_columns import Column
+from judgelib.logs.tables.columns import Column
+from judgelib.logs.tables.iceberg_deletes import Deletes
+from judgelib.logs.tables.iceberg_manifests import DATA, Entry, live_entries
+from judgelib.logs.tables.iceberg_metadata import Metadata, read_metadata
+from judgelib.logs.tables.snapshot import DataFile, Place, Snapshot, place_of, unsupported
 from judgelib.store.bucket import Bucket
 
 _FORMAT_VERSION = 3

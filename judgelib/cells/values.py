@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from judgelib.cells.binary import is_binary, placeholder
 from judgelib.errors import InputError
-from judgelib.logs.binary import is_binary, placeholder
 
 UNCONVERTIBLE = object()
 

@@ -16,9 +16,9 @@ from deltalake.exceptions import DeltaError
 from numpy.typing import NDArray
 
 from judgelib.errors import InputError, cause_of
-from judgelib.logs.snapshot import DataFile, Snapshot, place_of, unsupported
 from judgelib.logs.survey import Bounds
-from judgelib.logs.table_columns import Column
+from judgelib.logs.tables.columns import Column
+from judgelib.logs.tables.snapshot import DataFile, Snapshot, place_of, unsupported
 from judgelib.store.bucket import Bucket
 from judgelib.store.clients import storage_options
 

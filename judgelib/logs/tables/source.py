@@ -9,11 +9,11 @@ from itertools import chain
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.partitions import folder_day
-from judgelib.logs.snapshot import DataFile, Snapshot
 from judgelib.logs.source import Fragment, Skipped
 from judgelib.logs.survey import date_fragments, day_ranges
-from judgelib.logs.table_files import schema_digest, table_footers, version_of
-from judgelib.logs.tables import Table
+from judgelib.logs.tables.files import schema_digest, table_footers, version_of
+from judgelib.logs.tables.finding import Table
+from judgelib.logs.tables.snapshot import DataFile, Snapshot
 from judgelib.store.day_counts import Source
 from judgelib.threads import map_ahead
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from judgelib.errors import InputError
 from judgelib.logs.survey import Bounds
-from judgelib.logs.table_columns import Column
+from judgelib.logs.tables.columns import Column
 from judgelib.store.bucket import Bucket
 
 _bucket = lru_cache(maxsize=1024)(Bucket)

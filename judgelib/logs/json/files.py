@@ -17,7 +17,7 @@ from judgelib.gathering import gather
 from judgelib.logs.fields import json_column
 from judgelib.logs.files import LogFile, is_named_json, open_bytes, reading
 from judgelib.logs.index import series
-from judgelib.logs.json_rows import BrokenLine, Row, as_tables, column_values, parse_rows
+from judgelib.logs.json.rows import BrokenLine, Row, as_tables, column_values, parse_rows
 from judgelib.logs.kinds import JSON
 from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import outer_names
 from judgelib.logs.files import DiskState, LogFile, as_table, changed, open_log, read_batches
-from judgelib.logs.snapshot import DataFile, Snapshot, unsupported
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import Footer, row_groups
-from judgelib.logs.table_columns import Column, conform_all, dotted_names, names_in_file
+from judgelib.logs.tables.columns import Column, conform_all, dotted_names, names_in_file
+from judgelib.logs.tables.snapshot import DataFile, Snapshot, unsupported
 from judgelib.store.bucket import Entry
 from judgelib.store.day_counts import Source
 from judgelib.store.formats import digest

@@ -7,8 +7,8 @@ import msgspec
 
 from judgelib.errors import InputError
 from judgelib.logs.folders import read_folder
-from judgelib.logs.snapshot import Place
-from judgelib.logs.tables import ICEBERG_METADATA
+from judgelib.logs.tables.finding import ICEBERG_METADATA
+from judgelib.logs.tables.snapshot import Place
 from judgelib.store.bucket import Bucket
 
 Metadata = dict[str, Any]

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyroaring import BitMap64
 
-from judgelib.logs.iceberg_manifests import EQUALITY_DELETES, Entry
-from judgelib.logs.snapshot import Place, unsupported
+from judgelib.logs.tables.iceberg_manifests import EQUALITY_DELETES, Entry
+from judgelib.logs.tables.snapshot import Place, unsupported
 
 _PATH_FIELD = 2147483546  # the id of a position delete's `file_path`
 _VECTOR_START = b"\xd1\xd3\x39\x64"

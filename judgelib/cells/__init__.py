@@ -1,0 +1,1 @@
+"""The values in a table's cells, as plain Python."""

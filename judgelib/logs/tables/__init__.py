@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, read as the Parquet files of one snapshot."""
