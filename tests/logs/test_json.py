@@ -13,7 +13,7 @@ import judgelib
 from judgelib.errors import InputError, LogsChanged
 from judgelib.judge.readable import readable
 from judgelib.judge.template import Template
-from judgelib.logs import json_files
+from judgelib.logs.json import files as json_files
 from judgelib.logs.index import read_index
 from judgelib.logs.json.rows import BrokenLine, as_tables, column_values, parse_rows
 from judgelib.logs.opening import one_run, open_source

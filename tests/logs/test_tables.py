@@ -19,7 +19,7 @@ from pyiceberg.types import StringType
 
 import judgelib
 from judgelib.errors import InputError, LogsChanged
-from judgelib.logs import table_logs
+from judgelib.logs.tables import source as table_logs
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from judgelib.logs import otlp
+from judgelib.logs.json import otlp
 from judgelib.logs.fields import ABSENT, find_value, json_column
 
 Row = dict[str, Any]
