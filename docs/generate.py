@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 import judgelib
 from judgelib.cli import main
 from judgelib.config.load import section_in
-from judgelib.config.model import Config
+from judgelib.config.model import Config, OwnEndpoint
 from judgelib.config.section import Section
 
 _CONFIG_RULES = """\
@@ -23,7 +23,8 @@ to 1 MB. [configs/](../configs) has working examples.
 
 The judge version hashes `rubric`, `input`, `labels`, the pinned examples, `truncate`, `model`,
 `params`, `revision`, `reply_format` and judgelib's own prompt. Changing one of those needs a new
-calibration and new calls. No other key does.
+calibration and new calls. A [function](functions.md#versions) is hashed by its source. No other key
+is hashed.
 """
 _PYTHON_RULES = """\
 Each [command](commands.md) is a typed function in `judgelib`, as in the
@@ -65,7 +66,7 @@ def _config_rows(section: type[Section], prefix: str) -> Iterator[str]:
         inner = section_in(field.annotation)
         meaning = meanings.get(name) or field.annotation.__doc__
         yield f"| `{prefix}{name}` | {_default(field)} | {meaning} |"
-        if inner:
+        if inner and inner is not OwnEndpoint:
             yield from _config_rows(inner, f"{prefix}{name}.{'NAME.' * (name == 'criteria')}")
 
 

@@ -14,7 +14,7 @@ from judgelib.alignment.judging import ItemVerdicts, judge_items, local_session
 from judgelib.config import Config
 from judgelib.engine.limits.budget import Spend
 from judgelib.engine.session import Session
-from judgelib.errors import InputError, Interrupted, Stopped
+from judgelib.errors import InputError, Interrupted, JudgelibError, Stopped
 from judgelib.judge.prompt import Judge
 from judgelib.judge.reply import Verdict
 from judgelib.judge.stored import Identity, cache_of
@@ -78,25 +78,30 @@ def check_in_session(
     """
     config, labels = session.config, LabelStore(session.store)
     judges = {name: current_judge(config, name) for name in config.criteria}
-    if config.budget.max_calls is not None:  # with room for a first verdict, and for retries
-        max_items = min(max_items, max(1, config.budget.max_calls // (4 * len(judges))))
+    most = dict.fromkeys(judges, max_items)
+    paid = [name for name, judge in judges.items() if not judge.function]
+    if paid and config.budget.max_calls is not None:  # with room for a first verdict, and retries
+        affordable = max(1, config.budget.max_calls // (4 * len(paid)))
+        most |= dict.fromkeys(paid, min(max_items, affordable))
 
     checkers = {}
     for name, judge in judges.items():
-        if (checker := _Checker(session, labels, name, judge, max_items)).has_items:
+        if (checker := _Checker(session, labels, name, judge, most[name])).has_items:
             checkers[name] = checker
         else:
             log.info(
                 "%r has no labelled item with a verdict, so it is not checked for drift.", name
             )
-    checks, marked, stops = [], {}, []
-    for place, (name, checker) in enumerate(checkers.items()):
+    checks, marked, stops = [], {}, list[JudgelibError]()
+    unchecked = set(paid).intersection(checkers)
+    for name, checker in checkers.items():
+        usd = session.allowance.usd / len(unchecked) if fit_usd and unchecked else math.inf
+        unchecked.discard(name)
         try:
-            usd = session.allowance.usd / (len(checkers) - place) if fit_usd else math.inf
             checks.append(checker.check(usd))
         except Interrupted:
             raise
-        except Stopped as stop:  # the other criteria are still checked
+        except (InputError, Stopped) as stop:  # the other criteria are still checked
             stops.append(stop)
             continue
         if days := _mark_days(session.store, checks[-1]):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from judgelib import gate
+from judgelib.alignment.cost import usd_per_1000_rows
 from judgelib.alignment.history import DevVerdict, History, TriedJudge
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import judge_items
@@ -58,7 +59,8 @@ class Aligner:
         """
         rubrics = rubrics or {}
         for name, rubric in rubrics.items():
-            self._config.criterion(name)
+            if self._config.criterion(name).function:
+                raise InputError(f"{name} is judged by a function, which only the config can set.")
             if not rubric.strip():
                 raise InputError(f"The rubric for {name} is blank. Leave it out, or write one.")
         if max_per_schema is not None and max_per_schema < 1:
@@ -75,6 +77,7 @@ class Aligner:
                 self._config, requests, retry_unjudged=retry_unjudged, identities=identities
             )
             verdicts, waiting, tried = filter(None, result.verdicts), iter(result.waiting), {}
+            bodies = iter(result.bodies)
             for name, judge in judges.items():
                 own = list(islice(verdicts, len(items[name])))
                 gate.require_replies(own, sum(islice(waiting, len(own))), _NOT_RATED)
@@ -82,7 +85,9 @@ class Aligner:
                     item.id: DevVerdict(v.outcome, v.label, v.confidence, v.reasoning)
                     for item, v in zip(items[name], own, strict=True)
                 }
-                tried[name] = TriedJudge(judge.version, judge.rubric, judge.model, by_item)
+                model, endpoint = judge.function or judge.model, self._config.endpoint_of(name)
+                cost = usd_per_1000_rows(endpoint, list(islice(bodies, len(own))))
+                tried[name] = TriedJudge(judge.version, judge.rubric, model, by_item, cost)
             with self._state:
                 version = self._history.add(tried)
         judged = sum(bool(verdict and verdict.label) for verdict in result.verdicts)

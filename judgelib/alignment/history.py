@@ -28,6 +28,7 @@ class TriedJudge(msgspec.Struct):
     rubric: str
     model: str
     opinions: dict[str, DevVerdict]
+    usd_per_1000_rows: float | None = None
 
 
 class StoredRun(msgspec.Struct):
@@ -47,6 +48,7 @@ class History:
         self._runs: list[StoredRun] = []
         self.versions: dict[str, StoredRun] = {}  # each one's first run, in order of time
         self.verdicts: dict[str, dict[str, DevVerdict]] = {}  # by judge version, then item
+        self.costs: dict[str, float] = {}  # by judge version, the last that was known
 
     @property
     def latest(self) -> str | None:
@@ -66,6 +68,8 @@ class History:
             self.versions.setdefault(run.prompt_version, run)
             for tried in run.judges.values():
                 self.verdicts.setdefault(tried.version, {}).update(tried.opinions)
+                if tried.usd_per_1000_rows is not None:
+                    self.costs[tried.version] = tried.usd_per_1000_rows
 
     def add(self, judges: dict[str, TriedJudge]) -> str:
         """Store what is new in a run, and return its version: a lone judge's own, else a hash."""
@@ -77,7 +81,11 @@ class History:
             known = self.verdicts.get(tried.version, {})
             fresh = {id_: new for id_, new in tried.opinions.items() if known.get(id_) != new}
             news[name] = msgspec.structs.replace(tried, opinions=fresh)
-        if version != self.latest or any(tried.opinions for tried in news.values()):
+        is_repriced = any(
+            tried.usd_per_1000_rows not in (None, self.costs.get(tried.version))
+            for tried in judges.values()
+        )
+        if version != self.latest or is_repriced or any(tried.opinions for tried in news.values()):
             run = StoredRun(version, datetime.now(UTC), news)
             write_record(self._store, f"{ALIGNMENTS}/{unique_name()}.json", run)
             self.refresh()

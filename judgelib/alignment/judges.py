@@ -2,6 +2,7 @@
 
 from judgelib.config import Config
 from judgelib.errors import InputError
+from judgelib.judge.code import read_code
 from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity
 from judgelib.judge.template import compile_template
@@ -20,7 +21,8 @@ def current_judge(config: Config, name: str) -> Judge:
     except InputError as error:
         raise InputError(f"criteria.{name}.input: {error}") from None
     examples = pinned_examples(Bucket(config.store), name, criterion)
-    return Judge.from_config(config, name, examples)
+    source = read_code(config, name).digest if criterion.function else ""
+    return Judge.from_config(config, name, examples, source)
 
 
 def identity_of(store: Bucket, name: str, version: str) -> Identity:
@@ -32,7 +34,8 @@ def identity_of(store: Bucket, name: str, version: str) -> Identity:
 
 def save_judge(store: Bucket, judge: Judge) -> None:
     if not store.stat(judge_path(judge.version)):
-        write_record(store, judge_path(judge.version), vars(judge) | {"prefix": judge.prefix})
+        record = {name: value for name, value in vars(judge).items() if name != "criterion"}
+        write_record(store, judge_path(judge.version), record | {"prefix": judge.prefix})
 
 
 def load_judge(store: Bucket, version: str) -> Judge | None:

@@ -1,8 +1,7 @@
 """Judging labelled items, on the same path and cache as the nightly job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 from judgelib import gate
 from judgelib.alignment.judges import save_judge
@@ -12,7 +11,7 @@ from judgelib.engine.limits.budget import Spend
 from judgelib.engine.progress import Meter
 from judgelib.engine.retries import NoAnswers
 from judgelib.engine.session import Session
-from judgelib.engine.work import Progress, Target, Task, TextFeed
+from judgelib.engine.work import Job, Progress, Target, Task, TextFeed
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.reply import Outcome, Verdict
 from judgelib.judge.stored import Identity, StoredReplies
@@ -20,7 +19,8 @@ from judgelib.labels.records import Item
 from judgelib.store.cache import GOLD, day_partition
 from judgelib.store.leases import lease
 
-_Known = dict[tuple[str, bytes], Verdict]  # by version and key
+_Key = tuple[str, bytes]  # a judge version and a text's key
+_Known = dict[_Key, Verdict]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class ItemVerdicts:
     waiting: list[bool]  # which of them have no final answer, and are left for another try
     bought: int  # texts that got their answer just now
     spend: Spend
+    bodies: list[bytes | None]  # of the replies
 
 
 def local_session(config: Config) -> Session:
@@ -67,9 +68,10 @@ def judge_items(
     wanted = {key: text for key, text in zip(keys, texts, strict=True) if key and text}
     known: _Known = {}
     waiting: _Known = {}
+    bodies: dict[_Key | None, bytes] = {}
     bought = 0
 
-    def missing() -> list[tuple[str, bytes]]:
+    def missing() -> list[_Key]:
         return [
             key
             for key in wanted
@@ -80,9 +82,9 @@ def judge_items(
         sought = missing()
         for version in {version for version, _ in sought}:
             found = replies[version].find(source, [key for v, key in sought if v == version])
-            for key, *fields in found.select("key", *Verdict._fields).iter_rows():
+            for key, body, *fields in found.select("key", "reply", *Verdict._fields).iter_rows():
                 if (verdict := Verdict(*fields)).label or (version, key) not in known:
-                    known[version, key] = verdict
+                    known[version, key], bodies[version, key] = verdict, body
             if (
                 found.height and (call or keep) and source != partition
             ):  # logs and days' replies expire
@@ -97,15 +99,21 @@ def judge_items(
             replies[version].cache.compact(partition)
     if call and missing():
         versions = list(judges)
-        job = session.job([Target(judges[v], partition, replies[v].identity) for v in versions])
+        targets = [Target(judges[v], partition, replies[v].identity) for v in versions]
+        jobs = session.jobs(targets, {versions.index(version) for version, _ in missing()})
         with lease(session.store, [f"{version}/{partition}" for version in versions]):
             look_in(partition)
-            due = missing()
+            due, asked = missing(), set[Job]()
 
-            def pending() -> TextFeed:
-                if rounds := next(round_numbers):  # else all that is due
+            def of(job: Job, keys: Iterable[_Key]) -> list[_Key]:
+                return [key for key in keys if versions.index(key[0]) in job.own]
+
+            def pending(job: Job) -> TextFeed:
+                left = of(job, due)
+                if job in asked:
                     look_in(partition)
-                left = [k for k in due if not rounds or (k not in known and k not in waiting)]
+                    left = [key for key in left if key not in known and key not in waiting]
+                asked.add(job)
                 return TextFeed(
                     Task(versions.index(k[0]), n, wanted[k]) for n, k in enumerate(left)
                 )
@@ -115,15 +123,15 @@ def judge_items(
                     waiting[versions[target], key] = Verdict(Outcome(outcome))
                 meter.advance(progress)
 
-            round_numbers = count()
             with Meter(len(due)) as meter:
-                try:
-                    session.judge(job, pending, note)
-                except NoAnswers as stop:  # a few items that always fail must not block the rest
-                    look_in(partition)
-                    if gate.is_partial(len(wanted.keys() - known.keys()), len(wanted)):
-                        raise
-                    waiting |= dict.fromkeys(due, Verdict(stop.outcome))
+                failures = session.judge(jobs, pending, note)
+            for job, stop in failures.items():
+                look_in(partition)
+                is_many = gate.is_partial(len(of(job, wanted.keys() - known)), len(of(job, wanted)))
+                # A few items that always fail must not block the rest.
+                if is_many or not isinstance(stop, NoAnswers):
+                    raise stop
+                waiting |= dict.fromkeys(of(job, due), Verdict(stop.outcome))
             for judge in judges.values():
                 save_judge(session.store, judge)
                 replies[judge.version].cache.compact(partition)
@@ -132,4 +140,5 @@ def judge_items(
         known |= waiting
         bought = len(due) - len(waiting)
     verdicts = [known.get(key) if key else Verdict(Outcome.EMPTY) for key in keys]
-    return ItemVerdicts(verdicts, [key in waiting for key in keys], bought, session.spend)
+    is_waiting = [key in waiting for key in keys]
+    return ItemVerdicts(verdicts, is_waiting, bought, session.spend, list(map(bodies.get, keys)))

@@ -58,12 +58,13 @@ class VersionScore:
     """One criterion's figures in the list of versions."""
 
     judge_version: str
-    model: str
+    model: str  # or the function
     n: int
     kappa: float | None
     tpr: float | None
     tnr: float | None
     rubric_diff: str  # from the version before
+    usd_per_1000_rows: float | None  # null where the price or the tokens are unknown
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class VersionSummary:
     mean_tpr: float | None
     mean_tnr: float | None
     per_schema: dict[str, VersionScore]
+    models: list[str]
+    usd_per_1000_rows: float | None  # for all its criteria; null if that of any is unknown
 
 
 @dataclass(frozen=True)
@@ -160,10 +163,11 @@ class Reporter:
         for name, tried in run.judges.items():
             if name in self._config.criteria:
                 s = self._score(name, tried.version)
-                diff = _diff(previous, run, name)
+                diff, cost = _diff(previous, run, name), self._history.costs.get(tried.version)
                 scores[name] = VersionScore(
-                    tried.version, tried.model, s.n, s.kappa, s.tpr, s.tnr, diff
+                    tried.version, tried.model, s.n, s.kappa, s.tpr, s.tnr, diff, cost
                 )
+        costs = [s.usd_per_1000_rows for s in scores.values()]
         return VersionSummary(
             prompt_version=run.prompt_version,
             first_run=run.at,
@@ -171,6 +175,10 @@ class Reporter:
             mean_tpr=_mean([s.tpr for s in scores.values()]),
             mean_tnr=_mean([s.tnr for s in scores.values()]),
             per_schema=scores,
+            models=list(dict.fromkeys(s.model for s in scores.values())),
+            usd_per_1000_rows=sum(filter(None, costs), 0.0)
+            if costs and None not in costs
+            else None,
         )
 
     def _alignment(self, name: str, so_far: list[StoredRun]) -> Alignment:
@@ -183,7 +191,9 @@ class Reporter:
         step = "incomplete" if is_partial else next_step(scores)
         failures = (v.outcome for v in self._verdicts(name, version).values() if not v.label)
         configured = self._config.criteria[name].rubric.strip()
-        rubric = tried.rubric if tried else configured
+        rubric = (
+            tried.rubric if tried and tried.rubric and configured else configured
+        )  # or a function
         return Alignment(
             **vars(self._score(name, version)),
             judge_version=version,

@@ -50,6 +50,8 @@ def align(
 
 
 def _show(report: judgelib.AlignmentReport, *, full: bool) -> None:
+    from judgelib.alignment.cost import dollars
+
     # The long lists come first, so that the figures are what stays on screen.
     for name, result in report.per_schema.items():
         _show_disagreements(name, result, full=full)
@@ -57,12 +59,15 @@ def _show(report: judgelib.AlignmentReport, *, full: bool) -> None:
     rows = [
         (
             f"{v.prompt_version}{' *' if v.prompt_version == report.prompt_version else ''}",
+            ", ".join(v.models),
             f"{v.first_run:%Y-%m-%d %H:%M}",
             *map(rate, (v.mean_kappa, v.mean_tpr, v.mean_tnr)),
+            dollars(v.usd_per_1000_rows),
         )
         for v in report.prompt_versions
     ]
-    say_table(["version", "first run (UTC)", "mean kappa", "TPR", "TNR"], rows)
+    header = ["version", "model", "first run (UTC)", "mean kappa", "TPR", "TNR", "1,000 rows"]
+    say_table(header, rows, left=2)
     for name, result in report.per_schema.items():
         say(f"\n{name}")
         if result.n:

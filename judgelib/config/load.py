@@ -1,5 +1,6 @@
 """From a YAML file to a checked `Config`, with errors that name the key and the fix."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -33,6 +34,14 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _WordLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
+class _TypedLoader(yaml.SafeLoader):
+    """Gives values their YAML types, and leaves keys as typed, such as a criterion named `no`."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        self.flatten_mapping(node)
+        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+
+
 def load_config(path: str | Path) -> Config:
     """Read and check a config file. Local paths in it are relative to the file."""
     path = Path(path)
@@ -43,6 +52,8 @@ def load_config(path: str | Path) -> Config:
         raise InputError(f"{path} is not a valid config:{problems}") from None
     config.logs.path = _beside(path, config.logs.path)
     config.store = _beside(path, config.store)
+    for criterion in config.criteria.values():
+        criterion._folder = path.parent.resolve() if criterion.function else None
     return config
 
 
@@ -56,9 +67,11 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             raise InputError(f"{path} expands to over {MAX_VALUES:,} values.")
         if not isinstance(tree, dict):
             raise InputError(f"{path} holds no config keys. `judgelib init LOGS` writes a config.")
-        if isinstance(tree.get("endpoint"), dict) and "params" in tree["endpoint"]:
+        if endpoints := _with_params(tree):
             # These go to the model as JSON, so here a number must be a number.
-            tree["endpoint"]["params"] = yaml.safe_load(source)["endpoint"]["params"]
+            typed = _with_params(yaml.load(source, _TypedLoader))
+            for name, endpoint in endpoints.items():
+                endpoint["params"] = typed[name]["params"]
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except RecursionError:
@@ -72,6 +85,14 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     return tree
+
+
+def _with_params(tree: dict[str, Any]) -> dict[str | None, dict[str, Any]]:
+    """The endpoints that have `params`, by criterion. The common one is under None."""
+    criteria = tree.get("criteria")
+    owners = {**(criteria if isinstance(criteria, dict) else {}), None: tree}
+    found = {name: own.get("endpoint") for name, own in owners.items() if isinstance(own, dict)}
+    return {name: e for name, e in found.items() if isinstance(e, dict) and "params" in e}
 
 
 def _values(tree: Any) -> Iterator[Any]:
@@ -89,14 +110,17 @@ def _beside(config_path: Path, location: str) -> str:
 
 def _describe(problem: ErrorDetails) -> str:
     keys = [str(key) for key in problem["loc"] if key != "[key]"]
-    where = ".".join(keys) or "config"
+    if keys[-2:-1] in (["headers"], ["headers_env"]) and not re.fullmatch(r"[\w-]+", keys[-1]):
+        keys.pop()  # a whole header, with its value, may have been typed as the name
+    where = ".".join(keys)
     if problem["type"] == "extra_forbidden":
         return f"{where}: unknown key. {suggest(keys[-1], _section_at(keys[:-1]).model_fields)}"
     if problem["type"] == "missing":
         return f"{where}: this key is required."
     if problem["type"] == "string_pattern_mismatch":
         return f"{where}: must not be blank."
-    return f"{where}: {problem['msg'].removeprefix('Value error, ')}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if keys else message
 
 
 def _section_at(keys: Sequence[str]) -> type[Section]:

@@ -1,6 +1,7 @@
 """Every config key. A key's docstring, or else its section's, is its entry in the reference."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -10,11 +11,13 @@ from pydantic import (
     JsonValue,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     field_validator,
     model_validator,
 )
 
 from judgelib.choices import Choices, spelling
+from judgelib.config.headers import named_headers, plain_headers
 from judgelib.config.logs import Logs
 from judgelib.config.redact import Rules
 from judgelib.config.section import AnyCase, Names, Section, Text
@@ -22,6 +25,9 @@ from judgelib.errors import InputError, suggest
 
 _OBVIOUS_PASSES = {"pass", "yes", "true", "correct"}
 _RESERVED_PARAMS = {"model", "messages", "response_format", "stream"}
+# The keys of the common endpoint that hold only at its address, and only for its model there.
+_OF_THE_ADDRESS = ("provider", "api_key_env", "headers", "headers_env", "max_concurrency")
+_OF_THE_MODEL = ("price", "rpm", "tpm", "revision", "batch_model", "batch_queue_tokens")
 
 
 def _variable_name(name: str) -> str:
@@ -34,6 +40,15 @@ def _variable_name(name: str) -> str:
 def _file_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,79}", name):
         raise ValueError("a criterion's name becomes a file name: use letters, digits, _ . and -")
+    return name
+
+
+def _function_name(name: str) -> str:
+    module, _, function = name.partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), function)):
+        raise ValueError("write it as module:name, such as checks:is_valid_json")
+    if module.endswith(".py"):
+        raise ValueError("name the module without .py")
     return name
 
 
@@ -64,6 +79,10 @@ class Endpoint(Section):
     """Whose quirks apply. Taken from `base_url` if absent."""
     api_key_env: Variable | None = None
     """The variable that holds the key. A hosted provider's usual one if absent."""
+    headers: Annotated[dict[str, Text], AfterValidator(plain_headers), Field(repr=False)] = {}
+    """Headers to send with every request, such as a gateway's. A secret is refused here."""
+    headers_env: Annotated[dict[str, Variable], AfterValidator(named_headers)] = {}
+    """Headers whose values are secret, each with the variable that holds its value."""
     params: dict[str, JsonValue] = {}
     """Request parameters, sent as given. No sampling parameter is sent unasked."""
     revision: str = ""
@@ -104,6 +123,30 @@ class Endpoint(Section):
             raise ValueError(f"judgelib sets {taken[0]!r} itself; remove it")
         return params
 
+    @model_validator(mode="after")
+    def _each_header_once(self) -> Self:
+        names = [name.lower() for name in (*self.headers, *self.headers_env)]
+        if len(set(names)) < len(names):
+            raise ValueError("a header is named twice in `headers` and `headers_env`")
+        if "authorization" in names and self.api_key_env:
+            raise ValueError("`api_key_env` sets the Authorization header too; remove one of them")
+        return self
+
+
+class OwnEndpoint(Endpoint):
+    """Some keys of an endpoint, to go over those of the common one."""
+
+    base_url: Text = ""
+    model: Text = ""
+
+    def over(self, common: Endpoint | None) -> Endpoint:
+        own = self.model_dump(exclude_unset=True)
+        inherited = common.model_dump() if common else {}
+        is_elsewhere = self.base_url not in ("", inherited.get("base_url"))
+        is_another = is_elsewhere or self.model not in ("", inherited.get("model"))
+        dropped = _OF_THE_ADDRESS * is_elsewhere + _OF_THE_MODEL * is_another
+        return Endpoint(**{k: v for k, v in inherited.items() if k not in dropped} | own)
+
 
 class FewShot(Section):
     """How the prompt's examples are chosen."""
@@ -126,8 +169,14 @@ class Truncate(Section):
 class Criterion(Section):
     """One question that the judge is asked about each row."""
 
-    rubric: Text
-    """What the judge is asked. Plain text, never a template."""
+    rubric: Text = ""
+    """What the judge is asked. Plain text, never a template. Required unless `function` is set."""
+    function: Annotated[str, AfterValidator(_function_name)] | None = None
+    """A [Python function](functions.md) that judges in place of a model, as `module:name`."""
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 10
+    """Seconds that `function` may take over one row."""
+    endpoint: OwnEndpoint | None = None
+    """Any keys of `endpoint`, to [override](providers.md#several-endpoints) for this criterion."""
     input: Text
     """What the judge is shown: sandboxed Jinja over the row's columns."""
     labels: Annotated[list[Text], Field(min_length=2)] = ["pass", "fail"]
@@ -140,6 +189,29 @@ class Criterion(Section):
     """Labelled examples in the prompt. Off if absent."""
     truncate: Truncate | None = None
     """How to cut long inputs. If absent, nothing is cut."""
+    _folder: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """The config file's, in which the module of `function` is looked for first."""
+        return self._folder
+
+    @property
+    def truth(self) -> tuple[str, ...]:
+        """The labels of a function's False and True, if there are two: yes, or else the pass."""
+        trues = [label for label in self.labels if spelling(label) in _OBVIOUS_PASSES]
+        true = (trues or self.passing)[0]
+        return tuple(sorted(self.labels, key=true.__eq__)) if len(self.labels) == 2 else ()
+
+    @model_validator(mode="after")
+    def _one_kind_of_judge(self) -> Self:
+        if bool(self.rubric) == bool(self.function):
+            raise ValueError("give either `rubric` or `function`")
+        if self.function and (self.endpoint or self.few_shot):
+            raise ValueError("a `function` calls no model, so remove `endpoint` and `few_shot`")
+        if self.rubric and self.timeout != Criterion.model_fields["timeout"].default:
+            raise ValueError("`timeout` is for a `function`. For a model, set endpoint.timeout")
+        return self
 
     @model_validator(mode="after")
     def _settle_labels(self) -> Self:
@@ -248,7 +320,8 @@ class Config(Section):
     """Where labels, cache, calibrations, runs and metrics are kept: a folder or an object store."""
     redact: Rules = []
     """What is taken out of traces before the key, the call, the store and the labelling page."""
-    endpoint: Endpoint
+    endpoint: Endpoint | None = None
+    """The judge model and its limits. Required unless each criterion has its own, or a function."""
     criteria: Annotated[
         dict[Annotated[str, AfterValidator(_file_name)], Criterion], Field(min_length=1)
     ]
@@ -277,6 +350,29 @@ class Config(Section):
         for name in self.inline.criteria:
             self.criterion(name)
         return self
+
+    @model_validator(mode="after")
+    def _criteria_have_endpoints(self) -> Self:
+        for name, criterion in self.criteria.items():
+            own = criterion.endpoint
+            if not (criterion.function or self.endpoint or (own and own.base_url and own.model)):
+                raise ValueError(
+                    f"endpoint: this key is required, since criteria.{name} has no `function`, "
+                    "nor a `base_url` and a `model` of its own"
+                )
+            try:
+                self.endpoint_of(name)
+            except ValidationError as error:
+                problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+                raise ValueError(f"criteria.{name}.endpoint: {problem}") from None
+        return self
+
+    def endpoint_of(self, name: str) -> Endpoint | None:
+        """The endpoint that judges a criterion; None where a function does."""
+        criterion = self.criterion(name)
+        if criterion.function:
+            return None
+        return criterion.endpoint.over(self.endpoint) if criterion.endpoint else self.endpoint
 
     def criterion(self, name: str) -> Criterion:
         if name not in self.criteria:

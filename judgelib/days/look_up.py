@@ -5,6 +5,7 @@ and a text that keeps coming back never falls out of the look-back.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,8 +16,8 @@ import polars as pl
 from judgelib.days.feed import LogFeed
 from judgelib.days.keys import Texts, as_number, by_key
 from judgelib.days.replies import Files, Places, key_within, replies_to
-from judgelib.engine.executors.exchange import Partition, apply, exchange, load
-from judgelib.engine.work import Progress, Target
+from judgelib.engine.executors.exchange import Partition, apply, exchange, load, transform
+from judgelib.engine.work import Job, Progress, Target
 from judgelib.judge.stored import answers, cache_of
 from judgelib.store.cache import GOLD, day_partition
 
@@ -85,6 +86,16 @@ class PendingCalls:
                 self._look_in(self.places.all, listing + self.places.list_files(others))
         return self._feed
 
+    def feed_of(self, job: Job) -> LogFeed:
+        """Those of the calls that are one job's."""
+        feed = self.feed()
+        if self.left[job.own].sum() == len(self):
+            return feed
+        stage, partitions = partial(_of_targets, job.own), [calls for _, calls in feed.parts]
+        own = transform(self._session.executor, stage, partitions)[1]
+        parts = [(group, calls) for (group, _), calls in zip(feed.parts, own, strict=True) if calls]
+        return replace(feed, parts=parts)
+
     def note(self, progress: Progress) -> None:
         if progress.ended:
             self.left[list(progress.ended)] -= list(progress.ended.values())
@@ -92,10 +103,15 @@ class PendingCalls:
         if progress.unanswered:
             self._unanswered.append(pl.DataFrame(progress.unanswered, _UNANSWERED, orient="row"))
 
-    def finished(self) -> int:
-        """How many of the first samples have all their replies, those from newer days included."""
-        unfinished = np.flatnonzero(self.left)
-        return int(unfinished[0]) if len(unfinished) else len(self.targets)
+    def finished(self) -> list[int]:
+        """The targets that have all their replies, those from their judge's newer days included."""
+        waiting, found = set(), []
+        for target, (judge, left) in enumerate(zip(self.table["judge"], self.left, strict=True)):
+            if left or judge in waiting:
+                waiting.add(judge)
+            else:
+                found.append(target)
+        return found
 
     def parts(self, columns: Sequence[str], groups: list[Files]) -> list[Part]:
         """The rows, each partition with these columns of its replies in these files."""
@@ -174,6 +190,10 @@ def _find_calls(
     yield calls.select("position", "target")
     totals = calls.group_by("target").agg(pl.col("size").cast(pl.Int64).sum(), calls=pl.len())
     yield _Found(totals, borrowers.to_list())
+
+
+def _of_targets(targets: Sequence[int], calls: Partition) -> Iterator[pl.DataFrame]:
+    yield load(calls).filter(pl.col("target").is_in(targets))
 
 
 def _find_loans(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 from judgelib.engine.calls import Call, Reply
 from judgelib.engine.limits.caps import is_cut_by_cap
-from judgelib.engine.work import Job, Task
+from judgelib.engine.work import ChatJob, Task
 from judgelib.judge.failures import classify_broken, other_model
-from judgelib.judge.price import PRIORITY
+from judgelib.judge.price import PRIORITY, TokenPrice
 from judgelib.judge.prompt import content_key
 from judgelib.judge.reply import Completion, Outcome, ReplyParser, Usage
 from judgelib.judge.request import BYTES_PER_TOKEN, RequestBuilder
@@ -15,7 +15,7 @@ from judgelib.judge.request import BYTES_PER_TOKEN, RequestBuilder
 class ChatFormat:
     """Writes the requests of a job's calls, and reads their replies."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ChatJob) -> None:
         self._price, provider = job.price, job.connection.provider
         judges = {target.judge.version: target.judge for target in job.targets}
         builders = {v: RequestBuilder(j, provider, job.deployment) for v, j in judges.items()}
@@ -41,7 +41,8 @@ class ChatFormat:
     ) -> Reply:
         """Bill and parse a completion, and decide whether it settles its row."""
         parser, identity = self._readers[call.target]
-        verdict, reply = parser.parse(completion), self._bill(call, completion, body)
+        verdict = parser.parse(completion)
+        reply = bill(self._price, call.prompt_tokens, completion, body)
         if not verdict.label and verdict.outcome is Outcome.SERVER_ERROR:
             reply.failure = classify_broken(completion, headers())
         elif not (call.cap and is_cut_by_cap(call.cap, verdict, reply.output_tokens)):
@@ -50,21 +51,23 @@ class ChatFormat:
                 reply.failure = other_model(verdict.model)
         return reply
 
-    def _bill(self, call: Call, completion: Completion, body: bytes) -> Reply:
-        if not (completion.usage or completion.choices):  # a bare error costs nothing
-            return Reply()
-        usage = completion.usage or Usage()
-        prompt = usage.prompt_tokens or int(call.prompt_tokens)
-        # Some providers count hidden reasoning in the total alone.
-        output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt)
-        output = output or len(body) // BYTES_PER_TOKEN
-        if (price := self._price) is None:
-            return Reply(None, body, prompt, output)
-        details = usage.prompt_tokens_details
-        cached = (details.cached_tokens or 0, details.cache_write_tokens) if details else ()
-        usd = expected = price.cost(prompt, output, *cached)
-        if completion.service_tier == PRIORITY:
-            usd *= price.priority_markup
-        if isinstance(usage.cost, float):
-            usd = max(usd, usage.cost)
-        return Reply(None, body, prompt, output, usd, usd / expected if expected else 1.0)
+
+def bill(price: TokenPrice | None, estimate: float, completion: Completion, body: bytes) -> Reply:
+    """`estimate` is of the prompt's tokens, for a reply that does not state them."""
+    if not (completion.usage or completion.choices):  # a bare error costs nothing
+        return Reply()
+    usage = completion.usage or Usage()
+    prompt = usage.prompt_tokens or int(estimate)
+    # Some providers count hidden reasoning in the total alone.
+    output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt)
+    output = output or len(body) // BYTES_PER_TOKEN
+    if price is None:
+        return Reply(None, body, prompt, output)
+    details = usage.prompt_tokens_details
+    cached = (details.cached_tokens or 0, details.cache_write_tokens) if details else ()
+    usd = expected = price.cost(prompt, output, *cached)
+    if completion.service_tier == PRIORITY:
+        usd *= price.priority_markup
+    if isinstance(usage.cost, float):
+        usd = max(usd, usage.cost)
+    return Reply(None, body, prompt, output, usd, usd / expected if expected else 1.0)

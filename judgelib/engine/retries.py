@@ -10,7 +10,7 @@ import time
 from judgelib.engine.calls import Call, Reply
 from judgelib.engine.queue import CallQueue
 from judgelib.engine.recorder import CallRecorder
-from judgelib.engine.work import Job
+from judgelib.engine.work import ChatJob
 from judgelib.errors import InputError, JudgelibError, Stopped
 from judgelib.judge.failures import UNREACHABLE, Failure, Remedy
 from judgelib.judge.reply import Outcome, Verdict
@@ -77,7 +77,7 @@ def _outage(connection: Connection, reason: str, failure: Failure) -> Outage:
 class Retries:
     """Puts a worker's failed calls back in its queue, gives them up, or raises to stop the job."""
 
-    def __init__(self, job: Job, queue: CallQueue, recorder: CallRecorder) -> None:
+    def __init__(self, job: ChatJob, queue: CallQueue, recorder: CallRecorder) -> None:
         self._connection, self._is_proven = job.connection, job.is_proven
         self._queue, self._recorder = queue, recorder
         self._rejects_at_random = False  # a rejected call went through on another try

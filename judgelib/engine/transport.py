@@ -13,7 +13,7 @@ from pyreqwest.response import Response
 from judgelib.engine.calls import Call, Reply
 from judgelib.engine.chat import ChatFormat
 from judgelib.engine.limits.limiter import RateLimits
-from judgelib.engine.work import Job
+from judgelib.engine.work import ChatJob
 from judgelib.judge.failures import RESET, UNREACHABLE, Failure, Remedy, classify
 from judgelib.judge.reply import Outcome, Verdict, decode_completion
 from judgelib.judge.request import with_cap
@@ -39,7 +39,8 @@ _UNTRUSTED = Failure(
 class ChatGrader(ChatFormat):
     """The grader that asks a chat endpoint."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ChatJob, neighbours: int = 0) -> None:
+        """`neighbours` are the other graders in this process, which need open files too."""
         super().__init__(job)
         self._connection = connection = job.connection
         self._url = Url(f"{connection.base_url}/chat/completions")
@@ -54,7 +55,7 @@ class ChatGrader(ChatFormat):
         )
         self._limits_due = 0.0
         self._ollama_context: int | None = None
-        self.limits = RateLimits(max_concurrency=_allow_open_files() * 3 // 4)
+        self.limits = RateLimits(max_concurrency=_allow_open_files() * 3 // 4 // (1 + neighbours))
 
     async def close(self) -> None:
         await self._client.close()

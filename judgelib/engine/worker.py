@@ -1,4 +1,4 @@
-"""The one worker, which runs alike as a Ray task and in the driver's own process."""
+"""The worker that paces calls, which runs alike as a Ray task and in the driver's own process."""
 
 import asyncio
 import threading
@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from judgelib.engine.calls import Call, Grader, Reply
 from judgelib.engine.limits.budget import Allowance
 from judgelib.engine.limits.limiter import Feedback
-from judgelib.engine.limits.pacer import Lease, Pacer
+from judgelib.engine.limits.pacer import Lease, Pacer, ask_limiter
 from judgelib.engine.limits.reserves import Reserves
 from judgelib.engine.queue import CallQueue
 from judgelib.engine.recorder import CallRecorder
 from judgelib.engine.retries import Retries
-from judgelib.engine.work import Job, Progress, Task
+from judgelib.engine.work import ChatJob, Progress, Task
 from judgelib.errors import JudgelibError
 from judgelib.judge.failures import RESET, Failure
 
@@ -27,13 +27,13 @@ class Worker:
 
     def __init__(
         self,
-        job: Job,
+        job: ChatJob,
         grader: Grader,
         allowance: Allowance,
         lease: Lease,
         report: Callable[[Progress], None],
     ) -> None:
-        self._grader, self._report = grader, report
+        self._grader, self._lease, self._report = grader, lease, report
         self._queue, self._recorder = CallQueue(), CallRecorder(job)
         self._reserves = Reserves(job, allowance)
         self._pacer = Pacer(job.connection, lease, self._queue, self._reserves, self._recorder)
@@ -57,7 +57,7 @@ class Worker:
         await self._guard(self._recorder.flush(self._report))
         await self._grader.close()
         if not pacer.is_stopped:  # the other workers need not wait to find its share unused
-            await self._guard(pacer.ask([], Feedback(is_finishing=True)))
+            await self._guard(ask_limiter(self._lease, [], Feedback(is_finishing=True)))
         if not isinstance(self._error, JudgelibError | None):
             raise self._error
         self._report(Progress(is_last=True, out_of_budget=pacer.out_of_budget, error=self._error))

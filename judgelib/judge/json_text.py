@@ -107,6 +107,13 @@ def decoded(value: Any) -> str:
     return _written(without_attachments(value))
 
 
+def verbatim(value: Any) -> str:
+    """Any text stays as it is, null is empty, and the rest is plain JSON."""
+    if isinstance(value, str | None):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _decoded_text(text: str) -> str:
     if not may_be_json(text):
         return text_without_attachments(text)

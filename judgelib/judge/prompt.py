@@ -40,7 +40,7 @@ def enclose(text: str) -> str:
 
 @dataclass(frozen=True)
 class Judge:
-    """A rubric, a template and a model: all that can change a verdict."""
+    """A template with a rubric and a model, or with a function: all that can change a verdict."""
 
     rubric: str
     input: str
@@ -51,25 +51,41 @@ class Judge:
     reply_format: str = "json_schema"
     truncate: tuple[int, str] | None = None  # the most characters, and which part stays
     revision: str = ""
+    function: str = ""  # only to name it: what runs is always read from the config
+    source: str = ""  # a digest of the function's code
+    truth: tuple[str, ...] = ()  # the labels that its False and True stand for
+    criterion: str = field(default="", compare=False)  # says where it runs, so is not hashed
     redact: tuple[str, ...] = ()
 
     @classmethod
     def from_config(
-        cls, config: Config, name: str, examples: Iterable[tuple[Mapping[str, Any], str]] = ()
+        cls,
+        config: Config,
+        name: str,
+        examples: Iterable[tuple[Mapping[str, Any], str]] = (),
+        source: str = "",
     ) -> Self:
         """`examples` are the fields and the label of each few-shot item."""
-        criterion, endpoint = config.criterion(name), config.endpoint
+        criterion, endpoint = config.criterion(name), config.endpoint_of(name)
         rule = criterion.truncate
         judge = cls(
             rubric=criterion.rubric.strip(),
             input=criterion.input.strip(),
             labels=tuple(criterion.labels),
+            model="",
+            criterion=name,
+            truncate=(rule.max_chars, rule.keep) if rule else None,
+            redact=rule_names(config.redact),
+        )
+        if endpoint is None:
+            function = criterion.function or ""
+            return replace(judge, function=function, source=source, truth=criterion.truth)
+        judge = replace(
+            judge,
             model=endpoint.model,
             params=endpoint.params,
             reply_format=endpoint.reply_format,
-            truncate=(rule.max_chars, rule.keep) if rule else None,
             revision=endpoint.revision,
-            redact=rule_names(config.redact),
         )
         shown = tuple((judge.render_item(fields) or "", label) for fields, label in examples)
         return replace(judge, examples=shown)
@@ -80,16 +96,18 @@ class Judge:
         ours = [self.prefix, self.response_format, enclose(self._cut("specimen " * 20))]
         params = json.loads(json.dumps(self.params), parse_float=_whole_if_possible)
         names = "rubric input labels model examples reply_format truncate revision"
-        fields = hashed_fields(self, names, redact=())
+        fields = hashed_fields(self, names, redact=(), function="", source="", truth=())
         return f"v_{digest([fields | {'params': params}, ours])}"
 
     @property
     def template(self) -> Template:
-        return compile_template(self.input)
+        return compile_template(self.input, is_verbatim=bool(self.function))
 
     @cached_property
     def prefix(self) -> str:
         """The system message. It is the same for every row, so that providers can cache it."""
+        if self.function:
+            return ""
         parts = [_TASK, f"# Rubric\n{self.rubric}"]
         parts += [f"# Example\n{enclose(text)}\nLabel: {label}" for text, label in self.examples]
         labels = ", ".join(json.dumps(label, ensure_ascii=False) for label in self.labels)
@@ -97,7 +115,7 @@ class Judge:
 
     @property
     def response_format(self) -> dict[str, Any] | None:
-        if self.reply_format == "text":
+        if self.function or self.reply_format == "text":
             return None
         # Models write keys in this order, so the reasoning comes before the label it leads to.
         properties = {

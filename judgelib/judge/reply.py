@@ -28,6 +28,7 @@ class Outcome(StrEnum):
     TRUNCATED = "truncated"
     UNPARSABLE = "unparsable"
     REJECTED = "rejected"
+    FUNCTION_ERROR = "function_error"
     # The provider's trouble: tried again by the next run.
     SERVER_ERROR = "server_error"
     TIMEOUT = "timeout"

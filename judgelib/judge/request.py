@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from judgelib.config.headers import is_header_value
 from judgelib.config.model import Endpoint
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, enclose
 from judgelib.judge.providers import Provider, bills_cache_writes, find_provider
 
 BYTES_PER_TOKEN = 4
+JSON_HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
 _OPENAI_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 
 
@@ -31,18 +33,38 @@ class Connection:
     def from_config(cls, endpoint: Endpoint) -> Self:
         provider = find_provider(endpoint.provider, endpoint.base_url)
         # A server that the config does not tie to a key is never sent one.
-        variable = endpoint.api_key_env or provider.key_variable
+        variable = key_variable(endpoint)
         key = os.environ.get(variable or "", "").strip()
-        if not key and provider.key_variable and not _is_loopback(endpoint.base_url):
+        own = endpoint.headers | {n: _secret(n, v) for n, v in endpoint.headers_env.items()}
+        taken = {name.lower() for name in own}
+        needs_key = provider.key_variable and "authorization" not in taken
+        if not key and needs_key and not _is_loopback(endpoint.base_url):
             raise InputError(f"{variable} is not set. Put the {provider.name} key in it.")
-        if not (key.isascii() and key.isprintable()):
+        if not is_header_value(key):
             raise InputError(f"{variable} holds characters that no key has.")
-        headers = {"Content-Type": "application/json", "Accept": "application/json"}
+        headers = dict(JSON_HEADERS)
         if key:
             headers["Authorization"] = f"Bearer {key}"
         if provider.name == "openai":
             headers |= {h: os.environ[v] for v, h in _OPENAI_HEADERS.items() if v in os.environ}
+        headers = {
+            name: value for name, value in headers.items() if name.lower() not in taken
+        } | own
         return cls(endpoint.base_url, provider, endpoint.timeout, endpoint.max_outage, headers)
+
+
+def key_variable(endpoint: Endpoint) -> str | None:
+    return endpoint.api_key_env or find_provider(endpoint.provider, endpoint.base_url).key_variable
+
+
+def _secret(header: str, variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if value and is_header_value(value):
+        return value
+    # What does not look like a variable's name may be the secret itself.
+    name = variable if variable.isupper() else "its variable"
+    fault = "holds a line break, or a character that is not ASCII" if value else "is not set"
+    raise InputError(f"endpoint.headers_env.{header}: {name} {fault}. Put the value in it.")
 
 
 class RequestBuilder:

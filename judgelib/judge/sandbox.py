@@ -14,12 +14,20 @@ from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
 from judgelib.judge.attachments import text_without_attachments, without_attachments
-from judgelib.judge.json_text import BrokenJson, NestedTooDeeply, from_json, structure, unpacked
+from judgelib.judge.json_text import (
+    BrokenJson,
+    NestedTooDeeply,
+    from_json,
+    structure,
+    unpacked,
+    verbatim,
+)
 from judgelib.judge.limits import Work
 from judgelib.judge.readable import readable
 
 # Unset while a template compiles, which stops Jinja from working out constants with no limit.
 _WORK: ContextVar[Work] = ContextVar("work")
+_IS_VERBATIM: ContextVar[bool] = ContextVar("is_verbatim", default=False)
 _structure = lru_cache(maxsize=8)(structure)  # a template may ask one string for many fields
 
 _LIST_FILTERS = (
@@ -51,12 +59,15 @@ def compile_tree(tree: nodes.Template) -> jinja2.Template:
     return template
 
 
-def render(template: jinja2.Template, context: Mapping[str, Any], row: Mapping[str, Any]) -> str:
-    token = _WORK.set(Work(row))
-    try:
+def render(
+    template: jinja2.Template,
+    context: Mapping[str, Any],
+    row: Mapping[str, Any],
+    *,
+    is_verbatim: bool = False,
+) -> str:
+    with _WORK.set(Work(row)), _IS_VERBATIM.set(is_verbatim):
         return template.render(context)
-    finally:
-        _WORK.reset(token)
 
 
 def _data(value: Any) -> Any:
@@ -77,6 +88,12 @@ def _data(value: Any) -> Any:
 
 
 def _show(value: Any) -> str:
+    if not _IS_VERBATIM.get():
+        return _readable(value)
+    return verbatim(_measured(_data(value)))
+
+
+def _readable(value: Any) -> str:
     work = _WORK.get()
     if isinstance(value, str):
         work.spend(1, len(value))
@@ -137,7 +154,7 @@ def _slice(value: Any, start: Any, stop: Any, step: Any) -> Any:
     # The start of a broken list is still its start, but its last characters are not its last items.
     items = _as_items_or_text(value) if start is not None else unpacked(value)
     if isinstance(value, str) and not isinstance(items, list):
-        items = readable(value)
+        items = value if _IS_VERBATIM.get() else readable(value)
     return _counted((list(items) if isinstance(items, Iterator) else items)[start:stop:step])
 
 
@@ -202,7 +219,8 @@ def _subject(name: str, value: Any) -> Any:
     if name in _TEXT_FILTERS or (name in _CLEANING_FILTERS and not isinstance(value, str)):
         return _as_text(value)
     if name == "tojson":
-        return None if isinstance(value, Blank) else without_attachments(_measured(_data(value)))
+        data = None if isinstance(value, Blank) else _measured(_data(value))
+        return data if _IS_VERBATIM.get() else without_attachments(data)
     return value
 
 
@@ -327,7 +345,7 @@ SANDBOX.filters |= {
     "fromjson": _from_json,
     "join": _join,
     "pprint": lambda value: pformat(value) if isinstance(value, str) else _show(value),
-    "readable": _show,
+    "readable": _readable,
     "verbatim": lambda value: Markup(value if isinstance(value, str) else _show(value)),
 }
 SANDBOX.filters = {name: _limited_filter(name, f) for name, f in SANDBOX.filters.items()} | {

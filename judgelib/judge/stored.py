@@ -86,6 +86,8 @@ def cache_of(store: Bucket, judge: Judge) -> Cache:
 
 def _reread(judge: Judge, table: pa.Table) -> pa.Table:
     """The verdicts that today's rules give for replies that an earlier parser read."""
+    if judge.function:  # its answers were never parsed
+        return table
     parser = ReplyParser(judge.labels)
 
     def verdict(reply: bytes | None, stored: Verdict) -> Verdict:

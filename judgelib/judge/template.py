@@ -1,7 +1,7 @@
 """A criterion's `input`: sandboxed Jinja over a row's columns."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from jinja2 import meta, nodes
 
 from judgelib.errors import InputError, Interrupted, suggest
 from judgelib.judge import sandbox
-from judgelib.judge.json_text import BrokenJson
+from judgelib.judge.json_text import BrokenJson, verbatim
 from judgelib.judge.limits import OverLimit
 from judgelib.judge.readable import may_change, readable
 from judgelib.logs.values import UNCONVERTIBLE, plain_cells, valid_text
@@ -57,8 +57,9 @@ class _Splice(NamedTuple):
 class Template:
     """Turns rows into the texts that a judge is shown."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, *, is_verbatim: bool = False) -> None:
+        """With `is_verbatim`, values are shown as they are logged, and not made readable."""
+        self._source, self._is_verbatim = source, is_verbatim
         try:
             tree = sandbox.SANDBOX.parse(source)
             self._jinja = sandbox.compile_tree(sandbox.SANDBOX.parse(source))
@@ -109,7 +110,8 @@ class Template:
 
     def render(self, columns: Mapping[str, Column], count: int) -> Rendered:
         if self._splice and set(self._splice.names) <= set(columns):
-            return self._splice.join({name: _read_column(c) for name, c in columns.items()})
+            read = {name: _read_column(c, self._is_verbatim) for name, c in columns.items()}
+            return self._splice.join(read)
         return self._render_rows({name: _cells(c) for name, c in columns.items()}, count)
 
     def _render_rows(self, columns: Mapping[str, Sequence[Any]], count: int) -> Rendered:
@@ -150,7 +152,7 @@ class Template:
                 for part in outer:
                     scope = scope.setdefault(part, {})
                 scope[last] = sandbox.Blank() if value is None else value
-        return sandbox.render(self._jinja, context, row)
+        return sandbox.render(self._jinja, context, row, is_verbatim=self._is_verbatim)
 
 
 def _reason(error: Exception, source: str = "") -> str:
@@ -193,17 +195,16 @@ def _cells(column: Column) -> list[Any]:
     return column if isinstance(column, list) else plain_cells(column)
 
 
-def _read_column(column: Column) -> Rendered:
+def _read_column(column: Column, is_verbatim: bool) -> Rendered:
     """Plain text stays in Arrow. Only the cells that may need it pass through Python."""
     valid = None if isinstance(column, list) else valid_text(column)
     if valid is None or not len(valid):
-        return _read_cells(_cells(column))
+        return _read_cells(_cells(column), verbatim if is_verbatim else readable)
     texts = valid.chunk(0) if valid.num_chunks == 1 else valid.combine_chunks()
-    is_odd = may_change(texts)
-    if not is_odd.any():
+    if is_verbatim or not (is_odd := may_change(texts)).any():
         return Rendered(texts, {})
     odd = texts.filter(is_odd)
-    shown, unreadable = _read_cells(odd.to_pylist())
+    shown, unreadable = _read_cells(odd.to_pylist(), readable)
     places = np.flatnonzero(is_odd)
     return Rendered(
         texts if shown.equals(odd) else pc.replace_with_mask(texts, pa.array(is_odd), shown),
@@ -211,14 +212,14 @@ def _read_column(column: Column) -> Rendered:
     )
 
 
-def _read_cells(values: Sequence[Any]) -> Rendered:
+def _read_cells(values: Sequence[Any], show: Callable[[Any], str]) -> Rendered:
     texts, unreadable = [""] * len(values), {}
     for n, value in enumerate(values):
         try:
             if value is UNCONVERTIBLE:
                 unreadable[n] = _UNCONVERTIBLE
             else:
-                texts[n] = readable(value)
+                texts[n] = show(value)
         except Exception as error:
             unreadable[n] = _reason(error)
     return Rendered(_as_arrow(texts), unreadable)
@@ -230,8 +231,8 @@ def _as_arrow(texts: Sequence[str]) -> pa.LargeStringArray:
 
 
 @lru_cache(maxsize=256)
-def compile_template(source: str) -> Template:
-    return Template(source)
+def compile_template(source: str, *, is_verbatim: bool = False) -> Template:
+    return Template(source, is_verbatim=is_verbatim)
 
 
 def _reference(node: nodes.Node) -> Reference | None:

@@ -1,12 +1,13 @@
 """A job over some days: judge what is due, newest day first, and publish it.
 
-A day that cannot be published never stops the others. Its error is raised once they are done.
+A day that cannot be published never stops the others, nor does an endpoint that fails stop the
+criteria of another. Such an error is raised once the rest is done.
 """
 
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -27,7 +28,7 @@ from judgelib.engine.executors.placement import Placement
 from judgelib.engine.progress import Meter
 from judgelib.engine.retries import ModelChanged, NoAnswers, RequestRejected
 from judgelib.engine.session import Session
-from judgelib.engine.work import Job, Progress
+from judgelib.engine.work import ChatJob, Failures, Job, Progress
 from judgelib.errors import NEEDS_ATTENTION, InputError, JudgelibError, LogsChanged, Stopped
 from judgelib.judge.reply import Outcome
 from judgelib.metrics.corrections import Corrections, correct_days
@@ -38,7 +39,7 @@ from judgelib.store.batches import open_batches
 from judgelib.store.day_counts import DayCounts, latest_day_counts
 from judgelib.store.formats import unique_name
 from judgelib.store.leases import Release, held_by_backfills, lease
-from judgelib.store.runs import Alert, DayResult, RunRecord, save_run
+from judgelib.store.runs import Alert, DayResult, EndpointSpend, RunRecord, save_run
 from judgelib.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -91,6 +92,7 @@ class DaysJob:
         self._results: dict[_Key, DayResult] = {}
         self._corrections: dict[ResolvedCriterion, Corrections] = {}
         self._errors: list[JudgelibError] = []
+        self._stopped: dict[str, JudgelibError] = {}  # the criteria whose judge failed, and how
         self._published_at = 0.0
 
     def execute(self, confirm: Callable[[Plan], None] | None = None) -> RunRecord:
@@ -149,7 +151,7 @@ class DaysJob:
             confirm(predict(run_plan, batch=options.batch))
         for name in names if options.logs_moved else []:
             save_origin(session.config, session.store, name)
-        self._counted, self._errors = {}, []
+        self._counted, self._errors, self._stopped = {}, [], {}
         for criterion, counted in run_plan.unchanged:
             if counted.settings != criterion.settings:
                 passing = criterion.config.passing
@@ -165,8 +167,10 @@ class DaysJob:
                     self._settle(due.pending if samples == due.pending.samples else look_up())
                 except RepliesMissing:  # a damaged cache file has been set aside
                     self._settle(look_up())
+                if len(self._stopped) == len(self._session.config.criteria):
+                    raise next(iter(self._stopped.values()))
         except JudgelibError:
-            if self._has_figures():
+            if self._has_figures() or self._stopped:
                 with suppress(JudgelibError):
                     self._publish(self._counted)
             raise
@@ -175,8 +179,8 @@ class DaysJob:
         self._publish(self._counted)
         if not self._shadow:
             self._correct_other_days()
-        if self._errors:
-            raise self._errors[0]
+        if errors := [*self._stopped.values(), *self._errors]:
+            raise errors[0]
         if all(result.action == "no_logs" for result in self._results.values()):
             raise InputError("The logs have no rows on these days. Check the dates and logs.time.")
 
@@ -204,6 +208,8 @@ class DaysJob:
                     "Pass --allow-empty to replace those figures."
                 )
                 self._refuse(sample, InputError(message))
+            elif sample.criterion.name in self._stopped:
+                self._hold_back(sample, self._stopped[sample.criterion.name])
             elif name in busy and day != self._main_day:
                 self._hold(sample, gate.Hold("A backfill is judging it.", needs_attention=False))
             else:
@@ -212,80 +218,104 @@ class DaysJob:
 
     def _settle(self, pending: PendingCalls) -> None:
         """Make the calls, and count each day once it has its replies."""
-        session, samples, counted = self._session, pending.samples, 0
+        session, samples = self._session, pending.samples
+        uncounted = set(range(len(samples)))
 
-        def count_finished() -> list[_Key]:
-            nonlocal counted
-            first, counted = counted, max(counted, pending.finished())
-            return self._count(pending, range(first, counted))
+        def count(targets: Iterable[int]) -> list[_Key]:
+            due = sorted(uncounted.intersection(targets))
+            uncounted.difference_update(due)
+            return self._count(pending, due)
 
         def note(progress: Progress) -> None:
             pending.note(progress)
             meter.advance(progress)
             is_due = time.monotonic() - max(started, self._published_at) > _PUBLISH_SECONDS
-            if is_due and counted < pending.finished() < len(samples):
-                self._publish(count_finished())
+            if is_due and len(pending) and uncounted.intersection(pending.finished()):
+                self._publish(count(pending.finished()))
                 if not self._options.batch:  # whoever holds a day may take over its batches
-                    release(set(names[:counted]) - set(names[counted:]))
+                    release(set(names) - {names[target] for target in uncounted})
 
         release: Release
         names, started = pending.lease_names, time.monotonic()
         if len(pending):
-            calibrations = filter(None, (sample.criterion.calibration for sample in samples))
-            job = session.job(
-                pending.targets, max((c.output_tokens for c in calibrations), default=0)
-            )
+            measured = (sample.criterion.calibration for sample in samples)
+            outputs = [calibration.output_tokens if calibration else 0 for calibration in measured]
+            jobs = session.jobs(pending.targets, set(pending.left.nonzero()[0]), outputs)
             with lease(session.store, names, is_backfill=not self._main_day) as release:
                 pending.feed()  # the run that held the lease may have made some of the calls
                 try:
                     with Meter(len(pending)) as meter:
-                        self._judge(job, pending, note)
-                except NoAnswers as stop:
-                    self._settle_without_answers(pending, range(counted, len(samples)), stop)
-                    return
+                        failures = self._judge(jobs, pending, note)
                 except JudgelibError:
                     if session.spend.calls:
                         with suppress(JudgelibError):
-                            self._publish(count_finished())
+                            self._publish(count(pending.finished()))
                     raise
-        count_finished()
+                for job, error in failures.items():
+                    if not isinstance(error, NoAnswers):
+                        count(set(job.own).intersection(pending.finished()))
+                    own = sorted(uncounted.intersection(job.own))
+                    uncounted.difference_update(own)
+                    self._settle_stopped(pending, own, error)
+        count(uncounted)
 
-    def _judge(self, job: Job, pending: PendingCalls, note: Callable[[Progress], None]) -> None:
+    def _judge(
+        self, jobs: list[Job], pending: PendingCalls, note: Callable[[Progress], None]
+    ) -> Failures:
+        session, failures = self._session, Failures()
+        chats = [job for job in jobs if isinstance(job, ChatJob)]
         if self._options.batch:
             from judgelib.engine.batch.judging import judge_in_batches  # the SDK is slow to import
 
-            judge_in_batches(self._session, job, pending.feed(), note)
-            return
-        if open_batches(job.store, [(judge.version, part) for judge, part, _ in job.targets]):
+            functions = [job for job in jobs if job not in chats]
+            failures = session.judge(functions, pending.feed_of, note)
+            return failures | judge_in_batches(
+                session, {j: pending.feed_of(j) for j in chats}, note
+            )
+        if batched := [job for job in chats if open_batches(job.store, job.places)]:
             from judgelib.engine.batch.judging import collect_batches
 
-            collect_batches(self._session, job, pending.feed())
-        self._session.judge(job, pending.feed, note)
+            failures = collect_batches(session, {job: pending.feed_of(job) for job in batched})
+        live = [job for job in jobs if job not in failures]
+        return failures | session.judge(live, pending.feed_of, note)
+
+    def _settle_stopped(
+        self, pending: PendingCalls, targets: list[int], error: JudgelibError
+    ) -> None:
+        """Hold the days that an endpoint or function has left, and ask it nothing more."""
+        if isinstance(error, NoAnswers):
+            if not (targets := self._settle_without_answers(pending, targets, error)):
+                return
+        elif not targets:
+            self._errors.append(error)
+        for sample in (pending.samples[target] for target in targets):
+            self._hold_back(sample, error)
+            self._stopped[sample.criterion.name] = error
+
+    def _hold_back(self, sample: SampledRows, error: JudgelibError) -> None:
+        self._hold(sample, gate.Hold(str(error), needs_attention=False))
 
     def _settle_without_answers(
-        self, pending: PendingCalls, targets: range, stop: NoAnswers
-    ) -> None:
+        self, pending: PendingCalls, targets: list[int], stop: NoAnswers
+    ) -> list[int]:
         """Every call failed. Where a day's few last rows did so before too, it goes without them.
 
         Nothing else tells such rows from an outage, and they must not hold back their day for good.
+        Returns the targets that remain.
         """
         if isinstance(stop, ModelChanged):  # for the gate to mark or hold
             log.warning("%s", stop)
             self._count(pending, targets, stop.outcome)
-            return
+            return []
         # Rejections cost nothing, and come at once. Any number of rows may be bad in that way.
         is_too_many = gate.is_most if stop.outcome is Outcome.REJECTED else gate.is_partial
         must_recur = not isinstance(stop, RequestRejected)  # the day's other rows went through
         samples, left = pending.samples, pending.left.tolist()
         nearly_done = [n for n in targets if not is_too_many(left[n], samples[n].n_sampled)]
         done = self._count(pending, nearly_done, stop.outcome, failures_must_recur=must_recur)
-        for sample in (samples[n] for n in targets if _key(samples[n]) not in done):
-            self._hold(sample, gate.Hold(str(stop), needs_attention=False))
-        if len(done) < len(targets):
-            with suppress(JudgelibError):
-                self._publish(self._counted)
-            raise stop
-        log.warning("A few rows are left for the next run. %s", stop)
+        if len(done) == len(targets):
+            log.warning("A few rows are left for the next run. %s", stop)
+        return [n for n in targets if _key(samples[n]) not in done]
 
     def _count(
         self,
@@ -361,7 +391,11 @@ class DaysJob:
         record.engine = session.executor.name
         record.calls, record.refused = spend.calls, spend.refused
         record.input_tokens, record.output_tokens = spend.input_tokens, spend.output_tokens
-        record.usd = spend.usd if not spend.calls or session.price else None
+        record.usd = None if any(route.usd is None for route in session.routes) else spend.usd
+        record.endpoints = [
+            EndpointSpend(route.endpoint.model, route.criteria, route.spend.calls, route.usd)
+            for route in session.routes
+        ]
         record.seconds = (datetime.now(UTC) - record.started_at).total_seconds()
         try:
             # A stopped run too: the next one will find the days that it published unchanged.

@@ -1,5 +1,6 @@
 """What a run would do and cost. It calls nothing."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -12,6 +13,7 @@ from judgelib.dates import Period, yesterday
 from judgelib.days.batch import text_columns
 from judgelib.days.look_up import PendingCalls
 from judgelib.engine.executors.placement import Placement
+from judgelib.engine.routes import Route
 from judgelib.engine.session import Session
 from judgelib.judge.prompt import enclose
 from judgelib.judge.reply import UNSENT
@@ -21,7 +23,7 @@ from judgelib.logs.reading import read_rows
 from judgelib.logs.source import numbered
 from judgelib.runs.run_plan import RunPlan
 from judgelib.stats.advice import Advice
-from judgelib.store.runs import read_runs
+from judgelib.store.runs import RunRecord, read_runs
 
 USUAL_OUTPUT_TOKENS = 100  # until a calibration has measured them
 
@@ -43,6 +45,20 @@ class CriterionPlan:
     system_prompt: str = ""
     user_prompt: str | None = None
     advice: Advice | None = None
+    function: str | None = None
+    function_calls: int = 0  # which are free, and no part of `calls`
+
+
+@dataclass
+class EndpointPlan:
+    """What a run would send to one endpoint. Unknown figures are null, as in `Plan`."""
+
+    base_url: str
+    model: str
+    criteria: list[str]
+    calls: int
+    usd: float | None
+    seconds: float | None
 
 
 @dataclass
@@ -55,6 +71,7 @@ class Plan:
     usd: float | None = None  # null where the price is unknown
     seconds: float | None = None  # null where no limit is set and no run has been timed
     fits_budget: bool = True
+    endpoints: list[EndpointPlan] = field(default_factory=list)  # which are called side by side
 
 
 def plan(config: Config, first: date | str | None = None, last: date | str | None = None) -> Plan:
@@ -62,6 +79,7 @@ def plan(config: Config, first: date | str | None = None, last: date | str | Non
     period = Period.of(first or yesterday(config.logs.timezone), last)
     with Session(config, Placement(engine="local")) as session:
         run_plan = RunPlan(session, period, "", uncalibrated=True)
+        session.check_functions(config.criteria)
         result = predict(run_plan, raise_misread=True)
         for criterion, entry in zip(run_plan.criteria, result.criteria, strict=True):
             entry.user_prompt = _first_prompt(run_plan, criterion)
@@ -85,6 +103,9 @@ def predict(run_plan: RunPlan, *, batch: bool = False, raise_misread: bool = Fal
         _add_calls(entries, due.pending)
     for criterion, entry in entries.items():
         entry.cached = entry.sampled - entry.empty - entry.calls
+        if function := criterion.judge.function:
+            entry.function, entry.function_calls = function, entry.calls
+            entry.calls = entry.input_tokens = 0
         measured = criterion.calibration.output_tokens if criterion.calibration else 0
         entry.output_tokens = round(entry.calls * (measured or USUAL_OUTPUT_TOKENS))
         entry.advice = advice_for(
@@ -120,23 +141,44 @@ def _first_prompt(run_plan: RunPlan, criterion: ResolvedCriterion) -> str | None
         positions = rows.filter(pl.col("day").is_in(list(run_plan.period)))["position"].to_numpy()
         for _, table in read_rows(fragments, columns, positions):
             for text in filter(None, criterion.judge.render(table).texts.to_pylist()):
-                return enclose(text)
+                return text if criterion.judge.function else enclose(text)
     return None
 
 
 def _add_cost(result: Plan, session: Session, *, batch: bool) -> None:
-    endpoint = session.config.endpoint
-    prompt = sum(entry.input_tokens for entry in result.criteria)
-    output = sum(entry.output_tokens for entry in result.criteria)
-    if price := session.price and (session.price.in_batches() if batch else session.price):
-        calls = max(1, result.calls)
-        result.usd = calls * price.cost(prompt / calls, output / calls)
-    allowance = session.allowance
-    result.fits_budget = result.calls <= allowance.calls and (result.usd or 0) <= allowance.usd
-    bounds = [result.calls / endpoint.rpm * 60] if endpoint.rpm else []
-    bounds += [(prompt + output) / endpoint.tpm * 60] if endpoint.tpm else []
-    timed = [run for run in read_runs(session.store, last=10) if run.calls and not run.error]
-    if timed and not bounds:
-        longest = max(timed, key=lambda run: run.calls)
-        bounds.append(result.calls * longest.seconds / longest.calls)
-    result.seconds = max(bounds) if bounds and not batch else None
+    timed = [] if batch else [run for run in read_runs(session.store, last=10) if not run.error]
+    by_limiter: dict[str, float] = defaultdict(float)
+    for route in session.routes:
+        entries = [entry for entry in result.criteria if entry.criterion in route.criteria]
+        calls = sum(entry.calls for entry in entries)
+        prompt = sum(entry.input_tokens for entry in entries)
+        output = sum(entry.output_tokens for entry in entries)
+        usd, at_least_one = None, max(1, calls)
+        if price := route.price and (route.price.in_batches() if batch else route.price):
+            usd = calls * price.cost(prompt / at_least_one, output / at_least_one)
+        seconds = None if batch else _seconds(route, calls, prompt + output, timed)
+        by_limiter[route.limiter] += seconds or 0
+        url, model = route.endpoint.base_url, route.endpoint.model
+        result.endpoints.append(EndpointPlan(url, model, route.criteria, calls, usd, seconds))
+    # An endpoint with nothing to do adds nothing that is unknown.
+    called = [entry for entry in result.endpoints if entry.calls] or result.endpoints
+    known = sum((entry.usd or 0 for entry in called), 0.0)
+    result.usd = known if all(entry.usd is not None for entry in called) else None
+    if all(entry.seconds is not None for entry in called):
+        result.seconds = max(by_limiter.values(), default=None)
+    result.fits_budget = result.calls <= session.allowance.calls and known <= session.allowance.usd
+
+
+def _seconds(route: Route, calls: int, tokens: int, timed: list[RunRecord]) -> float | None:
+    """By the endpoint's limits, else by the recent run that called it most."""
+    rpm, tpm = route.endpoint.rpm, route.endpoint.tpm
+    if rpm or tpm:
+        return 60 * max(calls / rpm if rpm else 0, tokens / tpm if tpm else 0)
+    paces = [
+        (spend.calls, run.seconds)
+        for run in timed
+        for spend in run.spends()
+        if spend.calls and spend.model in (None, route.endpoint.model)
+    ]
+    made, seconds = max(paces, default=(0, 0.0))
+    return calls * seconds / made if made else None

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from judgelib.alignment.align import Aligner
+from judgelib.alignment.cost import dollars
 from judgelib.alignment.report import KINDS
 from judgelib.config import Config
 from judgelib.labelling.session import LabellingSession
@@ -46,7 +47,13 @@ def alignment_routes(config: Config, aligner: Aligner, session: LabellingSession
             return json_response(found)
         limit = None if everything else ITEMS_SHOWN
         return page(
-            request, "alignment", report=found, criteria=config.criteria, kinds=KINDS, limit=limit
+            request,
+            "alignment",
+            report=found,
+            criteria=config.criteria,
+            kinds=KINDS,
+            limit=limit,
+            dollars=dollars,
         )
 
     @router.get("/judge-alignment/chart.png")

@@ -6,7 +6,7 @@ import threading
 from judgelib.engine.calls import Call, Reply
 from judgelib.engine.limits.budget import Allowance
 from judgelib.engine.limits.limiter import Grant, RateLimits
-from judgelib.engine.work import Job, Target, Task
+from judgelib.engine.work import ChatJob, Target, Task
 from judgelib.engine.worker import Worker
 from judgelib.judge.failures import RESET
 from judgelib.judge.prompt import Judge, content_key
@@ -39,7 +39,7 @@ async def unlimited(tokens, seen):
 def test_any_graders_failures_are_retried_and_its_verdicts_stored(tmp_path):
     judge, store = Judge("A rubric.", "{{ text }}", ("pass", "fail"), "none"), Bucket(str(tmp_path))
     connection = Connection("", PROVIDERS["generic"], 60, 60, {})
-    job, reports = Job([Target(judge, "gold")], store, connection, None), []
+    job, reports = ChatJob([Target(judge, "gold")], store, connection, None), []
     worker = Worker(job, EchoingGrader(), Allowance(), unlimited, reports.append)
     asyncio.run(worker.run([[Task(0, 0, "pass"), Task(0, 1, "fail")]], threading.Event()))
     cache = cache_of(store, judge)

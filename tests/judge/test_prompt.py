@@ -36,7 +36,7 @@ def test_whatever_can_change_a_verdict_changes_the_version(change):
     assert replace(FULL, **change).version != FULL.version
 
 
-@pytest.mark.parametrize("name", [field.name for field in fields(Judge)])
+@pytest.mark.parametrize("name", [field.name for field in fields(Judge) if field.compare])
 def test_no_field_is_left_out_of_the_version(name):
     other = {"params": {"seed": 1}, "examples": (), "truncate": None}.get(name, "other")
     assert replace(FULL, **{name: other}).version != FULL.version

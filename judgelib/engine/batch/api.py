@@ -12,7 +12,7 @@ from judgelib.engine.batch.lines import ROUTE
 from judgelib.engine.batch.queue import is_queue_full
 from judgelib.errors import InputError, JudgelibError, Stopped
 from judgelib.judge.failures import Failure, Remedy, classify
-from judgelib.judge.request import Connection
+from judgelib.judge.request import JSON_HEADERS, Connection
 from judgelib.store.batches import BatchRecord
 
 _CLOCK_SKEW = 24 * 3600
@@ -47,6 +47,7 @@ class BatchApi:
             name: connection.headers.get(name, openai.omit)
             for name in ("OpenAI-Organization", "OpenAI-Project")
         }
+        headers |= {n: v for n, v in connection.headers.items() if n not in JSON_HEADERS}
         self._client = openai.OpenAI(
             base_url=connection.base_url,
             api_key=connection.headers.get("Authorization", "none").removeprefix("Bearer "),

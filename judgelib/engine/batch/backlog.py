@@ -10,7 +10,7 @@ from judgelib.engine.calls import Call
 from judgelib.engine.chat import ChatFormat
 from judgelib.engine.limits.budget import Allowance
 from judgelib.engine.limits.caps import CAP_GROWTH, LEAST_CAP, LONGEST_REPLY, UNPROVEN_REPLY
-from judgelib.engine.work import Feed, Indices, Job
+from judgelib.engine.work import ChatJob, Feed, Indices
 from judgelib.judge.request import with_cap
 
 MAX_REQUESTS = 50_000
@@ -23,7 +23,7 @@ _KEY = np.dtype("V16")
 class Backlog:
     """The size, cost and state of each call of a feed, in arrays by the call's index."""
 
-    def __init__(self, job: Job, feed: Feed, *, has_budget: bool) -> None:
+    def __init__(self, job: ChatJob, feed: Feed, *, has_budget: bool) -> None:
         self._job, self._feed, self._chat = job, feed, ChatFormat(job)
         self.keys = np.zeros(len(feed), _KEY)
         self.targets, self.sizes = np.zeros((2, len(feed)), np.int32)
@@ -31,7 +31,7 @@ class Backlog:
         self.tries = np.zeros(len(feed), np.int8)
         self.is_waiting = np.ones(len(feed), bool)
         # A whole batch is reserved at once, so under a budget every request needs an output cap.
-        builder = self._chat.builders[0]  # all criteria share the endpoint's params
+        builder = self._chat.builders[job.own[0]]  # a job's criteria share their params
         self._own_cap, self._choices = builder.output_cap, builder.choices
         self._unproven_usd = 0.0  # more for each row, where the server may ignore the cap
         if job.price and not (builder.output_cap or job.connection.provider.obeys_output_cap):

@@ -3,8 +3,8 @@
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import IO
@@ -17,9 +17,9 @@ from judgelib.engine.batch.backlog import Backlog
 from judgelib.engine.batch.queue import QueueQuota, is_queue_full
 from judgelib.engine.batch.results import BatchResults
 from judgelib.engine.recorder import CallRecorder
-from judgelib.engine.session import Session
+from judgelib.engine.session import Session, stops_every_job
 from judgelib.engine.signals import stopping_on_signals
-from judgelib.engine.work import Feed, Indices, Job, Progress
+from judgelib.engine.work import ChatJob, Failures, Feed, Indices, Progress
 from judgelib.errors import InputError, JudgelibError, Stopped
 from judgelib.judge.failures import Remedy, classify
 from judgelib.judge.reply import Outcome
@@ -35,18 +35,49 @@ _ENDED = ("completed", "expired", "cancelled", "failed")
 
 
 def judge_in_batches(
-    session: Session, job: Job, feed: Feed, on_progress: Callable[[Progress], None]
-) -> None:
-    """Judge every task of a feed, beginning with the batches under way."""
+    session: Session, feeds: Mapping[ChatJob, Feed], on_progress: Callable[[Progress], None]
+) -> Failures:
+    """Judge every task of each job's feed, beginning with the batches under way."""
     with session.spending():
-        run = _BatchRun(session, job, feed, on_progress)
-        run.repeat(run.advance)
+        return _repeat(session, feeds, on_progress, _BatchRun.advance)
 
 
-def collect_batches(session: Session, job: Job, feed: Feed) -> None:
-    """Before a live run: store the replies of earlier batches, and stop if they still run."""
-    run = _BatchRun(session, job, feed, lambda _: None)
-    run.repeat(run.collect_ended)
+def collect_batches(session: Session, feeds: Mapping[ChatJob, Feed]) -> Failures:
+    """Before a live run: store the replies of earlier batches. A job stops if they still run."""
+    return _repeat(session, feeds, lambda _: None, _BatchRun.collect_ended)
+
+
+def _repeat(
+    session: Session,
+    feeds: Mapping[ChatJob, Feed],
+    on_progress: Callable[[Progress], None],
+    step: Callable[[_BatchRun], bool],
+) -> Failures:
+    """Take each job's step in turn, until it says that it is done or meets an error."""
+    stops: list[Exception] = []
+    failures: Failures = {}
+    runs: dict[ChatJob, _BatchRun] = {}
+    with ExitStack() as stack:
+        for job, feed in feeds.items():
+            run = _BatchRun(session, job, feed, on_progress, stops, runs.values())
+            runs[job] = stack.enter_context(closing(run))
+        stack.enter_context(stopping_on_signals(stops))
+        while runs and not stops:
+            job, run = min(runs.items(), key=lambda pair: pair[1].due_at)
+            if (left := run.due_at - time.monotonic()) > 0:
+                time.sleep(min(left, 0.25))
+                continue
+            try:
+                if run.take(step):
+                    del runs[job]
+            except JudgelibError as error:
+                if stops_every_job(error):
+                    raise
+                failures[job] = error
+                del runs[job]
+    if stops:
+        raise stops[0]
+    return failures
 
 
 @dataclass(eq=False)
@@ -64,53 +95,70 @@ class _BatchRun:
     """Sends a feed's calls in batches, polls them, and collects those that have ended."""
 
     def __init__(
-        self, session: Session, job: Job, feed: Feed, on_progress: Callable[[Progress], None]
+        self,
+        session: Session,
+        job: ChatJob,
+        feed: Feed,
+        on_progress: Callable[[Progress], None],
+        stops: list[Exception],
+        peers: Collection[_BatchRun],
     ) -> None:
-        config, price = session.config, job.price.in_batches() if job.price else None
-        job = replace(job, price=price, deployment=config.endpoint.batch_model)
+        """`stops` end every run. `peers` are the runs, still going, that share the budget."""
+        endpoint = session.config.endpoint_of(job.judge.criterion)
+        assert endpoint
+        price = job.price.in_batches() if job.price else None
+        job = replace(job, price=price, deployment=endpoint.batch_model)
         self._session, self._job, self._on_progress = session, job, on_progress
         self._api = BatchApi(job.connection)
-        self._backlog = Backlog(job, feed, has_budget=config.budget.max_usd is not None)
-        self._queue = QueueQuota(config.endpoint.batch_queue_tokens)
+        self._backlog = Backlog(job, feed, has_budget=session.config.budget.max_usd is not None)
+        self._queue = QueueQuota(endpoint.batch_queue_tokens)
         self._submissions: list[_Submission] = []
         self._errors: list[Exception] = []
+        self._stops, self._peers = stops, peers
         self._pause, self._has_worked = FIRST_PAUSE, False
-        places = [(judge.version, partition) for judge, partition, _ in job.targets]
-        for record in batches.open_batches(job.store, places):
+        self._failing_since: float | None = None
+        self.due_at = 0.0
+        for record in batches.open_batches(job.store, job.places):
             with suppress(FileNotFoundError):  # another run has just collected it
                 keys = batches.read_batch_keys(job.store, record)
                 self._track(record, self._backlog.holding(record.version, keys))
         if self._submissions:
             log.info("Taking over the batches of an earlier run: %s.", len(self._submissions))
 
-    def repeat(self, step: Callable[[], bool]) -> None:
-        """Take a step until it says that it is done, waiting out the provider's faults."""
-        connection, failing_since = self._job.connection, None
-        with closing(self._api), stopping_on_signals(self._errors):
-            while not self._errors:
-                try:
-                    if step():
-                        break
-                    failing_since = None
-                except Unavailable as fault:
-                    failing_since = failing_since or time.monotonic()
-                    if (lasted := time.monotonic() - failing_since) > connection.max_outage:
-                        raise Stopped(
-                            f"{connection.base_url} has been failing for {lasted:.0f} s "
-                            f"({fault}). Run again to resume."
-                        ) from None
-                self._wait()
+    def close(self) -> None:
+        self._api.close()
+
+    def take(self, step: Callable[[_BatchRun], bool]) -> bool:
+        """Take a step, waiting out the provider's faults. Returns whether it was the last."""
+        connection, is_done = self._job.connection, False
+        try:
+            is_done, self._failing_since = step(self), None
+        except Unavailable as fault:
+            self._failing_since = self._failing_since or time.monotonic()
+            if (lasted := time.monotonic() - self._failing_since) > connection.max_outage:
+                raise Stopped(
+                    f"{connection.base_url} has been failing for {lasted:.0f} s "
+                    f"({fault}). Run again to resume."
+                ) from None
         if self._errors:
             raise self._errors[0]
+        self.due_at = time.monotonic() + self._pause
+        self._pause = min(self._pause * 1.5, LONGEST_PAUSE)
+        return is_done
+
+    @property
+    def _is_stopping(self) -> bool:
+        return bool(self._errors or self._stops)
 
     def advance(self) -> bool:
         self._poll()
         self._drop_unsendable()
-        while not self._errors and len(indices := self._choose()) and self._submit(indices):
+        while not self._is_stopping and len(indices := self._choose()) and self._submit(indices):
             pass
         self._on_progress(Progress())
         left = int(self._backlog.is_waiting.sum())
-        if left and not self._submissions and not len(self._choose()):
+        may_get_more = any(run._submissions for run in self._peers)  # as reserves are settled
+        if left and not may_get_more and not len(self._choose()):
             self._errors.append(self._session.out_of_budget(left))
         return not left and not self._awaited()
 
@@ -126,12 +174,6 @@ class _BatchRun:
 
     def _awaited(self) -> list[_Submission]:
         return [sent for sent in self._submissions if len(sent.indices)]
-
-    def _wait(self) -> None:
-        until = time.monotonic() + self._pause
-        self._pause = min(self._pause * 1.5, LONGEST_PAUSE)
-        while not self._errors and (left := until - time.monotonic()) > 0:
-            time.sleep(min(left, 0.25))
 
     def _queued(self) -> float:
         return sum(sent.record.tokens for sent in self._submissions)
@@ -201,7 +243,7 @@ class _BatchRun:
             elif isinstance(error, Missing):
                 url = self._job.connection.base_url
                 self._errors.append(InputError(f"{url} has no Batch API. Run without --batch."))
-            elif self._errors:  # a second signal, which leaves open whether the request went
+            elif self._is_stopping:  # a second signal, which leaves open whether the request went
                 raise
             else:
                 self._errors.append(error)
@@ -235,7 +277,7 @@ class _BatchRun:
 
     def _poll(self) -> None:
         for sent in list(self._submissions):
-            if sent.files_to_delete is None and not self._errors:
+            if sent.files_to_delete is None and not self._is_stopping:
                 self._check(sent)
             if sent.files_to_delete is not None:
                 self._forget(sent)
@@ -284,17 +326,17 @@ class _BatchRun:
             self._queue.succeed()
             self._pause = FIRST_PAUSE
         if batch.status != "failed" or self._note_failed_batch(sent, batch):
-            self._backlog.tries[left] += not self._errors
+            self._backlog.tries[left] += not self._is_stopping
         indices = np.array(left, np.int64)
         is_spent = self._backlog.tries[indices] >= MAX_TRIES
         for index in indices[is_spent].tolist():
             results.recorder.postpone(self._backlog.call(index), results.outcomes[index])
         self._release(sent, indices[~is_spent], *file_ids)
-        self._session.charge(progress.spend)
+        self._session.charge(self._job, progress.spend)
         try:
             self._on_progress(progress)
         except JudgelibError as error:
-            self._errors.append(error)
+            self._stops.append(error)
 
     def _note_failed_batch(self, sent: _Submission, batch: Batch) -> bool:
         """Deal with a failed batch. Returns whether it counts as one of its rows' tries."""

@@ -11,7 +11,7 @@ from judgelib.engine.calls import Call, Reply
 from judgelib.engine.chat import ChatFormat
 from judgelib.engine.recorder import CallRecorder
 from judgelib.engine.retries import OTHER_MODELS_IN_A_ROW, given_up, model_changed, rejection
-from judgelib.engine.work import Indices, Job
+from judgelib.engine.work import ChatJob, Indices
 from judgelib.errors import JudgelibError
 from judgelib.judge.failures import Failure, Remedy, classify
 from judgelib.judge.reply import Outcome, decode_completion
@@ -25,7 +25,9 @@ _FLUSH_BYTES = 8 << 20
 class BatchResults:
     """One batch's results. Those that only an earlier run wanted are stored as well."""
 
-    def __init__(self, job: Job, backlog: Backlog, record: BatchRecord, indices: Indices) -> None:
+    def __init__(
+        self, job: ChatJob, backlog: Backlog, record: BatchRecord, indices: Indices
+    ) -> None:
         own = next(target for target in job.targets if target.judge.version == record.version)
         targets = [*job.targets, *(own._replace(partition=name) for name in record.partitions)]
         self._job, self._backlog = replace(job, targets=targets), backlog

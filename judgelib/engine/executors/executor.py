@@ -8,7 +8,6 @@ import polars as pl
 from judgelib.errors import Stopped
 
 if TYPE_CHECKING:
-    from judgelib.engine.limits.limiter import RateLimits
     from judgelib.engine.work import Job, Progress, Shard
 
 
@@ -48,8 +47,11 @@ class Executor(Protocol):
         A task must be safe to run twice.
         """
 
-    def heartbeat(self, job_id: str, limits: RateLimits, stop: bool) -> None:
-        """Tell the limiter that a job's driver lives, and whether its workers are to stop."""
+    def heartbeat(self, job_id: str, job: Job, stop: bool) -> None:
+        """Tell a job's limiter that its driver lives, and whether its workers are to stop."""
 
-    def run_workers(self, job_id: str, job: Job, shards: list[Shard]) -> Generator[Progress]:
-        """Run a worker for each shard, and give their reports as they come."""
+    def run_workers(self, groups: list[list[Shard]]) -> Generator[Progress]:
+        """Run a worker for each shard, and give their reports as they come.
+
+        A group shares one process, so that a job that mostly waits holds no CPU from the others.
+        """

@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 import polars as pl
 
 from judgelib.engine.executors.executor import Block, TaskFunction
-from judgelib.engine.limits.limiter import Feedback, Grant, Limiter, RateLimits
+from judgelib.engine.limits.limiter import Feedback, Grant, Limiter
 from judgelib.engine.tuning import usable_cpus
 from judgelib.errors import Stopped
 from judgelib.threads import map_ahead
@@ -35,10 +35,6 @@ class InProcess:
 
     name = "local"
 
-    def __init__(self, limiter_name: str) -> None:
-        with _lock:
-            self._limiter = _limiters[limiter_name]
-
     def cpus(self) -> int:
         return min(usable_cpus(), _MAX_THREADS)
 
@@ -55,19 +51,20 @@ class InProcess:
 
         return list(map_ahead(run, items, min(self.cpus(), len(items))))
 
-    def heartbeat(self, job_id: str, limits: RateLimits, stop: bool) -> None:
+    def heartbeat(self, job_id: str, job: Job, stop: bool) -> None:
         with _lock:
-            self._limiter.heartbeat(job_id, limits, stop)
+            _limiters[job.limiter].heartbeat(job_id, job.limits, stop)
 
-    def run_workers(self, job_id: str, job: Job, shards: list[Shard]) -> Generator[Progress]:
-        from judgelib.engine.worker_thread import run_worker  # a cached day needs no client
+    def run_workers(self, groups: list[list[Shard]]) -> Generator[Progress]:
+        from judgelib.engine.worker_thread import run_workers  # a cached day needs no client
 
-        [shard], lease = shards, partial(self._lease, job_id)
-        yield from run_worker(job, shard, lease)
+        [shards] = groups
+        yield from run_workers(shards, lambda shard: partial(_lease, shard))
 
-    def _lease(self, job_id: str, tokens: Sequence[float], seen: Feedback) -> Awaitable[Grant]:
-        with _lock:
-            return asyncio.sleep(0, self._limiter.lease(job_id, 0, tokens, seen))
+
+def _lease(shard: Shard, tokens: Sequence[float], seen: Feedback) -> Awaitable[Grant]:
+    with _lock:
+        return asyncio.sleep(0, _limiters[shard.job.limiter].lease(shard.job_id, 0, tokens, seen))
 
 
 class _InMemory(NamedTuple):

@@ -1,4 +1,4 @@
-"""The executor for large jobs: Ray tasks, under one limiter actor."""
+"""The executor for large jobs: Ray tasks, under a limiter actor for each endpoint."""
 
 import logging
 import math
@@ -18,7 +18,7 @@ from judgelib.engine.executors.ray_private import HEAD, living_jobs
 from judgelib.engine.executors.ray_task import RayTask, StageTask, TaskDied
 from judgelib.engine.executors.ray_watch import POLL_SECONDS, RayWatch
 from judgelib.engine.limits.budget import Allowance
-from judgelib.engine.limits.limiter import Limiter, RateLimits
+from judgelib.engine.limits.limiter import Limiter
 from judgelib.engine.signals import deferring_signals
 from judgelib.engine.tuning import tune_process
 from judgelib.engine.work import Job, Progress, Shard
@@ -28,6 +28,7 @@ from judgelib.version import VERSION
 log = logging.getLogger(__name__)
 
 Options = dict[str, Any]  # of a Ray task
+_Unspent = dict[str, Allowance]  # by job, of a task's workers that have not ended
 
 _ON_HEAD: Options = {"num_cpus": 0, "resources": {HEAD: 0.001}}
 _TRIES = 4
@@ -40,27 +41,14 @@ class OnRay:
     name = "ray"
 
     def __init__(
-        self, limiter_name: str, workers: int | None, wait_seconds: float, *, is_private: bool
+        self, limiters: Iterable[str], workers: int | None, wait_seconds: float, *, is_private: bool
     ) -> None:
         self._workers, self._watch = workers, RayWatch(wait_seconds)
-        self._stopping_job: str | None = None
+        self._stopping: set[str] = set()
         self._is_judging = self._is_crowded = False
         if not is_private:  # first, since a limiter that the head cannot run would stay, broken
             self._run_tasks(_do_nothing, [None], [_ON_HEAD], needs=HEAD)
-        # It outlives this job, so that jobs on one cluster and one key share a schedule.
-        self._limiter: Any = (
-            ray.remote(Limiter)
-            .options(
-                name=f"{limiter_name}-{VERSION}",
-                namespace="judgelib",
-                get_if_exists=True,
-                lifetime="detached",
-                max_restarts=-1,
-                max_task_retries=-1,
-                **_ON_HEAD,  # worker nodes come and go
-            )
-            .remote()
-        )
+        self._limiters = {name: _limiter(name) for name in limiters}
 
     def cpus(self) -> int:
         return self._workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
@@ -76,30 +64,31 @@ class OnRay:
         self._watch.check_alive()
         return self._run_tasks(task, items, self._shared_cpus() or [{}] * self.cpus(), needs="CPU")
 
-    def heartbeat(self, job_id: str, limits: RateLimits, stop: bool) -> None:
-        self._stopping_job = job_id if stop else None
-        self._limiter.heartbeat.remote(job_id, limits, stop)
+    def heartbeat(self, job_id: str, job: Job, stop: bool) -> None:
+        if stop:
+            self._stopping.add(job_id)
+        self._limiters[job.limiter].heartbeat.remote(job_id, job.limits, stop)
 
-    def run_workers(self, job_id: str, job: Job, shards: list[Shard]) -> Generator[Progress]:
+    def run_workers(self, groups: list[list[Shard]]) -> Generator[Progress]:
         self._watch.check_alive()
-        unspent = [part.allowance.part(1) for part in shards]
-        slots = self._shared_cpus() or [{}] * len(shards)
-        waiting = zip(enumerate(shards), cycle(slots))
-        tasks: dict[Any, tuple[RayTask, Allowance]] = {}
+        job_ids = {shard.job_id for group in groups for shard in group}
+        slots = self._shared_cpus() or [{}] * len(groups)
+        waiting = zip(enumerate(groups), cycle(slots))
+        tasks: dict[Any, tuple[RayTask, _Unspent]] = {}
         give_up_at, self._is_judging = math.inf, True
         self._watch.restart_wait()
         try:
             with _withdrawing(tasks):
                 while time.monotonic() < give_up_at:
-                    for (number, part), options in islice(waiting, len(slots) - len(tasks)):
-                        judge = partial(_judge, job_id, number, job, part, self._limiter)
+                    for (number, group), options in islice(waiting, len(slots) - len(tasks)):
+                        judge = partial(_judge, number, group, self._limiters)
                         task = RayTask("judge_shard", judge, **options)
-                        tasks[task.stream] = task, unspent[number]
+                        tasks[task.stream] = task, {s.job_id: s.allowance.part(1) for s in group}
                     if not tasks:
                         return
                     ready = _with_news(tasks)
                     is_waiting = not (ready or any(t.has_started for t, _ in tasks.values()))
-                    if is_waiting and (self._stopping_job == job_id or self._has_become_crowded()):
+                    if is_waiting and (job_ids <= self._stopping or self._has_become_crowded()):
                         return  # if the job goes on, its next round runs beside other jobs' workers
                     # Even with no news: the caller may have other work to do.
                     yield _next_report(tasks, ready[0]) if ready else Progress()
@@ -200,15 +189,33 @@ def _do_nothing(_: None) -> list[tuple[None, list[Any]]]:
     return []
 
 
-def _judge(job_id: str, number: int, job: Job, shard: Shard, limiter: Any) -> Iterator[Progress]:
-    from judgelib.engine.worker_thread import run_worker
+def _limiter(name: str) -> Any:
+    """It outlives this job, so that jobs on one cluster and one key share a schedule."""
+    return (
+        ray.remote(Limiter)
+        .options(
+            name=f"{name}-{VERSION}",
+            namespace="judgelib",
+            get_if_exists=True,
+            lifetime="detached",
+            max_restarts=-1,
+            max_task_retries=-1,
+            **_ON_HEAD,  # worker nodes come and go
+        )
+        .remote()
+    )
+
+
+def _judge(number: int, shards: list[Shard], limiters: dict[str, Any]) -> Iterator[Progress]:
+    from judgelib.engine.worker_thread import run_workers
 
     tune_process()
-    lease = partial(limiter.lease.remote, job_id, number)
-    yield from run_worker(job, shard, lease)
+    yield from run_workers(
+        shards, lambda s: partial(limiters[s.job.limiter].lease.remote, s.job_id, number)
+    )
 
 
-def _next_report(tasks: dict[Any, tuple[RayTask, Allowance]], stream: Any) -> Progress:
+def _next_report(tasks: dict[Any, tuple[RayTask, _Unspent]], stream: Any) -> Progress:
     """From a task that has news. Keeps its unspent allowance, and drops it once it has ended."""
     task, unspent = tasks[stream]
     try:
@@ -220,9 +227,12 @@ def _next_report(tasks: dict[Any, tuple[RayTask, Allowance]], stream: Any) -> Pr
     except TaskDied as death:
         log.warning("A worker died (%s). Its rows will go on.", death)
         # What it spent last is unknown, so assume all that it held.
-        progress = Progress(forfeit=unspent)
+        progress = Progress(forfeit=sum(unspent.values(), Allowance(0, 0)))
     else:
-        unspent.deduct(progress.spend.calls, progress.spend.usd)
+        if progress.is_last:
+            del unspent[progress.job_id]
+        elif progress.job_id:
+            unspent[progress.job_id].deduct(progress.spend.calls, progress.spend.usd)
         return progress
     del tasks[stream]
     return progress

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -54,9 +55,9 @@ def _is_within(value: float, kind: type, low: float, high: float) -> bool:
 class Executors(ExitStack):
     """Chooses a job's executor, once, and stops or leaves Ray at the end."""
 
-    def __init__(self, placement: Placement, limiter_name: str) -> None:
+    def __init__(self, placement: Placement, limiters: Collection[str]) -> None:
         super().__init__()
-        self._placement, self._limiter_name = placement, limiter_name
+        self._placement, self._limiters = placement, limiters
         may_use_ray = placement.engine != "local"
         self._is_callers = may_use_ray and caller_has_session()
         self._address = (
@@ -65,7 +66,7 @@ class Executors(ExitStack):
         self._has_cluster = self._is_callers or self._address is not None
         self._embedded: EmbeddedRay | None = None
         self._has_chosen = not may_use_ray
-        self.chosen: Executor = InProcess(limiter_name)
+        self.chosen: Executor = InProcess()
 
     def choose(self, *, rows: float, calls: float) -> None:
         """For a job that expects to read so many rows, and to make so many calls."""
@@ -101,7 +102,7 @@ class Executors(ExitStack):
         if self._address:
             self.enter_context(joined_ray(self._address))
         workers, wait = self._placement.workers, self._placement.ray_wait
-        return OnRay(self._limiter_name, workers, wait, is_private=not self._has_cluster)
+        return OnRay(self._limiters, workers, wait, is_private=not self._has_cluster)
 
 
 def _cluster_address(placement: Placement) -> str | None:

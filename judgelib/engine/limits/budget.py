@@ -1,6 +1,7 @@
 """Calls, tokens and dollars: what was spent, and what may still be."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Self
 
@@ -26,6 +27,9 @@ class Allowance:
     calls: float = math.inf
     usd: float = math.inf
 
+    def __add__(self, other: Self) -> Allowance:
+        return Allowance(self.calls + other.calls, self.usd + other.usd)
+
     def reserve(self, usd: float) -> bool:
         """Set aside one call and the most that it may cost, if they are left."""
         if self.calls < 1 or self.usd < usd:
@@ -36,6 +40,15 @@ class Allowance:
 
     def part(self, share: float) -> Allowance:
         return Allowance(self.calls * share, self.usd * share)
+
+    def divide(self, calls: Sequence[int], usd: Sequence[float]) -> list[Allowance]:
+        """Among jobs, in proportion to the calls and the dollars that each is expected to take."""
+
+        def parts(whole: float, needs: Sequence[float]) -> list[float]:
+            total = sum(needs) or 1
+            return [whole * (need / total) if whole < math.inf else whole for need in needs]
+
+        return list(map(Allowance, parts(self.calls, calls), parts(self.usd, usd), strict=True))
 
     def deduct(self, calls: float, usd: float) -> None:
         if math.isfinite(self.calls):

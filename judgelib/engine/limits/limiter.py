@@ -27,6 +27,7 @@ class RateLimits(NamedTuple):
     tpm: float = math.inf
     max_concurrency: int = 1
     is_urgent: bool = True  # a backfill is not, and waits for the nightly run
+    run: str = ""  # the jobs of one run share `max_concurrency`
 
 
 @dataclass
@@ -102,7 +103,7 @@ class Limiter:
         ]
         rpm = self._limit(now, min(j.limits.rpm for j in live), self._rpm)
         tpm = self._limit(now, min(j.limits.tpm for j in live), self._tpm)
-        share = self._share(now, job, worker, seen)
+        share = self._share(now, job, worker, seen, live)
         nothing = Grant(0, 0.0, 0.0, share, self._throttle.round, tpm)
         if not tokens:
             return nothing
@@ -137,10 +138,16 @@ class Limiter:
             self._rpm, self._tpm = seen.rpm, seen.tpm
 
     @staticmethod
-    def _share(now: float, job: _Job, worker: int, seen: Feedback) -> int:
+    def _share(now: float, job: _Job, worker: int, seen: Feedback, live: list[_Job]) -> int:
         """An even part of the job's ceiling, out of what the other workers do not hold."""
-        job.shares = {w: s for w, s in job.shares.items() if now - s.heard_at < _WORKER_GONE}
-        others = [share for other, share in job.shares.items() if other != worker]
+        run = job.limits.run
+        others = [
+            share
+            for peer in live
+            if peer is job or (run and peer.limits.run == run)
+            for number, share in peer.shares.items()
+            if now - share.heard_at < _WORKER_GONE and (peer is not job or number != worker)
+        ]
         ceiling, busy = job.limits.max_concurrency, 1 + sum(not s.is_finishing for s in others)
         share = min(max(1, ceiling // busy), max(0, ceiling - sum(s.held for s in others)))
         held = seen.in_flight if seen.is_finishing else max(share, seen.in_flight)

@@ -27,6 +27,14 @@ _USAGE_DECAY = 0.01
 _OVER_LIMIT = f"{OVER_TOKEN_LIMIT}: raise endpoint.tpm or the provider's limit, or `truncate`."
 
 
+async def ask_limiter(lease: Lease, tokens: Sequence[float], seen: Feedback) -> Grant:
+    try:
+        async with asyncio.timeout(_LIMITER_SECONDS):
+            return await lease(tokens, seen)
+    except TimeoutError:
+        raise Stopped("Ray's limiter does not answer. Run again to resume.") from None
+
+
 class Pacer:
     """Leases slots from the limiter, and takes calls from the queue as they fall due."""
 
@@ -67,7 +75,7 @@ class Pacer:
         seen, self._seen = self._seen, Feedback()
         seen.rpm, seen.tpm = grader.limits.rpm, grader.limits.tpm
         seen.in_flight, seen.is_finishing = self.in_flight, queue.is_fed and not queue.ready
-        grant = await self.ask(tokens, seen)
+        grant = await ask_limiter(self._lease, tokens, seen)
         self._asked_at = time.monotonic()
         if grant.stop:
             self.stop()
@@ -82,13 +90,6 @@ class Pacer:
             self._wanted = min(_LEASE_CALLS, 2 * self._slots.used + 1)
         else:
             await asyncio.sleep(grant.delay if self._ceiling else POLL_SECONDS / 5)
-
-    async def ask(self, tokens: Sequence[float], seen: Feedback) -> Grant:
-        try:
-            async with asyncio.timeout(_LIMITER_SECONDS):
-                return await self._lease(tokens, seen)
-        except TimeoutError:
-            raise Stopped("Ray's limiter does not answer. Run again to resume.") from None
 
     def follow(self) -> Call | None:
         """Note that a call has ended, and give the next if it is due."""

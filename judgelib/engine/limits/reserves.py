@@ -10,14 +10,14 @@ import math
 from judgelib.engine.calls import Call, Reply
 from judgelib.engine.limits.budget import Allowance
 from judgelib.engine.limits.caps import LEAST_CAP, LONGEST_REPLY, OutputCaps
-from judgelib.engine.work import Job, Progress
+from judgelib.engine.work import ChatJob, Progress
 from judgelib.judge.failures import RESET, Failure
 
 
 class Reserves:
     """One worker's reserves, out of its allowance."""
 
-    def __init__(self, job: Job, allowance: Allowance) -> None:
+    def __init__(self, job: ChatJob, allowance: Allowance) -> None:
         self._allowance, self._price = allowance, job.price
         self._limits_usd = allowance.usd < math.inf
         self._held = 0.0

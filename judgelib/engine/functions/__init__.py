@@ -1,0 +1,1 @@
+"""Judging with a Python function of the user's."""
