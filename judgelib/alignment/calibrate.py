@@ -17,8 +17,8 @@ from judgelib.alignment.trials import (
     held_out,
 )
 from judgelib.config import Config
-from judgelib.engine.session import Session
-from judgelib.errors import InputError
+from judgelib.engine.session import Session, stops_every_job
+from judgelib.errors import InputError, JudgelibError
 from judgelib.judge.prompt import Judge
 from judgelib.judge.providers import is_floating_alias
 from judgelib.judge.reply import TRANSIENT, Outcome, Verdict
@@ -89,13 +89,22 @@ def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
     judges = {name: current_judge(config, name) for name in config.criteria}
     session, measured, began = local_session(config), {}, datetime.now(UTC)
     moves = {name: open_move(store, judge.version) for name, judge in judges.items()}
+    stops: dict[object, JudgelibError] = {}  # by endpoint or function; the others go on
     for name, judge in judges.items():
+        if (where := session.route(name) or name) in stops:
+            continue
         identity = calibrated_identity(config, label_store, name, judge.version)
         if moves[name]:  # stored verdicts would measure the judge as it used to be
             identity = Identity((), (*identity.other_periods, (EVER, began)))
         tests, draws = held_out(config, label_store, name, judge, identity)
         items = list(chain(tests, *draws))
-        verdicts = _judge_tests(session, judge, items, identity, retry_unjudged)
+        try:
+            verdicts = _judge_tests(session, judge, items, identity, retry_unjudged)
+        except JudgelibError as error:
+            if stops_every_job(error):
+                raise
+            stops[where] = error
+            continue
         by_key = {held.trial.key: v for held, v in zip(items, verdicts, strict=True)}
         calibration = calibration_of(config, name, judge, tests, draws, by_key)
         unjudged = dict(Counter(verdict.outcome for verdict in verdicts if not verdict.label))
@@ -107,10 +116,14 @@ def calibrate(config: Config, *, retry_unjudged: bool = False) -> Calibrated:
             )
         measured[name] = calibration, unjudged
     for name, (calibration, _) in measured.items():
+        if session.route(name) in stops:
+            continue
         record_use(store, calibration)
         if move := moves[name]:
             ended = replace(move, ended_at=datetime.now(UTC), adopted_at=began)
             save_ended_move(store, calibration.version, ended)
+    if stops:
+        raise next(iter(stops.values()))
     reports = [_report(config, label_store, judges[name], *measured[name]) for name in measured]
     return Calibrated(reports, session.spend.calls)
 
@@ -183,9 +196,9 @@ def _report(
             f"{len(versions)} judge versions have used this test set, so the best of them looks "
             "better than it is. Draw fresh labels with `judgelib labels sample`."
         )
-    if is_floating_alias(config.endpoint.model):
+    if not judge.function and is_floating_alias(judge.model):
         warnings.append(
-            f"{config.endpoint.model!r} is a floating alias, and the model behind it may change. "
+            f"{judge.model!r} is a floating alias, and the model behind it may change. "
             "Name a dated snapshot if there is one."
         )
     return CalibrationReport(

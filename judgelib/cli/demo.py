@@ -33,6 +33,7 @@ def demo(folder: Path, keep_serving: bool, **options: Any) -> None:
         from judgelib.demo.flow import demo_project
 
         with demo_project(folder) as config:
+            assert config.endpoint
             click.echo(f"The judge is at {config.endpoint.base_url}. Ctrl-C ends it.", err=True)
             with suppress(KeyboardInterrupt):
                 threading.Event().wait()

@@ -81,7 +81,8 @@ def _show(e: judgelib.Explanation) -> None:
     counts = (f"{row[f'n_{n}']:,} {n}" for n in ("rows", "judged", "passed", "unjudged"))
     line("Rows", ", ".join(counts))
     line("Verdicts", e.verdicts_file)
-    line("Judge", f"{e.judge_version}, model {judge.get('model')}, params {judge.get('params')}")
+    model = f"model {judge.get('model')}, params {judge.get('params')}"
+    line("Judge", f"{e.judge_version}, {judge.get('function') or model}")
     line("Replies name", ", ".join(e.reply_models) or "-")
     if e.labels:
         line("Labels", f"{e.calibration_id}: {labels_used(e.labels)}")

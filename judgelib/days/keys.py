@@ -25,7 +25,7 @@ class Texts(NamedTuple):
 
     def first_alike(self) -> pl.Series:
         """For each judge, the number of the first that is shown the same text."""
-        inputs = [(judge.input, judge.truncate) for judge in self.judges]
+        inputs = [(judge.input, judge.truncate, bool(judge.function)) for judge in self.judges]
         return pl.Series([inputs.index(own) for own in inputs])
 
 

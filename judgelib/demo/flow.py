@@ -80,7 +80,8 @@ def demo_project(
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is in use, and is not a demo. Name another folder.")
         _create(folder, rows)
-    endpoint = load_config(path).endpoint
+    if (endpoint := load_config(path).endpoint) is None:
+        raise InputError(f"{path} has lost its endpoint. Name another folder.")
     with ExitStack() as serving:
         if model is None and endpoint.model == MODEL:
             stand_in = Simulator(
@@ -111,7 +112,7 @@ def run_demo(
         record = run(config, week.last, catch_up=DAYS - 1)
         align(config)
     paths = str(folder / "judgelib.yaml"), str(write_report(config, folder / "report.html"))
-    is_stand_in = config.endpoint.model == MODEL
+    is_stand_in = config.endpoint is not None and config.endpoint.model == MODEL
     return DemoResult(*paths, is_stand_in, calibration, record, true_rates, first_run)
 
 

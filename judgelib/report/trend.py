@@ -82,13 +82,16 @@ def _trend(criterion: str, days: list[Row], runs: Sequence[RunRecord]) -> Trend:
             for alert in run.alerts
             if alert.criterion == criterion and alert.date in versions
         }
-        # A run's spending is known only in total, so its days share it by their sampled rows.
-        judged = [day for day in run.days if run.calls and day.action != "unchanged"]
-        rows = sum(day.n_sampled for day in judged)
-        for day in judged:
-            if day.criterion == criterion and day.date in versions and day.n_sampled:
-                calls[day.date] += run.calls * day.n_sampled / rows
-                usd[day.date] += (run.usd or 0) * day.n_sampled / rows
-                is_priced &= run.usd is not None
+        # Spending is known only by endpoint, so its days share it by their sampled rows.
+        for spend in (spend for spend in run.spends() if spend.calls):
+            judged = [
+                d for d in run.days if d.criterion in spend.criteria and d.action != "unchanged"
+            ]
+            rows = sum(day.n_sampled for day in judged)
+            for day in judged:
+                if day.criterion == criterion and day.date in versions and day.n_sampled:
+                    calls[day.date] += spend.calls * day.n_sampled / rows
+                    usd[day.date] += (spend.usd or 0) * day.n_sampled / rows
+                    is_priced &= spend.usd is not None
     newest_first = [alerts[key] for key in sorted(alerts, reverse=True)]
     return Trend(criterion, days, newest_first, dict(calls), dict(usd) if is_priced else None)

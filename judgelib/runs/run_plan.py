@@ -192,6 +192,8 @@ class RunPlan:
         calls = 0.0
         for day, criteria in self._due.items():
             for criterion, last in criteria.items():
+                if criterion.judge.function:  # most are done before Ray would have started
+                    continue
                 known = 0
                 if last and self._is_same_judge(criterion, last):
                     is_alike = last.settings == criterion.settings

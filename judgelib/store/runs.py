@@ -65,6 +65,16 @@ class Alert:
     message: str
 
 
+@dataclass(frozen=True)
+class EndpointSpend:
+    """What a run spent at one endpoint."""
+
+    model: str | None
+    criteria: list[str]
+    calls: int
+    usd: float | None  # null where the price is unknown
+
+
 @dataclass
 class RunRecord:
     """The manifest of a run or backfill: how it ended, what it spent, and its days."""
@@ -87,6 +97,12 @@ class RunRecord:
     skipped_files: list[str] = field(default_factory=list)  # in the logs, each with the reason
     misfits: dict[str, list[Misfit]] = field(default_factory=dict)  # newly found, by criterion
     waiting_labels: dict[str, int] = field(default_factory=dict)  # for `calibrate`, by criterion
+    endpoints: list[EndpointSpend] = field(default_factory=list)
+
+    def spends(self) -> list[EndpointSpend]:
+        """A record that lists no endpoints had one, for all its criteria."""
+        criteria = list({day.criterion for day in self.days})
+        return self.endpoints or [EndpointSpend(None, criteria, self.calls, self.usd)]
 
 
 def save_run(store: Bucket, run: RunRecord) -> None:
