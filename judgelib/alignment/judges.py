@@ -2,6 +2,7 @@
 
 from judgelib.config import Config
 from judgelib.errors import InputError
+from judgelib.judge.code import read_code
 from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity
 from judgelib.judge.template import compile_template
@@ -21,7 +22,8 @@ def current_judge(config: Config, name: str) -> Judge:
     except InputError as error:
         raise InputError(f"criteria.{name}.input: {error}") from None
     examples = pinned_examples(Bucket(config.store), name, criterion)
-    return Judge.from_config(config, name, examples)
+    source = read_code(config, name).digest if criterion.function else ""
+    return Judge.from_config(config, name, examples, source)
 
 
 def identity_of(store: Bucket, name: str, version: str) -> Identity:
@@ -33,7 +35,8 @@ def identity_of(store: Bucket, name: str, version: str) -> Identity:
 
 def save_judge(store: Bucket, judge: Judge) -> None:
     if not store.stat(judge_path(judge.version)):
-        record = vars(judge) | {"prefix": judge.prefix, "redact": sealed(judge.redact)}
+        record = {name: value for name, value in vars(judge).items() if name != "criterion"}
+        record |= {"prefix": judge.prefix, "redact": sealed(judge.redact)}
         write_record(store, judge_path(judge.version), record)
 
 

@@ -19,11 +19,11 @@ from pyiceberg.types import StringType
 
 import judgelib
 from judgelib.errors import InputError, LogsChanged
-from judgelib.logs.tables import source as table_logs
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered
 from judgelib.logs.specimen import specimen
+from judgelib.logs.tables import source as table_logs
 from tests.conftest import DAY, day
 from tests.deploy.rig import BUCKET
 from tests.logs.lakes import Delta, Iceberg

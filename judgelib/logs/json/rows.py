@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from judgelib.logs.json import otlp
 from judgelib.logs.fields import ABSENT, find_value, json_column
+from judgelib.logs.json import otlp
 
 Row = dict[str, Any]
 
