@@ -33,6 +33,9 @@ def plan(config: judgelib.Config, first: date | None, last: date | None) -> None
                 say(entry.system_prompt)
                 say("--- user message ---")
             say(entry.user_prompt or "(no row on these days has anything to judge)")
+            if entry.redacted is not None:
+                found = ", ".join(f"{rule} {count:,}" for rule, count in entry.redacted.items())
+                say(f"--- redacted in the rows that are due: {found} ---")
             say()
         rows = [[c.criterion, *(f"{getattr(c, n):,}" for n in _COUNTS)] for c in result.criteria]
         say_table(["criterion", *(name.replace("_", " ") for name in _COUNTS)], rows)

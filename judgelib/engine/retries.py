@@ -23,6 +23,7 @@ MAX_DOUBTS = 3
 OTHER_MODELS_IN_A_ROW, _OTHER_MODELS_IN_MID_RUN = 10, 30
 _OVERTAKING_SECONDS = _DOUBT_SECONDS = 0.25
 _TRIES_TO_STEP_ASIDE = 3
+_MOST_BLAMED = 20
 _BILLED_WEIGHT = 3  # a call that may have been paid for gets fewer tries
 _DOUBTS_BEFORE_A_REPLY, _DOUBTS_IN_A_ROW = 3, 50
 
@@ -88,6 +89,7 @@ class Retries:
         self._silence: tuple[float, Failure, int] | None = None  # its time, kind and first call
         self._failing: set[int] = set()  # the calls that have failed since the last success
         self._doubted: list[tuple[Call, Failure]] = []  # rejected, and held until a later success
+        self._blamed: list[tuple[Call, Failure]] = []  # rejected every time, and not yet stored
         self._exhausted: list[tuple[Call, Outcome, int]] = []  # and the replies seen by then
 
     def succeed(self, call: Call, *, is_final: bool) -> None:
@@ -146,6 +148,7 @@ class Retries:
                 self._resend_or_give_up(call, failure)
             else:
                 self._recorder.postpone(call, failure.outcome, failure.detail)
+        self._settle_blamed()
         for call, outcome, replies in self._exhausted:
             is_recovered = replies < self._replies and outcome is not Outcome.OTHER_MODEL
             if is_recovered and not self._had_second_chance:
@@ -174,10 +177,19 @@ class Retries:
     def _resend_or_give_up(self, call: Call, failure: Failure) -> None:
         if self._has_doubts_left(call):
             self._queue.ready.appendleft(call)
-        elif self._rejects_at_random:
-            self._recorder.postpone(call, failure.outcome)
         else:
-            self._recorder.record(call, given_up(failure))
+            # They wait a while, since only other calls can show that rejections strike at random.
+            self._blamed.append((call, failure))
+            if len(self._blamed) >= _MOST_BLAMED:
+                self._settle_blamed()
+
+    def _settle_blamed(self) -> None:
+        blamed, self._blamed = self._blamed, []
+        for call, failure in blamed:
+            if self._rejects_at_random:
+                self._recorder.postpone(call, failure.outcome)
+            else:
+                self._recorder.record(call, given_up(failure))
 
     def _doubt(self, call: Call, failure: Failure) -> None:
         self.failures_in_a_row += 1

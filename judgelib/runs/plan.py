@@ -15,6 +15,7 @@ from judgelib.engine.session import Session
 from judgelib.judge.prompt import enclose
 from judgelib.judge.reply import UNSENT
 from judgelib.judge.request import BYTES_PER_TOKEN
+from judgelib.redaction.redactor import Found
 from judgelib.runs.first_prompt import first_text
 from judgelib.runs.run_plan import RunPlan
 from judgelib.stats.advice import Advice
@@ -42,6 +43,8 @@ class CriterionPlan:
     advice: Advice | None = None
     function: str | None = None
     function_calls: int = 0  # which are free, and no part of `calls`
+    # By rule, in the samples of the days that are due. Null where none is, or without `redact`.
+    redacted: dict[str, int] | None = None
 
 
 @dataclass
@@ -93,11 +96,16 @@ def predict(run_plan: RunPlan, *, batch: bool = False, raise_misread: bool = Fal
         entries[criterion].rows += counted.counts[0].n_rows
         entries[criterion].sampled += sum(counted.outcomes.values())
         entries[criterion].empty += sum(counted.outcomes.get(unsent, 0) for unsent in UNSENT)
+    redacted: dict[ResolvedCriterion, Found] = defaultdict(Found)
     for due in run_plan.batches():
         if raise_misread and due.misread:
             raise due.misread[0][1]
         _add_calls(entries, due.pending)
+        for criterion, found in due.pending.batch.redacted.items():
+            redacted[criterion].update(found)
     for criterion, entry in entries.items():
+        if criterion.judge.redact and criterion in redacted:
+            entry.redacted = {rule: redacted[criterion][rule] for rule in criterion.judge.redact}
         entry.cached = entry.sampled - entry.empty - entry.calls
         if function := criterion.judge.function:
             entry.function, entry.function_calls = function, entry.calls

@@ -253,6 +253,23 @@ def test_one_labelled_item_that_always_fails_blocks_no_command_for_good(project,
         project.cli(command)
 
 
+def test_a_row_that_chance_rejects_first_and_three_times_is_not_blamed(calibrated, server):
+    rejections = {"-0.": 3, "-40.": 1}
+
+    def judge(request):
+        mark = next((mark for mark in rejections if mark in request.trace), None)
+        if rejections.get(mark):
+            rejections[mark] -= 1
+            return error(403, "frozen")
+        return marked_verdict(request)
+
+    server.judge = judge
+    calibrated.set(endpoint__max_concurrency=1)
+    calibrated.write_logs(50)
+    calibrated.run()
+    assert calibrated.run()["days"][0]["outcomes"] == {"judged": 50}
+
+
 def test_rejections_that_strike_at_random_blame_no_row(calibrated, server):
     chance = random.Random(0)
     server.judge = lambda r: error(403, "frozen") if chance.random() < 0.4 else marked_verdict(r)

@@ -171,3 +171,11 @@ def test_a_column_is_redacted_by_its_name_in_a_row_as_in_an_item(project):
     row, judge = {"password": PLANTED}, Judge.from_config(project.config, "good")
     assert Redaction(project.config).fields(row) == {"password": "[secret]"}
     assert judge.render(pl.DataFrame([row]).to_arrow()).texts.to_pylist() == ["[secret]"]
+
+
+def test_plan_shows_the_redacted_prompt_and_counts_by_rule(project):
+    project.set(redact=["email", "card"], criteria__kind={"rubric": "Kind?", "input": "{{ text }}"})
+    project.write_logs(planted(project, 70))
+    shown = project.cli("plan", "--date", DAY).stdout
+    assert shown.count("Write to [email]") == shown.count("card 0, email 70") == 2
+    assert PLANTED not in shown

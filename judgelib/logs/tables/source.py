@@ -28,7 +28,9 @@ def read_snapshot(table: Table, time_column: str) -> Snapshot:
             f"logs.path: {table.location} is a table in {table.format} format, which needs "
             f"{_LIBRARIES[extra]}. In judgelib's folder, run: pip install '.[{extra}]'"
         )
-    found: Snapshot = import_module(f"judgelib.logs.{extra}").snapshot(table.location, time_column)
+    found: Snapshot = import_module(f"judgelib.logs.tables.{extra}").snapshot(
+        table.location, time_column
+    )
     return found
 
 
