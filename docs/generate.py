@@ -23,9 +23,8 @@ to 1 MB. [configs/](../configs) has working examples.
 
 The judge version hashes `rubric`, `input`, `labels`, the pinned examples, `truncate`, `model`,
 `params`, `revision`, `reply_format`, `redact`, the derived columns that `input` reads, and judgelib's
-own prompt. Changing one of those needs a new
-calibration and new calls. A [function](functions.md#versions) is hashed by its source. No other key
-is hashed.
+own prompt. Changing one of those needs a new calibration and new calls. A
+[function](functions.md#versions) is hashed by its source. No other key is hashed.
 """
 _PYTHON_RULES = """\
 Each [command](commands.md) is a typed function in `judgelib`, as in the

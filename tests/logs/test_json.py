@@ -128,7 +128,9 @@ def test_an_id_is_the_same_as_a_number_or_as_text(project):
     times = f"{DAY}T12:00Z", 1798804800, 1798804800.5, str(DAY)
     some = [{"id": id_, "at": at} for id_, at in zip((7, "7", 7.0, "b"), times, strict=True)]
     write(project, "a.jsonl", lines(some))
-    _, index = read_index(numbered(open_source(project.config).fragments()), project.config.logs)
+    _, index = read_index(
+        numbered(open_source(project.config).fragments()), project.config.logs, []
+    )
     assert index.select("id", "day").rows() == [("7", DAY)] * 3 + [("b", DAY)]
 
 
