@@ -22,8 +22,8 @@ to the file. Values are taken as typed, so `labels: [yes, no]` means those words
 to 1 MB. [configs/](../configs) has working examples.
 
 The judge version hashes `rubric`, `input`, `labels`, the pinned examples, `truncate`, `model`,
-`params`, `revision`, `reply_format`, `redact`, the derived columns that `input` reads, and judgelib's
-own prompt. Changing one of those needs a new calibration and new calls. A
+`params`, `revision`, `reply_format`, `redact`, the derived columns that `input` reads, and
+judgelib's own prompt. Changing one of those needs a new calibration and new calls. A
 [function](functions.md#versions) is hashed by its source. No other key is hashed.
 """
 _PYTHON_RULES = """\
@@ -64,7 +64,7 @@ def _config_rows(section: type[Section], prefix: str) -> Iterator[str]:
     }
     for name, field in section.model_fields.items():
         inner = section_in(field.annotation)
-        meaning = meanings.get(name) or field.annotation.__doc__
+        meaning = meanings.get(name) or (inner and inner.__doc__)
         yield f"| `{prefix}{name}` | {_default(field)} | {meaning} |"
         if inner and inner is not OwnEndpoint:
             yield from _config_rows(inner, f"{prefix}{name}.{'NAME.' * (name == 'criteria')}")

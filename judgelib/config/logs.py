@@ -40,8 +40,8 @@ class Group(Section):
     """The column that puts a trace's rows in order, or several, of which the later break ties."""
     row_id: Text | None = None
     """The column that identifies a row within its trace, so that only one copy of it counts."""
-    where: Text | None = None
-    """SQL. A trace is part of the traffic, with all its rows, if this is true of any of them."""
+    where: Names = []
+    """SQL, or a list. A trace is part of the traffic, whole, if each is true of some row of it."""
     days: Annotated[int, Field(ge=0, le=31)] = 1
     """How many days after its first a trace may go on."""
 

@@ -76,7 +76,7 @@ def _index(
     batches = read_index(fragments, logs, config.redact)
     index = pl.concat(rows.filter(has_wanted_id, is_near) for rows in batches)
     if logs.group:
-        index = as_traces(index.drop_nulls("day"), logs, rank_fragments(fragments))
+        index = as_traces(index, logs, rank_fragments(fragments))
     return index.filter(on(days))
 
 

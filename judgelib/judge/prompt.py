@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from judgelib.config import Config
 from judgelib.errors import InputError
+from judgelib.judge.spans import plain
+from judgelib.judge.spans.span import plain_name
 from judgelib.judge.template import Column, Rendered, Template, compile_template
 from judgelib.logs.items import sql_behind, with_derived
 from judgelib.logs.traces import ROWS
@@ -27,6 +29,7 @@ _REPLY = (
     'Reply with one JSON object and nothing else, with these keys in this order: "reasoning" '
     '(a few sentences), "label" (exactly one of {labels}) and "confidence" (from 0 to 1).'
 )
+_WHOLE_ROWS = re.compile(rf"\b{ROWS}\s*(-?\}}\}}|\|\s*(tojson|readable|verbatim|pprint|string))")
 
 
 def content_key(text: str | bytes) -> bytes:
@@ -182,13 +185,20 @@ class Judge:
 
 
 def _derived_for(source: str, derive: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    """Those that a template names, as a column or as a field of a trace's rows."""
+    """Those that a template reads, as columns or as fields of a trace's rows."""
     if not derive:
         return ()
-    names = compile_template(source).names
+    template = compile_template(source)
+    names, code = template.names, template.code
     if ROWS in names:
-        code = "".join(re.findall(r"\{[{%].*?[}%]\}", source, re.DOTALL))
-        names = [name for name in derive if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)]
+        is_shown_whole, has_transcript = _WHOLE_ROWS.search(code), "transcript" in code
+        names = [
+            name
+            for name in derive
+            if is_shown_whole
+            or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)
+            or (has_transcript and plain_name(name) in plain.COLUMNS)
+        ]
     return tuple(sql_behind(derive, names).items())
 
 

@@ -53,6 +53,10 @@ class Blank(jinja2.ChainableUndefined):
     """A null, or a part of one. A misspelt field, by contrast, is an error."""
 
 
+class SparseRow(dict[str, Any]):
+    """A row of a trace, which has only its filled columns. Any other is null."""
+
+
 def compile_tree(tree: nodes.Template) -> jinja2.Template:
     """The tree is changed in place."""
     template = SANDBOX.from_string(_Hooks().visit(tree).set_environment(SANDBOX))
@@ -275,8 +279,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if obj is None or (isinstance(obj, str) and not obj):
             return Blank()
         obj = _as_items(obj)
-        if isinstance(obj, dict) and attribute in obj:
-            return Blank() if obj[attribute] is None else obj[attribute]
+        if isinstance(obj, dict) and (attribute in obj or isinstance(obj, SparseRow)):
+            return Blank() if obj.get(attribute) is None else obj[attribute]
         if isinstance(obj, str | dict | list) and not attribute.startswith("__"):
             return self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)

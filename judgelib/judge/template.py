@@ -17,6 +17,7 @@ from judgelib.judge import sandbox
 from judgelib.judge.json_text import BrokenJson, verbatim
 from judgelib.judge.limits import OverLimit
 from judgelib.judge.readable import may_change, readable
+from judgelib.logs.traces import ROWS
 from judgelib.threads import stop_if_unwanted
 
 ROW = "row"  # `row["a name"]` reaches a column whose name is no identifier
@@ -60,6 +61,7 @@ class Template:
     def __init__(self, source: str, *, is_verbatim: bool = False) -> None:
         """With `is_verbatim`, values are shown as they are logged, and not made readable."""
         self._source, self._is_verbatim = source, is_verbatim
+        self.code = "".join(re.findall(r"\{[{%].*?[}%]\}", source, re.DOTALL))  # less its text
         try:
             tree = sandbox.SANDBOX.parse(source)
             self._jinja = sandbox.compile_tree(sandbox.SANDBOX.parse(source))
@@ -144,6 +146,8 @@ class Template:
         return Rendered(_as_arrow(texts), unreadable)
 
     def _render_row(self, row: dict[str, Any]) -> str:
+        if isinstance(rows := row.get(ROWS), list):
+            row[ROWS] = [sandbox.SparseRow(own) if type(own) is dict else own for own in rows]
         context: dict[str, Any] = {ROW: row}
         for name, value in row.items():
             *outer, last = name.split(".")

@@ -1,6 +1,5 @@
 """An item as a criterion sees it: its text, its relatives and its day."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
@@ -25,9 +24,8 @@ class ItemView:
     def __init__(self, config: Config, name: str) -> None:
         self._judge = Judge.from_config(config, name)
         self._cluster = config.logs.cluster
-        code = "".join(re.findall(r"\{[{%].*?[}%]\}", self._judge.input, re.DOTALL))
         # In the template's order, so that a page shows a question before its answer.
-        self.columns = sorted(self._judge.template.names, key=code.find)
+        self.columns = sorted(self._judge.template.names, key=self._judge.template.code.find)
 
     def text(self, item: Item) -> str | None:
         return self._judge.render_item(item.fields)

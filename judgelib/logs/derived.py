@@ -12,13 +12,11 @@ from judgelib.cells.values import is_text
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.arrow_types import simplify
-from judgelib.logs.fields import top_columns
-from judgelib.logs.index import KEEPS_TRACE, KEPT, series
+from judgelib.logs.fields import find_column, outer_names
+from judgelib.logs.index import KEPT, series, trace_filters
 from judgelib.logs.source import Fragment, SourceFile
-from judgelib.logs.sql import Expression, compile_sql
+from judgelib.logs.sql import compile_sql
 from judgelib.store.day_counts import Source
-
-_FILTERS = {KEPT: "logs.where", KEEPS_TRACE: "logs.group.where"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +26,25 @@ class Derivation:
     sql: Mapping[str, str]
     inputs: Mapping[str, list[str]]
     stored: Collection[str]
+    filters: Mapping[str, str]  # the config key of each that is a filter's answer
 
     @classmethod
-    def of(cls, sql: Mapping[str, str], stored: Collection[str]) -> Self:
+    def of(
+        cls, sql: Mapping[str, str], stored: Collection[str], filters: Mapping[str, str]
+    ) -> Self:
         known, inputs = list(stored), {}
         for name, text in sql.items():
-            inputs[name] = _compile(name, text).columns(known)
+            inputs[name] = compile_sql(_key(name, filters), text).columns(known)
             known.append(name)
-        return cls(sql, inputs, stored)
+        return cls(sql, inputs, stored, filters)
 
     @classmethod
     def from_config(cls, logs: Logs, stored: Collection[str]) -> Self:
         if taken := [name for name in logs.derive if name in stored]:
             raise InputError(f"logs.derive: the logs have a column {taken[0]!r}. Use another name.")
-        filters = {KEPT: logs.where, KEEPS_TRACE: logs.group and logs.group.where}
-        return cls.of(logs.derive | {name: sql for name, sql in filters.items() if sql}, stored)
+        sql = trace_filters(logs) | ({KEPT: logs.where} if logs.where else {})
+        keys = {name: "logs.where" if name == KEPT else "logs.group.where" for name in sql}
+        return cls.of(logs.derive | sql, stored, keys)
 
     def needs(self, columns: Sequence[str]) -> list[str]:
         """The columns, each after those that it is made of."""
@@ -65,13 +67,15 @@ class Derivation:
         return self._with(table, columns)
 
     def evaluate(self, name: str, columns: Mapping[str, pl.Series], rows: int) -> pl.Series:
-        known = [*self.stored, *(name for name in self.sql if name not in _FILTERS)]
-        values = _compile(name, self.sql[name]).evaluate(columns, rows, known)
-        if name not in _FILTERS:
+        known = [*self.stored, *(name for name in self.sql if name not in self.filters)]
+        values = compile_sql(_key(name, self.filters), self.sql[name]).evaluate(
+            columns, rows, known
+        )
+        if name not in self.filters:
             return values
         if values.dtype not in (pl.Boolean, pl.Null):
             raise InputError(
-                f"{_FILTERS[name]} gives {values.dtype}, and not true or false. Write a "
+                f"{self.filters[name]} gives {values.dtype}, and not true or false. Write a "
                 "condition, as in env = 'prod'."
             )
         return values.cast(pl.Boolean).fill_null(False)
@@ -109,7 +113,10 @@ class DerivingFile:
     ) -> Iterator[pa.Table]:
         derivation = self.derivation
         if columns is None:
-            columns = top_columns(fragments[0].columns)
+            derived = [name for name in derivation.sql if name not in derivation.filters]
+            for table in self.file.read(fragments, None):
+                yield derivation.extend(table, derived).select([*table.column_names, *derived])
+            return
         is_filtered = KEPT in derivation.sql and bool(derivation.sql.keys() & set(columns))
         needed = derivation.needs([*columns, *[KEPT] * is_filtered])
         # One stored column at least, since a table of none has no rows.
@@ -118,11 +125,15 @@ class DerivingFile:
             yield derivation.extend(table, columns).select(columns)
 
 
-def _compile(name: str, sql: str) -> Expression:
-    return compile_sql(_FILTERS.get(name, f"logs.derive.{name}"), sql)
+def _key(name: str, filters: Mapping[str, str]) -> str:
+    return filters.get(name, f"logs.derive.{name}")
 
 
 def _series(table: pa.Table, name: str) -> pl.Series:
+    if name not in table.column_names:  # whole rows were read, and it is a field or is lacking
+        outer = {n: table[n].combine_chunks() for n in outer_names(name) if n in table.column_names}
+        found = find_column(outer, name)
+        table = pa.table({name: pa.nulls(len(table)) if found is None else found})
     column = table[name]
     if column.null_count == len(column) and is_text(column.type):  # as one that a file lacks
         return pl.repeat(None, len(column), eager=True)

@@ -18,11 +18,6 @@ def outer_names(name: str) -> list[str]:
     return [name[:at] for at in reversed(range(len(name))) if name[at] == "."]
 
 
-def top_columns(columns: Collection[str]) -> list[str]:
-    """Those that are no field of another."""
-    return [name for name in columns if not any(outer in columns for outer in outer_names(name))]
-
-
 def may_have(columns: Collection[str], name: str) -> bool:
     """`columns` name the fields of structs too. What a map or JSON holds, only its rows say."""
     outer = next((outer for outer in outer_names(name) if outer in columns), None)

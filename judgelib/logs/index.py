@@ -20,8 +20,7 @@ from judgelib.logs.times import local_times, within_calendar
 from judgelib.redaction.redactor import Redactor, redactor_for, rule_names
 
 NO_SEGMENT = "(none)"
-# Columns of the traffic that hold the answers of `logs.where` and `logs.group.where`.
-KEPT, KEEPS_TRACE = "(logs.where)", "(logs.group.where)"
+KEPT = "(logs.where)"  # the column of the traffic that holds that filter's answers
 _FILTERED_ROWS = 500_000  # at a time
 _ZERO_FRACTION = r"\.0+$"
 _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactly
@@ -30,6 +29,12 @@ _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactl
 def segment_columns(logs: Logs) -> dict[str, str]:
     """Each dimension's column in the index. Users' own names might clash with ours."""
     return {name: f"segment_{number}" for number, name in enumerate(logs.dimensions)}
+
+
+def trace_filters(logs: Logs) -> dict[str, str]:
+    """Each entry of `logs.group.where`, by the column of the traffic that holds its answers."""
+    entries = logs.group.where if logs.group else []
+    return {f"(logs.group.where {number})": sql for number, sql in enumerate(entries)}
 
 
 def check_index_columns(fragments: Sequence[Fragment], logs: Logs) -> None:
@@ -45,7 +50,7 @@ def read_index(fragments: Sequence[Fragment], logs: Logs, redact: Rules) -> Iter
     The first is empty, so that there is always one. With `logs.group`, they are for `as_traces`.
     """
     columns = list(dict.fromkeys([logs.id, logs.time, *_optional_columns(logs)]))
-    columns += [KEEPS_TRACE] if logs.group and logs.group.where else []
+    columns += trace_filters(logs)
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
     batches = (_read_kept if logs.where else read_rows)(fragments, columns)
     redactor = redactor_for(rule_names(redact))
@@ -117,8 +122,8 @@ def _index_batch(batch: Rows, logs: Logs, redactor: Redactor) -> pl.DataFrame:
         columns |= {f"order_{number}": numbers, f"order_{number}_words": words.to_series()}
     if group.row_id:
         columns["row_id"] = names(group.row_id)
-    if group.where:
-        columns[KEEPS_TRACE] = pl.Series(batch.table[KEEPS_TRACE], dtype=pl.Boolean)
+    for name in trace_filters(logs):
+        columns[name] = pl.Series(batch.table[name], dtype=pl.Boolean)
     return pl.DataFrame(columns)
 
 

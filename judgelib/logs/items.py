@@ -1,7 +1,9 @@
 """The derived columns of an item that was stored, perhaps under another `logs.derive`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import date, datetime
 from typing import Any
 
 import polars as pl
@@ -17,6 +19,7 @@ from judgelib.logs.traces import ROWS, Fields, trace_value
 from judgelib.store.formats import digest
 
 _MADE_BY = "_derived"  # a digest of the SQL behind each of an item's derived columns
+_PRINTED_TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{6})?([+-]\d\d:\d\d)?)?")
 
 
 def sql_behind(derive: Mapping[str, str], names: list[str]) -> dict[str, str]:
@@ -57,12 +60,27 @@ def _stamp(derive: Mapping[str, str], name: str) -> str:
 
 
 def _evaluate(name: str, sql: str, rows: list[Fields]) -> list[Any]:
-    derivation = Derivation.of({name: sql}, list(dict.fromkeys(key for row in rows for key in row)))
-    columns = {}
-    for column in derivation.inputs[name]:
-        values = [None if (v := find_value(row, column)) is ABSENT else v for row in rows]
-        columns[column] = _series(values)
-    return list(map(plain, derivation.evaluate(name, columns, len(rows))))
+    derivation = Derivation.of({name: sql}, {key: None for row in rows for key in row}, {})
+    cells = {
+        column: [None if (value := find_value(row, column)) is ABSENT else value for row in rows]
+        for column in derivation.inputs[name]
+    }
+
+    def evaluate(restore: Callable[[Any], Any]) -> list[Any]:
+        columns = {column: _series(list(map(restore, own))) for column, own in cells.items()}
+        return list(map(plain, derivation.evaluate(name, columns, len(rows)).to_list()))
+
+    with suppress(InputError):
+        return evaluate(_as_time)
+    return evaluate(lambda value: value)  # the logs hold those times as text too
+
+
+def _as_time(value: Any) -> Any:
+    """Times and dates are stored with an item as Python prints them."""
+    if isinstance(value, str) and _PRINTED_TIME.fullmatch(value):
+        with suppress(ValueError):
+            return (datetime if ":" in value else date).fromisoformat(value)
+    return value
 
 
 def _series(values: list[Any]) -> pl.Series:

@@ -12,13 +12,14 @@ from judgelib.config import Config
 from judgelib.config.logs import Logs
 from judgelib.errors import LogsChanged
 from judgelib.logs.copies import find_copies, rank_fragments, without_superseded
+from judgelib.logs.fields import outer_names
 from judgelib.logs.index import check_index_columns, read_index
 from judgelib.logs.items import stamped
 from judgelib.logs.listing import warn_of
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, fragment_at, numbered
-from judgelib.logs.traces import ROWS, Fields, as_traces, read_traces, records, trace_value
-from judgelib.logs.traffic import open_logs
+from judgelib.logs.traces import Fields, as_traces, read_traces, records, trace_value
+from judgelib.logs.traffic import days_around, open_logs
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import Source
 from judgelib.store.forgotten import forgotten_ids
@@ -82,26 +83,24 @@ class LogLookup:
         warn_of(source.skipped)
         if self._recent_rows and (days := _recent_days(fragments, self._recent_rows)):
             fragments = [f for f in fragments if any(map(f.may_hold, days))]
-        is_recent = pl.col("day").is_in(list(days)) if days else pl.lit(True)
-        self._index(fragments, self._where, lambda rows: rows.filter(is_recent))
+        is_recent = is_near = pl.lit(True)
+        if days:
+            is_recent = pl.col("day").is_in(list(days))
+            is_near = pl.col("day").is_in(days_around(days, self._config.logs))
+        self.index: pl.DataFrame = self._items(self._rows(fragments, is_near & self._where))
+        self.index = self.index.filter(is_recent)
 
-    def _index(
-        self,
-        fragments: Sequence[Fragment],
-        has_wanted_id: pl.Expr | bool,
-        keep: Callable[[pl.DataFrame], pl.DataFrame],
-    ) -> None:
-        logs = self._config.logs
-        check_index_columns(fragments, logs)
+    def _rows(self, fragments: Sequence[Fragment], is_wanted: pl.Expr) -> pl.DataFrame:
+        config = self._config
+        check_index_columns(fragments, config.logs)
         self._fragments = numbered(fragments)
-        is_wanted = ~forgotten_ids(Bucket(self._config.store)).has("id") & has_wanted_id
-        everything = read_index(self._fragments, logs, self._config.redact)
-        batches = (rows.filter(is_wanted) for rows in everything)
-        if logs.group:
-            rows = pl.concat(batches).drop_nulls(["id", "day"])
-            self.index = keep(as_traces(rows, logs, rank_fragments(self._fragments)))
-        else:
-            self.index = pl.concat(map(keep, batches)).drop_nulls("id")
+        is_wanted &= pl.col("id").is_not_null() & ~forgotten_ids(Bucket(config.store)).has("id")
+        batches = read_index(self._fragments, config.logs, config.redact)
+        return pl.concat(rows.filter(is_wanted) for rows in batches)
+
+    def _items(self, rows: pl.DataFrame) -> pl.DataFrame:
+        logs = self._config.logs
+        return as_traces(rows, logs, rank_fragments(self._fragments)) if logs.group else rows
 
     def _latest(self, rows: pl.DataFrame, same: Sequence[str]) -> pl.DataFrame:
         return without_superseded(rows, find_copies(rows, same, rank_fragments(self._fragments)))
@@ -111,7 +110,7 @@ class LogLookup:
         chosen, logs = chosen.sort("position"), self._config.logs
         if logs.group:
             traces = (rows for _, found in read_traces(self._fragments, chosen) for rows in found)
-            fields = [_trace_fields(rows, logs) for rows in traces]
+            fields = [_trace_fields(rows, logs, self._fragments[0].columns) for rows in traces]
         else:
             batches = read_rows(self._fragments, None, chosen["position"].to_numpy())
             fields = [row for _, table in batches for row in records(table)]
@@ -144,22 +143,22 @@ class JudgedLookup(LogLookup):
         whole = {day: set(files) for day, files in self._files.items() if present.issuperset(files)}
         damage = {day: source.damage_to(day) for day in self._files.keys() - whole.keys()}
         self.damage = {day: f"unreadable: {e}".rstrip(".") for day, e in damage.items() if e}
-        has_wanted_id = pl.col("id").is_in(self._wanted["id"].implode())
-        self._whole_days = whole
-        self._index(fragments, has_wanted_id, lambda rows: self._judged(_among(rows, self._wanted)))
-
-    def _judged(self, index: pl.DataFrame) -> pl.DataFrame:
-        own = fragment_at(index["position"], [f.first for f in self._fragments])
-        whole = self._whole_days
-        is_judged = [
-            day not in whole or self._fragments[number].file.version in whole[day]
-            for day, number in zip(index["day"], own, strict=True)
-        ]
-        return index.filter(pl.Series(is_judged, dtype=pl.Boolean))
+        rows = self._rows(fragments, pl.col("id").is_in(self._wanted["id"].implode()))
+        numbers = fragment_at(rows["position"], [f.first for f in self._fragments])
+        found = [self._items(rows.clear())]
+        for day in self._files:
+            versions = (fragment.file.version for fragment in self._fragments)
+            own = [n for n, v in enumerate(versions) if day not in whole or v in whole[day]]
+            is_near = pl.col("day").is_in(days_around([day], self._config.logs))
+            found.append(self._items(rows.filter(numbers.is_in(own), is_near)).filter(day=day))
+        self.index = _among(pl.concat(found), self._wanted).sort("position")
 
 
-def _trace_fields(rows: list[Fields], logs: Logs) -> Fields:
-    names = [*(rows[0] if rows else ()), *logs.segment_columns, *filter(None, [logs.cluster]), ROWS]
+def _trace_fields(rows: list[Fields], logs: Logs, columns: Collection[str]) -> Fields:
+    """With every column of the logs, as a run has it."""
+    named = [*logs.segment_columns, *filter(None, [logs.cluster])]
+    tops = [name for name in columns if not any(n in columns for n in outer_names(name))]
+    names = dict.fromkeys([*tops, *(name for row in rows for name in row), *named])
     return {name: trace_value(rows, name) for name in names}
 
 

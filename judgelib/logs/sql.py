@@ -19,7 +19,8 @@ _TOKEN = re.compile(
 )
 # Rows are read in batches, and a day may be read again years later.
 _NOT_OF_THE_ROW = re.compile(
-    r"(?i)select|(over|unnest|rand(om)?|now|today)\(|(current_|local)(date|time|timestamp)\(?"
+    r"(?i)select|(current_|local)(date|time|timestamp)\(?|(over|unnest|rand(om)?|now|today"
+    r"|row_number|\w*rank|ntile|cume_dist|lag|lead|(first|last|nth)_value)\("
 )
 _QUOTED_VALUES = re.compile(r"(?: for \d+ out of \d+ values)?: \[.*")
 _ROW = "(row)"

@@ -4,9 +4,10 @@ A trace begins on a day when its id has a row, and has had none for `group.days`
 rows of that day and of so many more. So no trace depends on which days are read together.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -16,26 +17,29 @@ import pyarrow as pa
 from judgelib.cells.values import UNCONVERTIBLE, plain_cells
 from judgelib.config.logs import Logs
 from judgelib.logs.copies import find_copies, fragment_ranks, without_superseded
-from judgelib.logs.fields import ABSENT, find_value, top_columns
-from judgelib.logs.index import KEEPS_TRACE, with_segments
+from judgelib.logs.fields import ABSENT, find_value
+from judgelib.logs.index import trace_filters, with_segments
 from judgelib.logs.reading import Positions, Rows, read_rows
-from judgelib.logs.source import Fragment
+from judgelib.logs.source import Fragment, fragment_at
 
 ROWS = "rows"  # the column in which a template finds a trace's rows
 SPANS = "spans"  # the column of an index that has their positions, in order
 PLACE_IN_LOGS = pl.selectors.by_name("position", SPANS, require_all=False)
 MOST_SPANS = 10_000
-OPEN_BYTES = 32 << 20  # of rows that wait for the rest of their trace
+OPEN_BYTES = 64 << 20  # of rows that wait for the rest of their trace
+_ROW_BYTES = 200  # that Python takes to keep one
+_pack, _unpack = msgspec.msgpack.encode, msgspec.msgpack.Decoder().decode
 
 Fields = dict[str, Any]
 
 
 def as_traces(index: pl.DataFrame, logs: Logs, ranks: pl.DataFrame) -> pl.DataFrame:
-    """An index of traces, from one that has all the dated rows of its ids.
+    """An index of traces, from one that has all the rows of its ids.
 
     A trace's position is the last of its rows', so traces end in order when rows are read in order.
     """
     assert logs.group
+    index = index.drop_nulls("day")
     if logs.group.row_id:
         copies = find_copies(index.drop_nulls("row_id"), ["id", "row_id"], ranks)
         index = without_superseded(index, copies)
@@ -55,7 +59,7 @@ def as_traces(index: pl.DataFrame, logs: Logs, ranks: pl.DataFrame) -> pl.DataFr
         pl.min("time"),
         pl.col("^(part_.*|cluster)$").drop_nulls().first(),
         pl.col("position").alias(SPANS),
-        is_kept=pl.any(KEEPS_TRACE) if logs.group.where else pl.lit(True),
+        is_kept=pl.all_horizontal(True, *map(pl.any, trace_filters(logs))),
     )
     return with_segments(traces.filter("is_kept").drop("trace", "is_kept"), logs)
 
@@ -112,45 +116,56 @@ def read_traces(
     traces = index.select("position", SPANS).unique("position").sort("position")
     is_huge = pl.col(SPANS).list.len() > MOST_SPANS
     traces = traces.with_columns(pl.when(~is_huge).then(SPANS))
-    known = dict.fromkeys(name for own in {f.columns for f in fragments} for name in own)
-    blank = dict.fromkeys(columns or [n for n in sorted(top_columns(known)) if n != ROWS])
     done, most = 0, len(traces)
     while done < len(traces):
         wanted = done + min(most, len(traces) - done)
-        for positions, found in _read_once(fragments, traces[done:wanted], blank):
+        for positions, found in _read_once(fragments, traces[done:wanted], columns):
             done += len(positions)
             yield positions, found
-        if done < wanted:  # rows lie so far apart that fewer traces must be read at a time
-            most = max(1, (wanted - done) // 2)
+        # Where rows lie far apart, fewer traces can be read at a time.
+        most = max(1, (wanted - done) // 2) if done < wanted else most + 1 + most // 16
+
+
+class _Waiting(NamedTuple):
+    file: str
+    packed: bytes  # far smaller than as Python's objects
 
 
 def _read_once(
-    fragments: Sequence[Fragment], traces: pl.DataFrame, blank: Fields
+    fragments: Sequence[Fragment], traces: pl.DataFrame, columns: Sequence[str] | None
 ) -> Iterator[tuple[Positions, list[list[Fields]]]]:
     """The traces in one pass over the logs, or the first of them if too many rows wait."""
     ends, spans = traces["position"].to_numpy(), traces[SPANS]
     wanted = np.union1d(ends, spans.explode().drop_nulls().to_numpy())
-    waiting: dict[int, tuple[Fields, float]] = {}
-    done, size = 0, 0.0
-    for positions, table in read_rows(fragments, list(blank), wanted):
-        each = table.nbytes / len(table)
-        rows = ((row, each) for row in records(table))
-        waiting.update(zip(positions.tolist(), rows, strict=True))
-        size += table.nbytes
+    firsts, files = [f.first for f in fragments], [f.file.version.path for f in fragments]
+    waiting: dict[int, _Waiting] = {}
+    done = size = 0
+    for positions, table in read_rows(fragments, columns, wanted):
+        numbers = fragment_at(pl.Series(positions), firsts)
+        for position, number, row in zip(positions.tolist(), numbers, records(table), strict=True):
+            # Which columns a row lacks, and their order, depend on its file.
+            packed = _pack({name: row[name] for name in sorted(row) if row[name] is not None})
+            waiting[position] = _Waiting(files[number], packed)
+            size += len(packed) + _ROW_BYTES
         start, done = done, int(np.searchsorted(ends, positions[-1], "right"))
         found = []
         for own in spans[start:done].to_list():
             taken = [waiting.pop(position) for position in own or ()]
-            size -= sum(each for _, each in taken)
-            # An export that was repeated leaves rows that are alike in every column.
-            found.append(list({_encode(row): blank | row for row, _ in taken}.values()))
+            size -= sum(len(row.packed) + _ROW_BYTES for row in taken)
+            found.append(list(map(_unpack, _without_repeats(taken))))
         if found:
             yield ends[start:done], found
         if size > OPEN_BYTES and len(traces) > 1:
             return
 
 
-_encode = msgspec.msgpack.Encoder().encode
+def _without_repeats(rows: list[_Waiting]) -> list[bytes]:
+    """An export that was repeated leaves alike rows in another file. Within one, they were said."""
+    seen, kept = Counter[_Waiting](), dict[tuple[bytes, int], bytes]()
+    for row in rows:
+        seen[row] += 1
+        kept.setdefault((row.packed, seen[row]), row.packed)
+    return list(kept.values())
 
 
 def records(table: pa.Table) -> list[Fields]:

@@ -27,7 +27,7 @@ def open_logs(
     """The logs of some days, by default all. While every `preferred` file is there, only those."""
     logs = config.logs
     source = open_source(config, days_around(days, logs), preferred)
-    return Traffic(source, logs) if logs.where or logs.derive or logs.group else source
+    return DerivedLogs(source, logs) if logs.where or logs.derive or logs.group else source
 
 
 def days_around(days: Iterable[date], logs: Logs) -> list[date]:
@@ -36,8 +36,8 @@ def days_around(days: Iterable[date], logs: Logs) -> list[date]:
     return sorted({day + timedelta(shift) for day in days for shift in range(-reach, reach + 1)})
 
 
-class Traffic:
-    """A LogSource with the derived columns, whose fragments may hold each day that they bear on."""
+class DerivedLogs:
+    """A LogSource with the derived columns, and with the days around each that its traces need."""
 
     def __init__(self, source: LogSource, logs: Logs) -> None:
         self._source, self._logs = source, logs
@@ -58,7 +58,9 @@ class Traffic:
         return all(self._source.is_unchanged(other, fingerprint) for other in near)
 
     def damage_to(self, day: date) -> InputError | None:
-        return self._source.damage_to(day)
+        # Not to a later day, which may still be being written. Its rows will count as late ones.
+        earlier = (other for other in days_around([day], self._logs) if other <= day)
+        return next(filter(None, map(self._source.damage_to, earlier)), None)
 
     @cached_property
     def _fragments(self) -> list[Fragment]:
@@ -69,14 +71,12 @@ class Traffic:
         # A trace takes a column from any of its rows, so no one file needs to have it.
         whole = (*stored, *self._logs.derive, ROWS)
         columns = {names: whole if group else (*names, *self._logs.derive) for names in schemas}
-        reach = group.days if group else 0
         fragments = [
             replace(
                 fragment,
                 file=DerivingFile(fragment.file, derivation),
                 columns=columns[fragment.columns],
-                first_day=_shifted(fragment.first_day, -reach),
-                last_day=_shifted(fragment.last_day, reach),
+                reach=group.days if group else 0,
             )
             for fragment in fragments
         ]
@@ -104,7 +104,3 @@ def estimate_shares(fragments: Sequence[Fragment], logs: Logs) -> Shares:
             kept += len(table)
             items += as_names(series(table, logs.id)).n_unique()
     return Shares(kept / (rows or 1), items / (rows or 1))
-
-
-def _shifted(day: date, days: int) -> date:
-    return day if day in (date.min, date.max) else day + timedelta(days)

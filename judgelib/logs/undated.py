@@ -49,14 +49,14 @@ def find_undated(index: pl.DataFrame, fragments: Sequence[Fragment]) -> list[Und
 
 
 def left_out(undated: Iterable[Undated], fragments: Sequence[Fragment], day: date) -> LeftOut:
-    near = [found for found in undated if found.fragment.may_hold(day)]
+    near = [found for found in undated if found.fragment.may_be_dated(day)]
     count = sum(found.rows for found in near)
     examples = (
         f"{f'id {id_[:80]!r}' if id_ else 'a row with no id'} in {found.fragment.file.location}"
         for found in near
         for id_ in found.ids
     )
-    share = count / sum(f.rows for f in fragments if f.may_hold(day)) if count else 0.0
+    share = count / sum(f.rows for f in fragments if f.may_be_dated(day)) if count else 0.0
     return LeftOut(count, share, list(islice(examples, _EXAMPLES)))
 
 

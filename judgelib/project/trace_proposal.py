@@ -47,10 +47,11 @@ def for_traces(table: pa.Table, found: FlatRows, layout: Layout, constant: str |
     ][:MOST_SEGMENTS]
     if environments and not production:  # even if these rows show only one
         segments.insert(0, environments.column)
+    tests = list(filter(None, [None if is_on_rows else production, layout.has_model_call]))
     group = {
         "order_by": list(filter(None, [own_time, *layout.ties])) or [time],
         "row_id": layout.row_id,
-        "where": production if production and not is_on_rows else layout.has_model_call,
+        "where": tests if len(tests) > 1 else "".join(tests),
     }
     return Proposal(
         layout.id,

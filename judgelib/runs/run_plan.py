@@ -21,7 +21,7 @@ from judgelib.judge.reply import UNSENT, Outcome
 from judgelib.labels.store import LabelStore
 from judgelib.logs.listing import warn_of
 from judgelib.logs.source import Fragment
-from judgelib.logs.traffic import days_around, estimate_shares, open_logs
+from judgelib.logs.traffic import estimate_shares, open_logs
 from judgelib.metrics.publish import Publisher
 from judgelib.store.day_counts import COUNTER_VERSION, DayCounts, has_verdicts, latest_day_counts
 from judgelib.store.verdicts import is_whole, some_ids
@@ -180,11 +180,10 @@ class RunPlan:
     def _estimate_rows(self, fragments: Sequence[Fragment]) -> dict[date, float]:
         """Of the logs, before the filter."""
         rows = dict.fromkeys(self._due, 0.0)
-        fewest_days = len(days_around([self.period.last], self.session.config.logs))
         for fragment in fragments:
-            held = list(filter(fragment.may_hold, rows))
+            held = list(filter(fragment.may_be_dated, rows))
             for day in held:
-                rows[day] += fragment.rows / max(len(held), fewest_days)
+                rows[day] += fragment.rows / len(held)
         return rows
 
     def _estimate_calls(self) -> float:

@@ -9,6 +9,8 @@ import pytest
 
 import judgelib
 from judgelib.config.logs import crossed
+from judgelib.judge.prompt import Judge
+from judgelib.logs.lookup import LogLookup
 from judgelib.store.bucket import Bucket
 from judgelib.store.metrics import read_publication
 from tests.conftest import DAY, day, fill_in
@@ -117,7 +119,8 @@ def test_a_column_that_a_file_lacks_is_null_of_any_type(project):
         ("CAST(text AS INT) > 3", "TRY_CAST"),
         ("env", "not true or false"),
         ("LENGTH(env) > AVG(LENGTH(env))", "an aggregate is not allowed"),
-        ("ROW_NUMBER() OVER () < 5", "OVER is not allowed"),
+        ("COUNT(env) OVER () < 5", "OVER is not allowed"),
+        ("ROW_NUMBER() < 5", "ROW_NUMBER is not allowed"),
         ("random() < 0.5", "random is not allowed"),
         ("at < CURRENT_DATE", "CURRENT_DATE is not allowed"),
         ("env IN (SELECT a FROM read_csv('x.csv'))", "SELECT is not allowed"),
@@ -213,3 +216,15 @@ def test_drawn_labels_inform_their_crossed_segment(project):
     judgelib.import_labels(project.config, sheet)
     project.run()
     assert labelled_segments(project, "product | locale") == set(sizes(project, "product | locale"))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["STRING_TO_ARRAY(text, ' ')", "EXTRACT(hour FROM at)", "CAST(at AS TEXT)", "LEFT(day, 7)"],
+)
+def test_a_column_derived_from_a_stored_item_reads_as_in_a_run(project, sql):
+    project.write_logs(project.rows(1).with_columns(day=pl.lit(str(DAY))))
+    [row] = LogLookup(project.config).fetch([f"{DAY}-0"]).values()
+    project.set(logs__derive={"x": sql}, criteria__good__input="{{ x }}")
+    shown = Judge.from_config(project.config, "good").render_item(row.fields)
+    assert judgelib.plan(project.config, DAY).criteria[0].user_prompt.split("\n")[1] == shown

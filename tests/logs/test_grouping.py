@@ -9,7 +9,9 @@ import pytest
 import judgelib
 from judgelib.days import fragments
 from judgelib.engine.executors import exchange
+from judgelib.judge.prompt import Judge
 from judgelib.logs import traces
+from judgelib.logs.lookup import LogLookup
 from tests.conftest import DAY, day, fill_in
 
 MIDNIGHT = datetime(DAY.year, DAY.month, DAY.day, tzinfo=UTC)
@@ -173,3 +175,80 @@ def test_traces_are_the_same_however_rows_are_scattered(grouped, server, monkeyp
     assert judged(grouped, server, day=day(2)) == sorted(text for d, text in expected if d == 2)
     judgelib.backfill(grouped.config, DAY, day(5), judgelib.Options(uncalibrated=True))
     assert sent(server) == sorted(t for _, t in expected)
+
+
+def test_a_trace_reads_the_same_whatever_columns_other_files_have(grouped, server):
+    chat = spans(("a", 1, "hi"), ("a", 2, "hello"), role=["user", "assistant"])
+    grouped.write_logs(chat, "a.parquet")
+    shown = "{{ rows | transcript }} {{ rows | tojson }} {{ rows[0].result }}"
+    grouped.set(criteria__good__input=shown)
+    assert len(judged(grouped, server)) == 1
+    grouped.write_logs(spans(("b", 25, "x"), result=["y"]), "b.parquet")
+    assert judged(grouped, server) == []
+
+
+def test_a_turn_that_is_said_twice_at_one_time_is_shown_twice(grouped, server):
+    rows = spans(("a", 1, "yes"), ("a", 1, "Pay?"), ("a", 1, "yes"))
+    grouped.write_logs(rows, "a.parquet")
+    grouped.write_logs(rows, "again.parquet")
+    assert judged(grouped, server) == ["yes;Pay?;yes;"]
+
+
+def test_rows_without_a_time_mark_the_day_that_they_lie_in(grouped):
+    grouped.set(criteria__good__input="{{ text }}")
+    grouped.calibrate()
+    for offset in range(3):
+        rows = grouped.rows(50, day=day(offset))
+        is_lost = (pl.int_range(50) < 6) & (offset == 1)
+        grouped.write_logs(rows.with_columns(at=pl.when(~is_lost).then("at")), f"{offset}.parquet")
+    judgelib.backfill(grouped.config, DAY, day(2))
+    assert [grouped.overall(day=day(n))["status"] for n in range(3)] == ["ok", "incomplete", "ok"]
+
+
+def test_a_damaged_day_stops_the_next_and_not_the_one_before(grouped, server):
+    for offset in 0, 2:
+        grouped.write_logs(spans(("a", 24 * offset, "x")), f"dt={day(offset)}/a.parquet")
+    (folder := grouped.folder / f"logs/dt={day(1)}").mkdir()
+    (folder / "a.parquet").write_bytes(b"PAR1 cut")
+    assert judged(grouped, server) == ["x;"]
+    error = grouped.cli("run", "--date", day(2), "--uncalibrated", code=2).stderr
+    assert f"dt={day(1)}" in error
+
+
+def test_a_draw_has_each_trace_as_its_day_judged_it(grouped, server):
+    grouped.write_logs(spans(*((f"a{n}", 23, f"a{n}") for n in range(20))), "a.parquet")
+    texts = judged(grouped, server)
+    late = [(f"a{n}", 23.5, "late") for n in range(20)]
+    grouped.write_logs(spans(*late, *((f"b{n}", 30, f"b{n}") for n in range(20))), "b.parquet")
+    texts += judged(grouped, server, day=day(1))
+    sheet = grouped.folder / "sheet.csv"
+    grouped.cli("labels sample", "--from", DAY, "--to", day(1), "--size", 40, "--out", sheet)
+    assert sorted(pl.read_csv(sheet)["trace"]) == sorted(texts)
+
+
+def test_the_newest_day_is_offered_for_labelling(grouped):
+    grouped.write_logs(spans(("old", -72, "x")), "old.parquet")
+    grouped.write_logs(spans(("a", 1, "x"), ("a", 2, "y")), "new.parquet")
+    assert LogLookup(grouped.config, recent_rows=2).index["id"].to_list() == ["a"]
+
+
+def test_each_entry_of_a_trace_filter_may_be_true_of_another_row(grouped, server):
+    rows = ("a", 1, "root"), ("a", 2, "llm"), ("b", 1, "root"), ("c", 1, "llm")
+    grouped.write_logs(spans(*rows))
+    grouped.set(logs__group__where=["text = 'root'", "text = 'llm'"])
+    assert judged(grouped, server) == ["root;llm;"]
+
+
+def test_a_transcript_has_a_new_version_only_for_derived_columns_that_it_reads(grouped):
+    def version(**derive):
+        grouped.set(logs__derive=derive, criteria__good__input="{{ rows | transcript }}")
+        return Judge.from_config(grouped.config, "good").version
+
+    assert version(content="text") == version(content="text", tier="UPPER(text)")
+    assert version(content="text") != version(content="UPPER(text)")
+
+
+def test_a_column_with_a_dot_is_kept_beside_the_one_that_it_begins_as(grouped, server):
+    grouped.write_logs(spans(("a", 1, "x"), **{"error": ["e"], "error.type": ["t"]}))
+    grouped.set(criteria__good__input="{{ rows[0]['error.type'] }}")
+    assert judged(grouped, server) == ["t"]

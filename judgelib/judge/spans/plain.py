@@ -2,7 +2,7 @@
 
 from judgelib.judge.parts import other_keys
 from judgelib.judge.spans.messages import holds_messages
-from judgelib.judge.spans.span import KINDS, Row, Span, error_text, kind_of, unquoted
+from judgelib.judge.spans.span import KINDS, Row, Span, error_text, kind_of, plain_name, unquoted
 from judgelib.judge.spans.values import only_prose
 from judgelib.judge.transcript import as_message
 
@@ -18,6 +18,8 @@ BESIDE_CONTENT = (
     *("tool_arguments", "tool_input", "tool_output", "tool_result", "refusal", "reasoning"),
     *("attachments", "error"),
 )
+_OF_A_SPAN = (*INPUT, *OUTPUT, *KIND, *PARENT, "name", "span_name", "span_id", "error_message")
+COLUMNS = set(map(plain_name, (*ROLE, *CONTENT, *BESIDE_CONTENT, *_OF_A_SPAN)))  # all that is read
 
 
 def is_message(row: Row) -> bool:

@@ -29,7 +29,11 @@ def trace_text(rows: Any) -> str:
 
 def trace_turns(rows: list[Any]) -> list[Turn]:
     """What was said and done in a trace, whose rows are in the order in which they began."""
-    nodes = in_order([span for row in rows for span in _spans(unpacked(row))])
+    rows = list(map(unpacked, rows))
+    # A row's kind shows in its columns, also in those that only other rows of the trace fill.
+    blank = {name: None for row in rows if isinstance(row, dict) for name in row}
+    rows = [blank | row if type(row) is dict else row for row in rows]
+    nodes = in_order([span for row in rows for span in _spans(row)])
     if not any(node.span.has_content for node in nodes):
         return []
     script = Script()
