@@ -161,6 +161,20 @@ def lost_rows(
     return None
 
 
+def lost_rows_around(
+    current: Publication | None, day: date, rows_around: tuple[int, int]
+) -> Hold | None:
+    """Without them, a trace that crosses midnight is cut short, or its end is counted again."""
+    had = current.basis.counted.rows_around if current else (0, 0)
+    for side, now, earlier in zip(("before", "after"), rows_around, had, strict=True):
+        if now < (1 - MOST_LOST) * earlier:
+            return Hold(
+                f"The logs have {now:,} of the {earlier:,} rows {side} {day} that its traces were "
+                f"made with. {_TO_REPLACE}"
+            )
+    return None
+
+
 def most_rows(current: Publication | None) -> int:
     return max(current.most_rows, current.basis.counted.counts[0].n_rows) if current else 0
 

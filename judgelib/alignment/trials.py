@@ -26,6 +26,7 @@ from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
+from judgelib.logs.items import is_trace
 from judgelib.store.calibrations import Calibration, Drawn, Trial, latest_calibration, usual_models
 
 _NAMING_LABELS = 20
@@ -62,6 +63,11 @@ def held_out(
     criterion, assignments = config.criteria[name], label_store.assignments(name)
 
     def hold(item: Item, label: str | None, **fields: object) -> HeldOutLabel:
+        if is_trace(item.fields) and not config.logs.group:
+            raise InputError(
+                f"The labels of {name!r} are of whole traces, and logs.group is no longer set. "
+                "Set it again, or give the criterion a new name."
+            )
         segments = segments_of(item, config.logs)
         trial = Trial(
             item.id, _key(judge, item), label, None, None, segments, item_day(config, item)

@@ -51,6 +51,7 @@ class SampledRows:
     differing_ids: int = 0  # sampled ids whose copies differ in what the judge sees, or in segment
     undated: LeftOut = LeftOut(0, 0.0, [])  # noqa: RUF009
     kept_share: float = 1.0  # of the ids that the day was published with, where that was asked
+    rows_around: tuple[int, int] = 0, 0
     damage: InputError | None = None  # of a file that the day needs; it then has no rows
 
     @property
@@ -124,6 +125,7 @@ def read_days(
         sample.population.update(traffic.population[day])
         sample.sources, sample.undated = sources[day], undated_near[day]
         sample.duplicate_ids = traffic.duplicates[day]
+        sample.rows_around = traffic.rows_around(day, config.logs)
         if day in published_ids:
             sample.kept_share = traffic.found_ids[day] / len(published_ids[day])
         samples.append(sample)

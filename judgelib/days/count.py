@@ -151,4 +151,5 @@ def _day_counts(
         left_out=[*sample.unreadable_examples, *sample.undated.examples],
         by_label=by_label,
         common_texts=common_texts,
+        rows_around=sample.rows_around,
     )

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -43,12 +43,19 @@ class Traffic:
     population: dict[date, Population] = field(default_factory=lambda: defaultdict(Counter))
     duplicates: Counter[date] = field(default_factory=Counter)  # copies that were dropped
     found_ids: Counter[date] = field(default_factory=Counter)  # of those that were sought
+    spans: Counter[date] = field(default_factory=Counter)  # the rows that traces are made of
 
     def add(self, other: Traffic) -> None:
         for day, sizes in other.population.items():
             self.population[day].update(sizes)
         self.duplicates += other.duplicates
         self.found_ids += other.found_ids
+        self.spans += other.spans
+
+    def rows_around(self, day: date, logs: Logs) -> tuple[int, int]:
+        """Those of the days before it and after it that its traces may reach."""
+        shifts = [timedelta(n + 1) for n in range(logs.group.days if logs.group else 0)]
+        return sum(self.spans[day - s] for s in shifts), sum(self.spans[day + s] for s in shifts)
 
 
 class Scanned(NamedTuple):
@@ -88,7 +95,7 @@ def deduplicate(
     traffic = Traffic()
     for result in results:
         traffic.add(result)
-    return traffic, kept
+    return traffic, list(filter(None, kept))
 
 
 def _scan(
@@ -114,6 +121,7 @@ def _deduplicate(
 ) -> Iterator[pl.DataFrame | Traffic]:
     rows, traffic, segments = load(partition), Traffic(), segment_columns(logs)
     if logs.group:
+        traffic.spans.update(_sizes(rows["day"]))
         rows = as_traces(rows, logs, ranks).filter(pl.col("day").is_in(days))
     copies = find_copies(rows, ["day", "id"], ranks)
     rows = rows.drop("time", "version", "version_number", strict=False)

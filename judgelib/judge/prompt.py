@@ -16,7 +16,8 @@ from judgelib.errors import InputError
 from judgelib.judge.spans import plain
 from judgelib.judge.spans.span import plain_name
 from judgelib.judge.template import Column, Rendered, Template, compile_template
-from judgelib.logs.items import sql_behind, with_derived
+from judgelib.logs.index import KEPT
+from judgelib.logs.items import row_sql, sql_behind, with_derived
 from judgelib.logs.traces import ROWS
 from judgelib.redaction.redactor import Found, redactor_for, rule_names, sealed
 from judgelib.store.formats import digest, hashed_fields
@@ -83,7 +84,7 @@ class Judge:
             criterion=name,
             truncate=(rule.max_chars, rule.keep) if rule else None,
             redact=rule_names(config.redact),
-            derived=_derived_for(criterion.input.strip(), config.logs.derive),
+            derived=_derived_for(criterion.input.strip(), row_sql(config.logs)),
         )
         if endpoint is None:
             function = criterion.function or ""
@@ -154,7 +155,10 @@ class Judge:
         try:
             texts, unreadable = self._render(self.template.item_columns(fields), 1, Found())
         except InputError as error:
-            raise InputError(f"The input template does not fit a labelled item: {error}") from None
+            raise InputError(
+                f"The input template does not fit a labelled item: {error} If these labels "
+                "are of other logs, give the criterion a new name."
+            ) from None
         if unreadable:
             raise InputError(f"The input template fails on a labelled item: {unreadable[0]}.")
         return texts[0].as_py() or None
@@ -199,7 +203,7 @@ def _derived_for(source: str, derive: Mapping[str, str]) -> tuple[tuple[str, str
             or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)
             or (has_transcript and plain_name(name) in plain.COLUMNS)
         ]
-    return tuple(sql_behind(derive, names).items())
+    return tuple(sql_behind(derive, [*names, KEPT]).items())
 
 
 def _whole_if_possible(number: str) -> float:

@@ -115,14 +115,20 @@ class DerivingFile:
         if columns is None:
             derived = [name for name in derivation.sql if name not in derivation.filters]
             for table in self.file.read(fragments, None):
-                yield derivation.extend(table, derived).select([*table.column_names, *derived])
+                yield self._extend(table, derived).select([*table.column_names, *derived])
             return
         is_filtered = KEPT in derivation.sql and bool(derivation.sql.keys() & set(columns))
         needed = derivation.needs([*columns, *[KEPT] * is_filtered])
         # One stored column at least, since a table of none has no rows.
         stored = [name for name in needed if name not in derivation.sql] or fragments[0].columns[:1]
         for table in self.file.read(fragments, list(stored)):
-            yield derivation.extend(table, columns).select(columns)
+            yield self._extend(table, columns).select(columns)
+
+    def _extend(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
+        try:
+            return self.derivation.extend(table, columns)
+        except InputError as error:
+            raise InputError(f"{error} It was reading {self.location}.") from None
 
 
 def _key(name: str, filters: Mapping[str, str]) -> str:

@@ -14,8 +14,9 @@ from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation
 from judgelib.logs.fields import ABSENT, find_value, json_column
+from judgelib.logs.index import KEPT
 from judgelib.logs.sql import compile_sql
-from judgelib.logs.traces import ROWS, Fields, trace_value
+from judgelib.logs.traces import ROWS, Fields, filled, trace_value
 from judgelib.store.formats import digest
 
 _MADE_BY = "_derived"  # a digest of the SQL behind each of an item's derived columns
@@ -31,28 +32,51 @@ def sql_behind(derive: Mapping[str, str], names: list[str]) -> dict[str, str]:
     return {name: sql for name, sql in derive.items() if name in needed}
 
 
+def row_sql(logs: Logs) -> dict[str, str]:
+    """All the SQL that shapes an item. In a trace, that is the filter of its rows too."""
+    return logs.derive | ({KEPT: logs.where} if logs.group and logs.where else {})
+
+
 def stamped(fields: Fields, logs: Logs) -> Fields:
-    """A row or trace of the logs, with a record of how its derived columns were made."""
-    made_by = {name: _stamp(logs.derive, name) for name in logs.derive}
-    made_by |= {ROWS: "group"} if logs.group else {}
+    """A row or trace of the logs, with a record of the SQL that shaped it."""
+    sql = row_sql(logs)
+    made_by = {name: _stamp(sql, name) for name in sql} | ({ROWS: "group"} if logs.group else {})
     return fields | {_MADE_BY: made_by} if made_by else fields
+
+
+def is_trace(fields: Mapping[str, Any]) -> bool:
+    return ROWS in _made_by(fields)
 
 
 def with_derived(fields: Mapping[str, Any], derive: Mapping[str, str]) -> Mapping[str, Any]:
     """With each derived column that it lacks or that other SQL made, if it can be worked out."""
-    made_by = found if isinstance(found := fields.get(_MADE_BY), dict) else {}
+    made_by = _made_by(fields)
     for name, sql in derive.items():
         stamp = _stamp(derive, name)
-        if name in fields and made_by.get(name, stamp) == stamp:
+        if made_by.get(name, stamp if name in fields else None) == stamp:
             continue
         fields = {column: value for column, value in fields.items() if column != name}
-        rows = (fields.get(ROWS) or []) if ROWS in made_by else [fields]
         with suppress(InputError):  # a sheet has only some columns, and has them as text
-            values = _evaluate(name, sql, rows)
-            rows = [{**row, name: value} for row, value in zip(rows, values, strict=True)]
-            is_trace = ROWS in made_by
-            fields = fields | {name: trace_value(rows, name), ROWS: rows} if is_trace else rows[0]
+            if is_trace(fields):
+                fields = _trace_with(fields, name, sql)
+            elif name != KEPT:
+                fields = fields | {name: _evaluate(name, sql, [fields])[0]}
     return fields
+
+
+def _trace_with(fields: Fields, name: str, sql: str) -> Fields:
+    # A trace's rows lack the columns that they leave null, and the trace has them all.
+    rows, blank = fields.get(ROWS) or [], dict.fromkeys(fields.keys() - {ROWS, _MADE_BY})
+    pairs = zip(rows, _evaluate(name, sql, [blank | row for row in rows]), strict=True)
+    if name == KEPT:
+        rows, changed = [row for row, is_kept in pairs if is_kept], [*blank, ROWS]
+    else:
+        rows, changed = [filled(row | {name: value}) for row, value in pairs], [name, ROWS]
+    return fields | {column: trace_value(rows, column) for column in changed}
+
+
+def _made_by(fields: Mapping[str, Any]) -> dict[str, str]:
+    return found if isinstance(found := fields.get(_MADE_BY), dict) else {}
 
 
 def _stamp(derive: Mapping[str, str], name: str) -> str:

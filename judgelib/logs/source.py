@@ -53,11 +53,12 @@ class Fragment:
     last_day: date = date.max
     written: int = 0  # in a table, higher for a file that was committed later
     first: int = 0  # the position of its first row, once fragments are `numbered`
-    reach: int = 0  # how many days from its own it may bear on, through traces
+    reach: int = 0  # `logs.group.days`
 
     def may_hold(self, day: date) -> bool:
-        """Whether it is needed for the day."""
-        return max((self.first_day - day).days, (day - self.last_day).days) <= self.reach
+        """Whether it is needed for the day, as `days_around` has it."""
+        after, before = (self.first_day - day).days, (day - self.last_day).days
+        return after <= self.reach and before <= 2 * self.reach
 
     def may_be_dated(self, day: date) -> bool:
         """Whether its own rows may be of the day."""

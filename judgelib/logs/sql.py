@@ -24,7 +24,8 @@ _NOT_OF_THE_ROW = re.compile(
 )
 _QUOTED_VALUES = re.compile(r"(?: for \d+ out of \d+ values)?: \[.*")
 _ROW = "(row)"
-_MOST_ATTEMPTS = 64
+_TYPES = pl.String(), pl.Null(), pl.Float64(), pl.Boolean(), pl.Datetime(), pl.List(pl.String)
+_MOST_ATTEMPTS = 256
 
 
 class Expression:
@@ -47,15 +48,17 @@ class Expression:
         frame = pl.DataFrame({_ROW: pl.repeat(None, rows, eager=True), **columns})
         # With a column beside it, an aggregate is an error, and a constant fills every row.
         query = f'SELECT "{_ROW}", ({self._sql}\n) AS "(value)" FROM self'
-        # A column that a file lacks has no type, and functions of text refuse plain nulls.
+        # A column that a file lacks has no type, and most functions refuse plain nulls.
         blank = [name for name, column in columns.items() if column.dtype == pl.Null]
+        alike = [(kind,) * len(blank) for kind in _TYPES]
+        mixed = islice(product(_TYPES, repeat=len(blank)), _MOST_ATTEMPTS)
         errors = []
-        for types in islice(product((pl.Null, pl.String), repeat=len(blank)), _MOST_ATTEMPTS):
+        for types in dict.fromkeys([*alike, *mixed]):
             try:
                 return frame.cast(dict(zip(blank, types, strict=True))).sql(query).to_series(1)
             except pl.exceptions.PolarsError as error:
                 errors.append(error)
-        raise InputError(f"{self._key}: {_explain(errors[-1], available)}")
+        raise InputError(f"{self._key}: {_explain(errors[0], available)}")
 
     def _rewrite(self, token: re.Match[str]) -> str:
         self._depth += token[0].endswith("(") if token["call"] or token["bracket"] else 0
@@ -98,4 +101,7 @@ def _explain(error: Exception, available: Collection[str]) -> str:
         return "an aggregate is not allowed, since the expression must depend on one row."
     if isinstance(error, pl.exceptions.SQLInterfaceError | pl.exceptions.SQLSyntaxError):
         return f"{re.sub(r' at Line.*', '', cause)}. Write one SQL expression, as in env = 'prod'."
+    cause = re.sub(r"_+POLARS_\w+", "a value", cause)
+    if "atetime" in cause:
+        return f"{cause}. Compare a time with plain text, as in at >= '2027-01-31 09:30:00'."
     return f"{cause}. Convert a column with TRY_CAST(x AS DOUBLE), or CAST(x AS TEXT)."

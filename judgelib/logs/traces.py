@@ -1,7 +1,8 @@
 """`logs.group`: the one rule for which rows are one trace, and how a trace is read.
 
 A trace begins on a day when its id has a row, and has had none for `group.days` days. It has the
-rows of that day and of so many more. So no trace depends on which days are read together.
+rows of that day and of so many more. If the id goes on, each further day is a trace of its own.
+So every row is in one trace, and no trace depends on which days are read together.
 """
 
 from collections import Counter
@@ -19,6 +20,7 @@ from judgelib.config.logs import Logs
 from judgelib.logs.copies import find_copies, fragment_ranks, without_superseded
 from judgelib.logs.fields import ABSENT, find_value
 from judgelib.logs.index import trace_filters, with_segments
+from judgelib.logs.partitions import hive_values
 from judgelib.logs.reading import Positions, Rows, read_rows
 from judgelib.logs.source import Fragment, fragment_at
 
@@ -44,12 +46,12 @@ def as_traces(index: pl.DataFrame, logs: Logs, ranks: pl.DataFrame) -> pl.DataFr
         copies = find_copies(index.drop_nulls("row_id"), ["id", "row_id"], ranks)
         index = without_superseded(index, copies)
     longest, day = pl.duration(days=logs.group.days), pl.col("day")
-    begins = pl.col("id").ne_missing(pl.col("id").shift()) | (day - day.shift() > longest)
+    is_other_id = (pl.col("id") != pl.col("id").shift()).fill_null(True)
+    began = pl.when(is_other_id | (day - day.shift() > longest)).then(day).forward_fill()
+    first_day = pl.when(day - began <= longest).then(began).otherwise(day)
     index = index.sort("id", "day").with_columns(
-        trace=(begins | pl.col("id").is_null()).cum_sum(),
-        first_day=pl.when(begins | pl.col("id").is_null()).then(day).forward_fill(),
+        first_day=first_day, trace=(is_other_id | first_day.ne_missing(first_day.shift())).cum_sum()
     )
-    index = index.filter(day - pl.col("first_day") <= longest)
     rank = pl.lit(fragment_ranks(index["position"], ranks))
     ordered = index.sort("trace", pl.col("^order_.*$"), rank, "position", nulls_last=True)
     traces = ordered.group_by("trace", maintain_order=True).agg(
@@ -143,8 +145,7 @@ def _read_once(
     for positions, table in read_rows(fragments, columns, wanted):
         numbers = fragment_at(pl.Series(positions), firsts)
         for position, number, row in zip(positions.tolist(), numbers, records(table), strict=True):
-            # Which columns a row lacks, and their order, depend on its file.
-            packed = _pack({name: row[name] for name in sorted(row) if row[name] is not None})
+            packed = _pack(filled(row))
             waiting[position] = _Waiting(files[number], packed)
             size += len(packed) + _ROW_BYTES
         start, done = done, int(np.searchsorted(ends, positions[-1], "right"))
@@ -152,20 +153,29 @@ def _read_once(
         for own in spans[start:done].to_list():
             taken = [waiting.pop(position) for position in own or ()]
             size -= sum(len(row.packed) + _ROW_BYTES for row in taken)
-            found.append(list(map(_unpack, _without_repeats(taken))))
+            found.append(_without_repeats(taken))
         if found:
             yield ends[start:done], found
         if size > OPEN_BYTES and len(traces) > 1:
             return
 
 
-def _without_repeats(rows: list[_Waiting]) -> list[bytes]:
+def _without_repeats(rows: list[_Waiting]) -> list[Fields]:
     """An export that was repeated leaves alike rows in another file. Within one, they were said."""
-    seen, kept = Counter[_Waiting](), dict[tuple[bytes, int], bytes]()
-    for row in rows:
-        seen[row] += 1
-        kept.setdefault((row.packed, seen[row]), row.packed)
+    if len({row.file for row in rows}) == 1:
+        return [_unpack(row.packed) for row in rows]
+    seen, kept = Counter[tuple[str, bytes]](), dict[tuple[bytes, int], Fields]()
+    for file, packed in rows:
+        fields, folders = _unpack(packed), hive_values(file.rpartition("/")[0])
+        content = _pack({name: value for name, value in fields.items() if name not in folders})
+        seen[file, content] += 1
+        kept.setdefault((content, seen[file, content]), fields)
     return list(kept.values())
+
+
+def filled(row: Fields) -> Fields:
+    """As a trace has it. Which columns are null or lacking, and their order, depend on its file."""
+    return {name: row[name] for name in sorted(row) if row[name] is not None}
 
 
 def records(table: pa.Table) -> list[Fields]:

@@ -33,7 +33,8 @@ def open_logs(
 def days_around(days: Iterable[date], logs: Logs) -> list[date]:
     """The days whose rows decide the traces of these days."""
     reach = logs.group.days if logs.group else 0
-    return sorted({day + timedelta(shift) for day in days for shift in range(-reach, reach + 1)})
+    shifts = range(-2 * reach, reach + 1)  # a trace may have begun before, after days of silence
+    return sorted({day + timedelta(shift) for day in days for shift in shifts})
 
 
 class DerivedLogs:
@@ -59,7 +60,8 @@ class DerivedLogs:
 
     def damage_to(self, day: date) -> InputError | None:
         # Not to a later day, which may still be being written. Its rows will count as late ones.
-        earlier = (other for other in days_around([day], self._logs) if other <= day)
+        reach = self._logs.group.days if self._logs.group else 0
+        earlier = (day - timedelta(shift) for shift in range(reach + 1))
         return next(filter(None, map(self._source.damage_to, earlier)), None)
 
     @cached_property

@@ -126,6 +126,7 @@ class RunPlan:
             day, publisher = sample.day, self.publishers[sample.criterion]
             current = None if day in self._replaceable else publisher.current(day)
             hold = gate.lost_rows(current, day, sample.n_rows, sample.kept_share)
+            hold = hold or gate.lost_rows_around(current, day, sample.rows_around)
             if hold and sample.n_rows:
                 held.append((sample, hold))
             elif error := sample.read_error():

@@ -113,6 +113,7 @@ class DayCounts:
     left_out: list[str] = field(default_factory=list)  # the first few rows that could not be read
     by_label: list[LabelCounts] = field(default_factory=list)  # a publication leaves them out
     common_texts: list[CommonText] = field(default_factory=list)  # the commonest first
+    rows_around: tuple[int, int] = 0, 0  # of the days before and after it that its traces may reach
 
     @property
     def dimensions(self) -> list[str]:

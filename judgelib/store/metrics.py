@@ -103,7 +103,7 @@ def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
         names += " left_out"
     if estimator_version > 2:
         names += " common_texts"
-    return hashed_fields(counts, names)
+    return hashed_fields(counts, names, rows_around=(0, 0))
 
 
 def _hashed_accuracy(test: Accuracy, estimator_version: int) -> dict[str, Any]:

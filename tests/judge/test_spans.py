@@ -295,3 +295,12 @@ def test_any_value_in_any_field_can_be_read(shape, value, random):
         fields = row.get("attributes", row) if random.random() < 0.8 else row
         fields[random.choice(list(fields))] = value
     assert isinstance(trace_text(rows), str)
+
+
+@pytest.mark.parametrize("kind", ["SPAN", "GUARDRAIL", "GENERATION"])
+@pytest.mark.parametrize("output", [{"label": "spam"}, {"total_cost": 1200, "type": "refund"}])
+def test_an_answer_is_shown_though_its_keys_are_named_like_bookkeeping(kind, output):
+    own = {"id": "1", "trace_id": "t", "parent_observation_id": None, "type": kind, "name": "app"}
+    asked = {"id": "2", "type": "GENERATION", "input": [{"role": "user", "content": "Well?"}]}
+    asked |= {"parent_observation_id": "1"} if kind == "SPAN" else {}
+    assert json.dumps(output) in trace_text([own | {"output": output}, own | asked])

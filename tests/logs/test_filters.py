@@ -97,11 +97,13 @@ def test_sql_reaches_into_a_struct_a_map_and_json(project, layout, plan):
 
 
 def test_a_column_that_a_file_lacks_is_null_of_any_type(project):
-    project.write_logs(project.rows(3).with_columns(ms=500, note=pl.lit("A")), "new.parquet")
+    project.write_logs(
+        project.rows(3).with_columns(ms=500, test=False, note=pl.lit("A")), "new.parquet"
+    )
     project.write_logs(project.rows(4, start=3), "old.parquet")
     project.set(logs__where="(ms > 100 AND LOWER(note) = 'a') OR ms IS NULL")
     assert judgelib.plan(project.config, DAY).criteria[0].rows == 7
-    project.set(logs__where="ms > 100 AND LOWER(note) = 'a'")
+    project.set(logs__where="ABS(ms) > 100 AND LOWER(note) = 'a' AND NOT (test OR test)")
     assert judgelib.plan(project.config, DAY).criteria[0].rows == 3
 
 

@@ -69,8 +69,8 @@ def test_a_late_span_makes_only_its_trace_due_again(grouped, server):
 
 def test_an_export_that_is_repeated_adds_nothing(grouped, server):
     rows = spans(("a", 1, "yes"), ("a", 2, "yes"))
-    grouped.write_logs(rows, "a.parquet")
-    grouped.write_logs(rows, "again.parquet")
+    grouped.write_logs(rows, f"dt={DAY}/a.parquet")
+    grouped.write_logs(rows, f"dt={day(1)}/again.parquet")
     assert judged(grouped, server) == ["yes;yes;"]
 
 
@@ -161,15 +161,16 @@ def test_traces_are_the_same_however_rows_are_scattered(grouped, server, monkeyp
     for n in range(5):
         grouped.write_logs(spans(*rows[n::5]), f"{n}.parquet", row_group_size=20)
 
-    expected, last_day, open_ = [], {}, {}
+    expected, last_day, began, open_ = [], {}, {}, {}
     for id_, hours, text in sorted(rows, key=lambda row: row[1]):
         today = int(hours // 24)
         if today - last_day.get(id_, -99) > reach:
+            began[id_] = today
+        if today != last_day.get(id_) and not 0 < today - began[id_] <= reach:
             expected.append([today, ""])
             open_[id_] = expected[-1]
         last_day[id_] = today
-        if today - open_[id_][0] <= reach:
-            open_[id_][1] += f"{text};"
+        open_[id_][1] += f"{text};"
 
     grouped.set(logs__group__days=reach)
     assert judged(grouped, server, day=day(2)) == sorted(text for d, text in expected if d == 2)
@@ -252,3 +253,51 @@ def test_a_column_with_a_dot_is_kept_beside_the_one_that_it_begins_as(grouped, s
     grouped.write_logs(spans(("a", 1, "x"), **{"error": ["e"], "error.type": ["t"]}))
     grouped.set(criteria__good__input="{{ rows[0]['error.type'] }}")
     assert judged(grouped, server) == ["t"]
+
+
+@pytest.mark.parametrize(("gone", "side"), [(-1, "before"), (1, "after")])
+def test_a_day_is_held_once_a_day_beside_it_has_gone(grouped, server, gone, side):
+    grouped.write_logs(spans(("early", -1, "e1")), "-1.parquet")
+    grouped.write_logs(spans(("early", 1, "e2"), ("late", 23, "l1")), "0.parquet")
+    grouped.write_logs(spans(("late", 25, "l2")), "1.parquet")
+    assert judged(grouped, server) == ["l1;l2;"]
+    (grouped.folder / f"logs/{gone}.parquet").unlink()
+    record = grouped.run("--uncalibrated", code=4)
+    assert (record["calls"], record["days"][0]["action"]) == (0, "held")
+    assert f"0 of the 1 rows {side} {DAY}" in record["days"][0]["note"]
+
+
+def test_a_day_on_which_no_trace_begins_has_no_rows(grouped, server):
+    grouped.write_logs(spans(("a", -1, "x"), ("a", 1, "y"), ("b", 25, "z")))
+    assert judged(grouped, server) == []
+    assert grouped.overall()["n_rows"] == 0
+
+
+@pytest.fixture
+def labelled(grouped, server):
+    """A quarter of the traces fail, half of them in a tool's row. The labels know them all."""
+    rows = [
+        (f"t{n}", step, f"{'BAD' * (n % 8 == step)}{n}.{step}")
+        for n in range(200)
+        for step in (0, 1)
+    ]
+    grouped.write_logs(spans(*rows, kind=["llm", "tool"] * 200))
+    judged(grouped, server)
+    judgelib.sample_audit(grouped.config, DAY, sheet := grouped.folder / "sheet.csv", size=200)
+    fill_in(sheet)
+    judgelib.import_labels(grouped.config, sheet)
+    return grouped
+
+
+def test_a_filter_that_hides_rows_from_the_judge_hides_them_in_its_labels_too(labelled):
+    labelled.set(logs__where="kind != 'tool'")
+    labelled.cli("run", "--date", DAY, code=2)
+    judgelib.calibrate(labelled.config)
+    labelled.run()
+    assert labelled.overall()["raw_rate"] == 0.875
+    assert labelled.overall()["estimate"] == pytest.approx(0.75, abs=0.01)
+
+
+def test_labels_of_traces_do_not_calibrate_single_rows(labelled):
+    labelled.set(logs__group=None, criteria__good__input="{{ text }}")
+    assert "are of whole traces" in labelled.cli("calibrate", code=2).stderr

@@ -9,7 +9,14 @@ from judgelib.judge.spans.history import History
 from judgelib.judge.spans.messages import take_messages
 from judgelib.judge.spans.script import Script, said_by
 from judgelib.judge.spans.tree import Node
-from judgelib.judge.spans.values import canonical, is_prose, leaves, pruned
+from judgelib.judge.spans.values import (
+    canonical,
+    is_bookkeeping,
+    is_never_an_answer,
+    is_prose,
+    leaves,
+    pruned,
+)
 
 _QUOTABLE = 20  # a shorter text may be part of a longer one by chance
 _MOST_SEARCHES = 200  # each reads the whole transcript; past these, a quoted text is shown again
@@ -55,8 +62,8 @@ class Steps:
         for side, value in (("input", node.span.input), ("output", node.span.output)):
             turns, rest = take_messages(value)
             self._history.add_unseen(node.opens, turns)
-            sides[side] = pruned(rest, is_filled)
-        if pruned(list(sides.values()), self._is_new) is not None:
+            sides[side] = _own(rest, is_filled, has_turns=bool(turns))
+        if _own(list(sides.values()), self._is_new) is not None:
             texts = [f"[{side}: {canonical(v)}]" for side, v in sides.items() if v is not None]
             self._script.add(node.opens, said_by(_speaker("step", node), *texts))
         return list(sides.values())
@@ -75,8 +82,8 @@ class Steps:
     ) -> None:
         turns, rest = take_messages(value)
         self._history.add_unseen(moment, turns)
-        if (new := pruned(rest, is_kept)) is not None:
-            is_whole = not turns and new == pruned(rest, is_filled)
+        if (new := _own(rest, is_kept, has_turns=bool(turns))) is not None:
+            is_whole = not turns and new == _own(rest, is_filled)
             speaker = speaker if is_whole else f"further {speaker}"
             self._script.add(moment, said_by(speaker, canonical(new)))
             self._shown.update(leaves(new))
@@ -91,6 +98,11 @@ class Steps:
             self._searches += 1
             return text not in self._whole
         return text not in self._shown
+
+
+def _own(value: Any, is_kept: Callable[[Any], bool], *, has_turns: bool = False) -> Any:
+    """What lies beside messages is a provider's. Anything else is the application's own."""
+    return pruned(value, is_kept, is_bookkeeping if has_turns else is_never_an_answer)
 
 
 def _speaker(word: str, node: Node) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from judgelib.judge.json_text import decoded, unpacked
@@ -23,6 +23,10 @@ _BOOKKEEPING = re.compile(
     r"|type|object|.*(finish|stop)reason|systemfingerprint|servicetier|generationinfo|llmoutput"
     r"|.*signature|encryptedcontent|cachecontrol|toolcallchunks|example"
 )
+# In what an application itself gives, these may be the answer.
+_MAY_BE_AN_ANSWER = re.compile(
+    r".*scores?|feedback.*|rating|reward|label|(total)?cost|type|object|index|n|example|temperature"
+)
 _PROSE = re.compile(r"\S\s+\S|[^\x00-\u024f]")  # several words, or a script without spaces
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.+Z-]+")
 
@@ -36,14 +40,20 @@ def is_prose(value: Any) -> bool:
     return isinstance(value, str) and bool(_PROSE.search(value)) and not _TIME.fullmatch(value)
 
 
-def pruned(value: Any, is_kept: Callable[[Any], bool]) -> Any:
-    """Without bookkeeping, and with only some of its texts and numbers. None if nothing is left."""
-    value = unpacked(value)
+def is_never_an_answer(key: str) -> bool:
+    return is_bookkeeping(key) and not _MAY_BE_AN_ANSWER.fullmatch(plain_name(key))
+
+
+def pruned(
+    value: Any, is_kept: Callable[[Any], bool], is_dropped: Callable[[str], bool] = is_bookkeeping
+) -> Any:
+    """Without some keys, and with only some of its texts and numbers. None if nothing is left."""
+    value, prune = unpacked(value), partial(pruned, is_kept=is_kept, is_dropped=is_dropped)
     if isinstance(value, dict):
-        fields = {k: pruned(v, is_kept) for k, v in value.items() if not is_bookkeeping(k)}
+        fields = {key: prune(inner) for key, inner in value.items() if not is_dropped(key)}
         return {key: inner for key, inner in fields.items() if inner is not None} or None
     if isinstance(value, list):
-        return [kept for inner in value if (kept := pruned(inner, is_kept)) is not None] or None
+        return [kept for inner in value if (kept := prune(inner)) is not None] or None
     return value if is_filled(value) and is_kept(value) else None
 
 
