@@ -134,7 +134,10 @@ class Bucket:
         """Store bytes, or a file's content, all at once. A scratch file is used up."""
         with self._access(path) as (objects, key):
             if not self.is_local:
-                objects.put(key, content)
+                try:
+                    objects.put(key, content)
+                except FileNotFoundError as error:  # of the bucket
+                    raise self.explain(path, error) from None
                 return
             # obstore would stage beside the target, where a wildcard load could meet the
             # leftover of a crash, and it does not sync.
