@@ -30,7 +30,7 @@ def may_have(columns: Collection[str], name: str) -> bool:
     return is_open or name in columns
 
 
-def stored_names(names: Sequence[str], schema: pa.Schema) -> list[str]:
+def columns_to_read(names: Sequence[str], schema: pa.Schema) -> list[str]:
     """What to read for these columns: a struct's field by itself, but a map or JSON whole."""
     if not any("." in name for name in names):
         return list(names)

@@ -74,7 +74,7 @@ class FileLogs:
         """Whether folders hold many rows of a day so far from their own. With no rows, they may."""
         fragments = numbered([f for f in self.fragments() if f.may_hold(day)])
         files = (self.versions[fragment.file.version] for fragment in fragments)
-        folder_days = pl.Series([file.folder_day(self._logs.time) for file in files], dtype=pl.Date)
+        folder_days = pl.Series([file.folder_day(self._logs) for file in files], dtype=pl.Date)
         firsts, rows_off = [fragment.first for fragment in fragments], 0
         for rows in read_index(fragments, self._logs.bare(), []):
             own = fragment_at(rows["position"], firsts)

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError, LogsChanged, cause_of
 from judgelib.logs.arrow_types import simplify
-from judgelib.logs.fields import find_column, stored_names
+from judgelib.logs.fields import columns_to_read, find_column
 from judgelib.logs.kinds import GZIP, JSON, PARQUET, START_BYTES, Kind, kind_of
 from judgelib.logs.partitions import folder_day, hive_values
 from judgelib.logs.reading import BATCH_BYTES
@@ -72,8 +73,8 @@ class LogFile:
         """The `key=value` folders above the file, which act as columns."""
         return hive_values(self.location.rpartition("/")[0])
 
-    def folder_day(self, time_column: str) -> date | None:
-        return folder_day(self.folder_values, time_column)
+    def folder_day(self, logs: Logs) -> date | None:
+        return folder_day(self.folder_values, logs)
 
     def may_be_parquet(self) -> bool:
         """By its name or else by its first bytes."""
@@ -99,11 +100,11 @@ class LogFile:
         from_folders = self.folder_values
         with open_log(self) as (parquet, check_version):
             names = columns or list(dict.fromkeys([*parquet.schema_arrow.names, *from_folders]))
-            columns = columns and stored_names(columns, parquet.schema_arrow)
+            columns = columns and columns_to_read(columns, parquet.schema_arrow)
             for batch in read_batches(parquet, fragments, columns, sum(f.rows for f in fragments)):
                 check_version()  # after the read, since a file may be rewritten in place
-                stored = dict(zip(batch.column_names, batch.columns, strict=True))
-                yield as_table(stored, batch.num_rows, names, from_folders)
+                stored = dict(zip(batch.column_names, map(simplify, batch.columns), strict=True))
+                yield pick_columns(stored, batch.num_rows, names, from_folders)
 
 
 def read_batches(
@@ -202,13 +203,13 @@ def _fault(file: LogFile, form: str, error: Exception) -> str:
     return f"{cause_of(error)}. Repair it or move it away"
 
 
-def as_table(
+def pick_columns(
     stored: dict[str, pa.Array], rows: int, names: Sequence[str], folder_values: dict[str, Any]
 ) -> pa.Table:
     def column(name: str) -> pa.Array:
         found = find_column(stored, name)
         if found is None:
             return pa.repeat(pa.scalar(folder_values.get(name), pa.string()), rows)
-        return simplify(found)
+        return found
 
     return pa.Table.from_arrays(list(map(column, names)), names)

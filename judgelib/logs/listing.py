@@ -2,9 +2,8 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import date
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,6 @@ from judgelib.config.locations import without_secret
 from judgelib.errors import InputError
 from judgelib.logs.files import LogFile, changed, is_named_json, is_named_parquet
 from judgelib.logs.folders import Folder, read_folder
-from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import Skipped
 from judgelib.logs.tables.finding import (
     ICEBERG_METADATA,
@@ -48,7 +46,8 @@ class Listing:
 
     files: list[LogFile] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    is_whole: bool = True  # no folder was ruled out by its day
+    ruled_out: list[str] = field(default_factory=list)  # folders, by their days
+    of_any_day: list[LogFile] = field(default_factory=list)  # of JSON logs, every file
     is_json: bool = False
     table: Table | None = None  # whose own metadata then says which files it has
 
@@ -60,20 +59,24 @@ def warn_of(skipped: list[Skipped]) -> None:
 
 
 def list_logs(
-    path: str, *, time_column: str = "", days: Collection[date] = (), store: str = ""
+    path: str, *, is_ruled_out: Callable[[str], bool] | None = None, store: str = ""
 ) -> Listing:
-    """What is at a path, less the folders that cannot hold any of `days`.
+    """What is at a path, less the folders that are ruled out.
 
     The logs are JSON only if no folder holds Parquet, whichever days are asked for.
     """
     if ICEBERG_METADATA.search(without_secret(path)) and not re.search(r"[*?]", path):
         return Listing(table=Table("Iceberg", path))
-    listing = _walk(path, time_column, days, store)
+    bucket, pattern = _split_glob(path)
+    refuse_table_above(bucket)
+    walk = partial(_walk, bucket, pattern, Bucket(store).root if store else None)
+    listing = walk([""], is_ruled_out)
     if not listing.table and not _has_parquet(listing.files):
-        files = listing.files if listing.is_whole else _walk(path, time_column, (), store).files
-        if listing.is_whole or not _has_parquet(files):
-            named = [file for file in files if is_named_json(file.entry.path)]
-            if not named and listing.is_whole:
+        others = walk(listing.ruled_out).files
+        if not _has_parquet(others):
+            files = sorted(listing.files + others, key=lambda file: file.entry.path)
+            listing.of_any_day = named = [f for f in files if is_named_json(f.entry.path)]
+            if not named and not listing.ruled_out:
                 raise _no_logs(path, listing)
             # To look into every file would take a request for each, every night.
             first = next((file for file in named if file.entry.size), None)
@@ -99,12 +102,14 @@ def _no_logs(path: str, listing: Listing) -> InputError:
     return InputError(f"{message} Check logs.path.{found}")
 
 
-def _walk(path: str, time_column: str, days: Collection[date], store: str) -> Listing:
-    bucket, pattern = _split_glob(path)
-    refuse_table_above(bucket)
-    store_root = Bucket(store).root if store else None
+def _walk(
+    bucket: Bucket,
+    pattern: list[str],
+    store_root: str | None,
+    paths: list[str],
+    is_ruled_out: Callable[[str], bool] | None = None,
+) -> Listing:
     listing, tables = Listing(), {}
-    paths = [""]
     while paths:
         folders = list(map_ahead(partial(read_folder, bucket), paths, bucket.reads_at_once))
         paths = []
@@ -124,8 +129,8 @@ def _walk(path: str, time_column: str, days: Collection[date], store: str) -> Li
                     continue
                 if is_hidden:
                     listing.skipped.append(Skipped(location, "it is a hidden folder"))
-                elif is_ruled_out(location, time_column, days):
-                    listing.is_whole = False
+                elif is_ruled_out and is_ruled_out(location):
+                    listing.ruled_out.append(inner)
                 else:
                     paths.append(inner)
     for root, name in tables.items():  # a glob may pass a table and take none of it

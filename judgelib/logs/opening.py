@@ -12,6 +12,7 @@ from judgelib.errors import JudgelibError
 from judgelib.logs.file_logs import FileLogs
 from judgelib.logs.json.files import json_fragments
 from judgelib.logs.listing import list_logs
+from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import LogSource
 from judgelib.logs.tables.finding import Table
 from judgelib.logs.tables.snapshot import Snapshot
@@ -53,7 +54,9 @@ def open_source(
 ) -> LogSource:
     """The logs of some days, by default all. While every `preferred` file is there, only those."""
     logs, run = config.logs, _run.get() or _Run()
-    listing = list_logs(logs.path, time_column=logs.time, days=days, store=config.store)
+    listing = list_logs(
+        logs.path, is_ruled_out=partial(is_ruled_out, logs=logs, days=days), store=config.store
+    )
     if table := listing.table:
         if table in run.snapshots:
             source = TableLogs(run.snapshots[table], logs, days, preferred)

@@ -14,7 +14,7 @@ from judgelib.logs.json.rows import Row, as_table, column_values
 from judgelib.logs.listing import list_logs
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import survey
-from judgelib.logs.tables.files import table_footers
+from judgelib.logs.tables.files import by_version, table_footers
 from judgelib.logs.tables.source import read_snapshot
 
 SPECIMEN_ROWS = 200
@@ -31,8 +31,8 @@ def specimen(path: str, rows: int = SPECIMEN_ROWS, *, consecutive: bool = False)
         table = _of_json(listing.files[::-1], rows)
     elif listing.table:
         snapshot = read_snapshot(listing.table, logs.time)
-        newest = sorted(snapshot.files, key=lambda file: -file.written)
-        files = ([f for f, _ in table_footers(snapshot, file, logs.time)] for file in newest)
+        newest = sorted(by_version(snapshot).items(), key=lambda pair: -pair[1].written)
+        files = ([f for f, _ in table_footers(snapshot, *pair, logs.time)] for pair in newest)
         table = _of_parquet(filter(None, files), rows, consecutive)
     else:
         files = (survey([file], logs).fragments for file in reversed(listing.files))

@@ -100,7 +100,7 @@ def survey(
             found.skipped.append(Skipped(file.location, str(other)))
         except (InputError, LogsChanged) as error:
             if not _STAGED_NAME.search(file.entry.path):
-                day = file.folder_day(logs.time)
+                day = file.folder_day(logs)
                 if day is None or (not days and isinstance(error, LogsChanged)):
                     raise
                 found.damaged.append((day, error))

@@ -1,6 +1,6 @@
 """A table's columns as they are named today, and finding them in a file of any age."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -44,6 +44,22 @@ def names_in_file(columns: Iterable[Column], fields: Iterable[pa.Field]) -> dict
         return next(filter(None, map(by_name.get, spellings)), None)
 
     return {column.name: name for column in columns if (name := find(column))}
+
+
+def paths_in_file(
+    columns: Sequence[Column], fields: pa.Schema | pa.StructType, names: Collection[str]
+) -> list[str]:
+    """What to read of a file for these dotted names: of a struct, only the fields they need."""
+    paths, stored_as = [], names_in_file(columns, fields)
+    for column in (column for column in columns if column.name in stored_as):
+        own, prefix = stored_as[column.name], f"{column.name}."
+        inner = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+        if column.name in names or (inner and column.type != "struct"):
+            paths.append(own)
+        elif inner:
+            found = paths_in_file(column.parts, fields.field(own).type, inner)
+            paths += [f"{own}.{path}" for path in found] or [own]
+    return paths
 
 
 def conform_all(

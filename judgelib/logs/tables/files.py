@@ -13,10 +13,16 @@ from numpy.typing import NDArray
 
 from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import outer_names
-from judgelib.logs.files import DiskState, LogFile, as_table, changed, open_log, read_batches
+from judgelib.logs.files import DiskState, LogFile, changed, open_log, pick_columns, read_batches
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import Footer, row_groups
-from judgelib.logs.tables.columns import Column, conform_all, dotted_names, names_in_file
+from judgelib.logs.tables.columns import (
+    Column,
+    conform_all,
+    dotted_names,
+    names_in_file,
+    paths_in_file,
+)
 from judgelib.logs.tables.snapshot import DataFile, Snapshot, unsupported
 from judgelib.store.bucket import Entry
 from judgelib.store.day_counts import Source
@@ -54,29 +60,30 @@ class TableFile:
         is_kept, done = np.frombuffer(masks, np.bool_), 0
         with open_log(self.stored) as (parquet, check_version):
             rows = len(is_kept) or sum(fragment.rows for fragment in fragments)
-            for batch in read_batches(parquet, fragments, list(own.values()), rows):
+            paths = paths_in_file(wanted, parquet.schema_arrow, names)
+            for batch in read_batches(parquet, fragments, paths, rows):
                 check_version()
                 stored = {name: simplify(batch[as_stored]) for name, as_stored in own.items()}
-                table = as_table(conform_all(wanted, stored, len(batch)), len(batch), names, {})
+                table = pick_columns(conform_all(wanted, stored, len(batch)), len(batch), names, {})
                 if self.kept:
                     table = table.filter(is_kept[done : (done := done + len(batch))])
                 if table:
                     yield table
 
 
-def version_of(file: DataFile, schema: str) -> Source:
+def by_version(snapshot: Snapshot) -> dict[Source, DataFile]:
     """A file never changes, but its deletes do, and so may the names of its columns."""
-    return Source(file.place.path, file.size, digest([schema, file.deletes]))
 
-
-def schema_digest(snapshot: Snapshot) -> str:
     def plain(column: Column) -> list[object]:
         return [column.name, column.type, column.id, column.stored_as, *map(plain, column.parts)]
 
-    return digest(list(map(plain, snapshot.columns)))
+    schema = digest(list(map(plain, snapshot.columns)))
+    return {Source(f.place.name, f.size, digest([schema, f.deletes])): f for f in snapshot.files}
 
 
-def table_footers(snapshot: Snapshot, file: DataFile, time_column: str) -> list[Footer]:
+def table_footers(
+    snapshot: Snapshot, version: Source, file: DataFile, time_column: str
+) -> list[Footer]:
     """The file's row groups that have rows left."""
     stored, kept = _as_log_file(file), dict[int, bytes]()
     columns = tuple(
@@ -88,7 +95,7 @@ def table_footers(snapshot: Snapshot, file: DataFile, time_column: str) -> list[
         metadata, names = parquet.metadata, names_in_file(columns, parquet.schema_arrow)
     if not names:
         raise unsupported(snapshot.location, f"a file without field ids, {stored.location}")
-    source = TableFile(stored, version_of(file, schema_digest(snapshot)), columns, names, kept)
+    source = TableFile(stored, version, columns, names, kept)
     is_instant = any(column.is_instant for column in columns if column.name == time_column)
     masks = _masks(file, [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)])
     footers = []
@@ -115,7 +122,7 @@ def _masks(file: DataFile, sizes: list[int]) -> list[NDArray[np.bool_]]:
 
 def _as_log_file(file: DataFile) -> LogFile:
     """With no request to an object store, where its size is check enough."""
-    bucket, path = file.place
+    bucket, path, _ = file.place
     try:
         state = DiskState.of(Path(file.place.location).stat()) if bucket.is_local else None
     except FileNotFoundError:

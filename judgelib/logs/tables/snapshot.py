@@ -22,10 +22,16 @@ class Place(NamedTuple):
 
     bucket: Bucket
     path: str
+    is_absolute: bool = False  # and so perhaps outside the table's folder
 
     @property
     def location(self) -> str:
         return self.bucket.locate(self.path)
+
+    @property
+    def name(self) -> str:
+        """What tells it from the table's other files, also after the table has moved."""
+        return self.location if self.is_absolute else self.path
 
     def get(self) -> bytes:
         return self.bucket.get(self.path)
@@ -36,7 +42,7 @@ class DataFile(NamedTuple):
 
     place: Place
     size: int
-    written: int  # higher for a later commit
+    written: int  # higher for a later file; a rewrite of old rows is a later file
     partition: dict[str, pa.Scalar]  # the values of columns that the file need not store
     times: Bounds | None
     deletes: Any = None  # plain values that change whenever the deleted rows do
@@ -59,7 +65,7 @@ def place_of(root: Bucket, path: str) -> Place:
     bucket = _bucket(folder or "/")
     if bucket.is_local and not root.is_local:
         raise InputError(f"The table at {root.root} names a file on a local disk, {path}.")
-    return Place(bucket, name)
+    return Place(bucket, name, is_absolute=True)
 
 
 def unsupported(location: str, what: str, fix: str = "Export it as plain Parquet") -> InputError:

@@ -10,8 +10,8 @@ from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.partitions import folder_day
 from judgelib.logs.source import Fragment, Skipped
-from judgelib.logs.survey import date_fragments, day_ranges
-from judgelib.logs.tables.files import schema_digest, table_footers, version_of
+from judgelib.logs.survey import Footer, date_fragments, day_ranges
+from judgelib.logs.tables.files import by_version, table_footers
 from judgelib.logs.tables.finding import Table
 from judgelib.logs.tables.snapshot import DataFile, Snapshot
 from judgelib.store.day_counts import Source
@@ -41,11 +41,8 @@ class TableLogs:
         self, snapshot: Snapshot, logs: Logs, days: Collection[date], preferred: Set[Source]
     ) -> None:
         self._snapshot, self._logs, self._days = snapshot, logs, days
-        schema, ranges = (
-            schema_digest(snapshot),
-            day_ranges([f.times for f in snapshot.files], logs),
-        )
-        self.versions = {version_of(file, schema): file for file in snapshot.files}
+        self.versions = by_version(snapshot)
+        ranges = day_ranges([file.times for file in self.versions.values()], logs)
         self._ranges = {
             version: (first, last if file.times else _last_day(file, logs))
             for (version, file), (first, last) in zip(self.versions.items(), ranges, strict=True)
@@ -85,16 +82,11 @@ class TableLogs:
         return sorted(filter(is_near, self.versions))
 
     def _survey(self, versions: list[Source], days: Collection[date]) -> list[Fragment]:
+        def read(version: Source) -> list[Footer]:
+            return table_footers(self._snapshot, version, self.versions[version], self._logs.time)
+
         new = [version for version in versions if version not in self._surveyed]
-        found = list(
-            map_ahead(
-                lambda version: table_footers(
-                    self._snapshot, self.versions[version], self._logs.time
-                ),
-                new,
-                self._at_once,
-            )
-        )
+        found = list(map_ahead(read, new, self._at_once))
         date_fragments(list(chain.from_iterable(found)), self._logs)
         for version, footers in zip(new, found, strict=True):
             first, last = self._ranges[version]
@@ -108,5 +100,5 @@ class TableLogs:
 
 def _last_day(file: DataFile, logs: Logs) -> date:
     """A partition such as `dt` says as much as a folder of that name would."""
-    day = folder_day({name: str(value) for name, value in file.partition.items()}, logs.time)
+    day = folder_day({name: str(value) for name, value in file.partition.items()}, logs)
     return day + timedelta(1) if day and day < date.max else date.max
