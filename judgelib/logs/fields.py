@@ -8,9 +8,11 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from judgelib.cells.mixed import Mixed, exact_column
 from judgelib.cells.values import is_text, plain_cells
 
 ABSENT = object()
+_SORTED = msgspec.json.Encoder(order="sorted")
 
 
 def outer_names(name: str) -> list[str]:
@@ -58,9 +60,9 @@ def find_column(arrays: Mapping[str, pa.Array], name: str) -> pa.Array | None:
             found = find_column(dict(zip(array.type.names, array.flatten(), strict=True)), rest)
         elif pa.types.is_map(array.type) and is_text(array.type.key_type):
             found = _in_map(array, rest)
-        elif is_text(array.type):
+        elif is_text(array.type) or isinstance(array.type, Mixed):
             values = (find_value(cell, rest) for cell in plain_cells(pa.chunked_array([array])))
-            found = json_column([None if value is ABSENT else value for value in values])
+            found = exact_column(list(map(as_cell, values)))
         else:
             found = None
         if found is not None:
@@ -84,23 +86,40 @@ def find_value(value: Any, name: str) -> Any:
     return next((inner for inner in found if inner is not ABSENT), ABSENT)
 
 
+def as_cell(value: Any) -> Any:
+    """An empty object is null, as no struct is empty."""
+    return None if value is ABSENT or value == {} else value
+
+
+def json_text(value: Any) -> str:
+    """Text as it is, and any other value as JSON that is spelt one way."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return msgspec.json.format(_SORTED.encode(value), indent=0).decode()
+
+
 def json_column(values: Sequence[Any]) -> pa.Array:
-    """Values that JSON held. Where they are not all text, numbers or booleans, they are text."""
+    """Values in one type, to be names or times. Unless all are numbers or booleans, it is text."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds in ({bool}, {int}, {float}, {int, float}):
         with suppress(OverflowError, pa.ArrowInvalid):  # a number that would lose digits
             return pa.array(values)
-    texts = [v if isinstance(v, str | None) else msgspec.json.encode(v) for v in values]
-    return pa.array(texts, pa.string())
+    return pa.array([None if value is None else json_text(value) for value in values], pa.string())
 
 
-def _in_map(array: pa.MapArray, name: str) -> pa.Array | None:
-    def under(key: str) -> pa.Array:
-        return pc.map_lookup(array, pa.scalar(key, array.type.key_type), "last")
+def _in_map(array: pa.MapArray, name: str) -> pa.Array:
+    """In each row, under the whole name as a key, or else within the longest key that has it."""
+    keys = (name, *outer_names(name))
+    under = {key: pc.map_lookup(array, pa.scalar(key, array.type.key_type), "last") for key in keys}
+    found = (find_column({key: own}, name) for key, own in under.items() if _has_values(own))
+    first, *others = list(filter(_has_values, found)) or [under[name]]
+    if not others:
+        return first
+    rows = zip(*(plain_cells(pa.chunked_array([own])) for own in (first, *others)), strict=True)
+    return exact_column([next((v for v in row if v is not None), None) for row in rows])
 
-    found = under(name)
-    if found.null_count < len(found):
-        return found
-    outers = {key: under(key) for key in outer_names(name)}
-    inner = find_column({k: a for k, a in outers.items() if a.null_count < len(a)}, name)
-    return found if inner is None else inner
+
+def _has_values(array: pa.Array | None) -> bool:
+    return array is not None and array.null_count < len(array)

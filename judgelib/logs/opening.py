@@ -10,7 +10,7 @@ from functools import partial
 from judgelib.config import Config
 from judgelib.errors import JudgelibError
 from judgelib.logs.file_logs import FileLogs
-from judgelib.logs.json.files import json_fragments
+from judgelib.logs.json.source import JsonLogs
 from judgelib.logs.listing import list_logs
 from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import LogSource
@@ -69,5 +69,4 @@ def open_source(
     settings = VERSION, logs.path, logs.time, logs.timezone, logs.naive_timezone
     if settings not in run.outlines:
         run.outlines[settings] = Outlines(Bucket(config.store), settings)
-    split = partial(json_fragments, run.outlines[settings], logs)
-    return FileLogs(listing, logs, days, preferred, split)
+    return JsonLogs(listing, logs, days, preferred, run.outlines[settings])

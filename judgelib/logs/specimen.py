@@ -8,9 +8,10 @@ import pyarrow as pa
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.gathering import gather
+from judgelib.logs.fields import json_column
 from judgelib.logs.files import LogFile, is_named_json
 from judgelib.logs.json.files import parse_blocks
-from judgelib.logs.json.rows import Row, as_table, column_values
+from judgelib.logs.json.rows import Row, column_values
 from judgelib.logs.listing import list_logs
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import survey
@@ -68,4 +69,7 @@ def _of_json(files: list[LogFile], rows: int) -> pa.Table | None:
     enough: list[list[Row]] = next(gather(blocks, len, rows), [])
     some = list(chain.from_iterable(enough))
     names = dict.fromkeys(chain.from_iterable(some))
-    return as_table({name: column_values(some, name, {}) for name in names}) if some else None
+    columns = {
+        name: [v if v != [] else None for v in column_values(some, name, {})] for name in names
+    }
+    return pa.table({name: json_column(values) for name, values in columns.items()})

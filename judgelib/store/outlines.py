@@ -38,15 +38,21 @@ class Outlines:
     def __init__(self, store: Bucket | None = None, settings: Any = None) -> None:
         self._store, self._path = store, f"outlines/{digest(settings)}.json"
         record = read_if_sound(store, self._path, _Record) if store else None
-        self._stored = record.files if record else {}
-        self._used: dict[str, Outline] = {}
+        self._known = dict(record.files) if record else {}
+        self._has_new = False
+        self.listed: list[Any] = []  # the version of every file that the logs now have
 
     def get(self, version: Any, make: Callable[[], Outline]) -> Outline:
-        key = digest(version)
-        self._used[key] = found = self._used.get(key) or self._stored.get(key) or make()
-        return found
+        if (key := digest(version)) not in self._known:
+            self._known[key], self._has_new = make(), True
+        return self._known[key]
+
+    def columns(self) -> set[str]:
+        """The keys of every file that this run or an earlier one has outlined."""
+        return set().union(*(outline.columns for outline in self._known.values()))
 
     def save(self) -> None:
-        """Only those that were asked for, so that the record does not outgrow the logs."""
-        if self._store and self._used.keys() - self._stored.keys():
-            write_record(self._store, self._path, _Record(self._used))
+        """Only those of listed files, so that the record does not outgrow the logs."""
+        if self._store and self._has_new:
+            kept = sorted(self._known.keys() & map(digest, self.listed))
+            write_record(self._store, self._path, _Record({key: self._known[key] for key in kept}))

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 import judgelib
 from judgelib.errors import InputError, LogsChanged
 from judgelib.judge.readable import readable
-from judgelib.judge.template import Template
+from judgelib.logs import listing
+from judgelib.logs.folders import read_folder
 from judgelib.logs.index import read_index
 from judgelib.logs.json import files as json_files
-from judgelib.logs.json.rows import BrokenLine, as_tables, column_values, parse_rows
+from judgelib.logs.json.rows import BrokenLine, parse_rows
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import numbered
@@ -95,25 +96,6 @@ def test_json_shares_the_cache_with_parquet(project, server):
     assert (result["action"], server.calls) == ("published", 10)
 
 
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats(0.001, 1e6) | st.text(max_size=5)
-VALUES = st.recursive(
-    SCALARS, lambda v: st.lists(v) | st.dictionaries(st.text("ab"), v), max_leaves=4
-)
-
-
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(VALUES, min_size=1, max_size=6))
-def test_a_value_renders_the_same_whatever_its_neighbours(values):
-    template = Template("{{ v }}{% if v %} is set{% endif %}")
-
-    def rendered(some):
-        parsed = parse_rows(lines({"v": value} for value in some).encode())
-        tables = as_tables({"v": column_values(parsed, "v", {})})
-        return [t for own in tables for t in template.render({"v": own["v"]}, len(own)).texts]
-
-    assert rendered(values) == [text for value in values for text in rendered([value])]
-
-
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.sampled_from([*b'{}[]",: \n1\xff\\', 0]), max_size=12).map(bytes))
 def test_any_bytes_give_rows_or_name_a_line(text):
@@ -170,9 +152,9 @@ def test_otlp_from_the_sdk_is_a_row_for_each_span(project):
     write(project, "a.json", lines([*batches, {"resourceMetrics": []}]))
     child, root = read(open_source(project.config))
     assert (child["parentSpanId"], root["parentSpanId"]) == (root["spanId"], None)
-    assert json.loads(child["attributes"]) == attributes
-    assert json.loads(child["events"])[0]["attributes"] == {"content": "Hi"}
-    assert json.loads(root["resource"]) == {"service.name": "shop"}
+    assert child["attributes"] == attributes
+    assert child["events"][0]["attributes"] == {"content": "Hi"}
+    assert root["resource"] == {"service.name": "shop"}
 
 
 def test_a_langfuse_export_is_one_row(shared_data):
@@ -247,6 +229,31 @@ def test_a_night_parses_only_new_files(calibrated, monkeypatch):
     days = calibrated.run("--catch-up", 1)["days"]
     assert {own["action"] for own in days} == {"published", "unchanged"}
     assert set(parsed) == {lines(rows(5)).encode()}
+
+
+def test_outlines_are_kept_for_as_long_as_their_files(project):
+    def outline(offset):
+        with one_run():
+            open_source(project.config, [day(offset)]).fragments()
+        [record] = (project.folder / "store/outlines").iterdir()
+        return record.read_text().count('"text"')
+
+    old = write(project, f"dt={day(-5)}/a.jsonl", lines(rows(1, day(-5))))
+    assert outline(-5) == 1
+    write(project, f"dt={DAY}/a.jsonl", lines(rows(1)))
+    assert outline(0) == 2
+    old.unlink()
+    write(project, f"dt={day(1)}/a.jsonl", lines(rows(1, day(1))))
+    assert outline(1) == 2
+
+
+def test_each_folder_is_listed_once(project, monkeypatch):
+    for offset in (-5, 0):
+        write(project, f"dt={day(offset)}/a.jsonl", lines(rows(1, day(offset))))
+    listed = []
+    monkeypatch.setattr(listing, "read_folder", lambda b, p: listed.append(p) or read_folder(b, p))
+    open_source(project.config, [DAY])
+    assert sorted(listed) == ["", f"dt={day(-5)}", f"dt={DAY}"]
 
 
 def test_stored_outlines_follow_the_time_zone(project):

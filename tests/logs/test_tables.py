@@ -19,10 +19,12 @@ from pyiceberg.types import StringType
 
 import judgelib
 from judgelib.errors import InputError, LogsChanged
+from judgelib.logs.files import read_batches
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered
 from judgelib.logs.specimen import specimen
+from judgelib.logs.tables import files as table_files
 from judgelib.logs.tables import source as table_logs
 from tests.conftest import DAY, day
 from tests.deploy.rig import BUCKET
@@ -152,6 +154,44 @@ def test_equality_deletes_are_refused_where_they_apply(project, iceberg):
     assert ids(project, [day(1)]) == [3]
 
 
+def test_files_outside_a_table_are_told_apart_by_their_folders(project, iceberg):
+    paths = [project.folder / f"h={n}/data.parquet" for n in (1, 2)]
+    for number, path in enumerate(paths, 1):
+        path.parent.mkdir()
+        pq.write_table(rows(number), path)
+    table = iceberg.create(rows(1).schema)
+    table.add_files([str(paths[0])])
+    before = fingerprint(open_source(project.config).fragments(), DAY)
+    table.delete("id = 1")
+    table.add_files([str(paths[1])])
+    assert not open_source(project.config).is_unchanged(DAY, before)
+    table.add_files([str(paths[0])])
+    assert ids(project) == [1, 2]
+
+
+def test_delta_files_with_absolute_paths_are_told_apart(project, delta):
+    delta.append(rows(0))
+    [added] = delta.actions("add")
+    for number in (1, 2):
+        (path := project.folder / f"h={number}/data.parquet").parent.mkdir()
+        pq.write_table(rows(number), path)
+        delta.commit({"add": added | {"path": path.as_uri(), "size": path.stat().st_size}})
+    assert ids(project) == [0, 1, 2]
+
+
+def test_of_a_struct_only_the_field_in_use_is_read(project, lake, monkeypatch):
+    def recording(parquet, fragments, columns, count):
+        asked.extend(columns)
+        return read_batches(parquet, fragments, columns, count)
+
+    lake.append(rows(1, meta={"user": {"plan": "pro", "n": 1}, "attrs": '{"k": 2}', "big": "x"}))
+    asked = []
+    monkeypatch.setattr(table_files, "read_batches", recording)
+    found = read(project, ["meta.user.plan", "meta.attrs.k"])
+    assert found == [{"meta.user.plan": "pro", "meta.attrs.k": 2}]
+    assert sorted(asked) == ["meta.attrs", "meta.user.plan"]
+
+
 def test_a_task_reads_a_table_without_its_library(project, lake):
     lake.append(rows(1, 2))
     script = (
@@ -219,6 +259,7 @@ def test_iceberg_columns_are_found_by_their_ids(project, iceberg):
         "meta": {"tier": "pro"},
         "turns": [{"role": "user", "words": "Hi"}],
     }
+    assert read(project, ["meta.tier"]) == [{"meta.tier": "pro"}]
     assert not open_source(project.config).is_unchanged(DAY, before)
 
 

@@ -11,13 +11,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from judgelib.cells.mixed import exact_column
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.gathering import gather
 from judgelib.logs.fields import json_column
 from judgelib.logs.files import LogFile, is_named_json, open_bytes, reading
 from judgelib.logs.index import series
-from judgelib.logs.json.rows import BrokenLine, Row, as_tables, column_values, parse_rows
+from judgelib.logs.json.rows import BrokenLine, Row, column_values, parse_rows
 from judgelib.logs.kinds import JSON
 from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
@@ -39,7 +40,6 @@ class JsonFile:
     """A SourceFile. Each block is checked as it is read, so lines may be appended meanwhile."""
 
     listed: LogFile
-    logs: Logs
     columns: tuple[str, ...]
     blocks: list[list[Block]]  # of each fragment
 
@@ -59,9 +59,6 @@ class JsonFile:
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None
     ) -> Iterator[pa.Table]:
         names, from_folders = columns or self.columns, self.listed.folder_values
-        logs, as_names = self.logs, list[str]()
-        if {logs.id, logs.time} <= set(columns or ()):  # as when the index is read
-            as_names = [logs.id, logs.time, *logs.segment_columns, logs.cluster or ""]
         with _open_text(self.listed) as stream:
             for block in (block for f in fragments for block in self.blocks[f.index]):
                 stream.seek(block.start)
@@ -69,8 +66,15 @@ class JsonFile:
                 if zlib.crc32(text) != block.checksum:
                     raise OtherVersion
                 rows = parse_rows(text)
-                values = {name: column_values(rows, name, from_folders) for name in names}
-                yield from as_tables(values, as_names)
+                keys, lacking = set(from_folders).union(*rows), pa.nulls(len(rows), pa.string())
+                yield pa.table(
+                    {
+                        name: exact_column(column_values(rows, name, from_folders))
+                        if name in keys or "." in name
+                        else lacking
+                        for name in names
+                    }
+                )
 
 
 def _outline(file: LogFile, logs: Logs) -> Outline:
@@ -85,15 +89,18 @@ def _outline(file: LogFile, logs: Logs) -> Outline:
     return Outline(tuple(columns), blocks)
 
 
+def outline_key(file: LogFile) -> tuple[Any, ...]:
+    return *file.version, file.state.changed_ns if file.state else 0
+
+
 def json_fragments(outlines: Outlines, logs: Logs, file: LogFile) -> list[Fragment]:
     if not is_named_json(file.entry.path):
         raise OtherKind(file.kind(), JSON)
-    version = (*file.version, file.state.changed_ns if file.state else 0)
-    found = outlines.get(version, lambda: _outline(file, logs))
+    found = outlines.get(outline_key(file), lambda: _outline(file, logs))
     limit = _GZIP_FRAGMENT_BYTES if file.entry.path.lower().endswith(".gz") else 1
     groups = list(gather(found.blocks, lambda block: block.size, limit))
     columns = tuple(dict.fromkeys([*found.columns, *file.folder_values]))
-    source, fragments = JsonFile(file, logs, columns, groups), []
+    source, fragments = JsonFile(file, columns, groups), []
     for index, blocks in enumerate(groups):
         rows, size = sum(b.rows for b in blocks), sum(b.size for b in blocks)
         days = min(b.first_day for b in blocks), max(b.last_day for b in blocks)

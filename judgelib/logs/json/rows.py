@@ -1,16 +1,14 @@
-"""From JSON text to rows, and from those to Arrow."""
+"""From JSON text to rows, and from those to the values of a column."""
 
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
-from judgelib.logs.fields import ABSENT, find_value, json_column
+from judgelib.logs.fields import ABSENT, as_cell, find_value
 from judgelib.logs.json import otlp
 
 Row = dict[str, Any]
@@ -22,11 +20,9 @@ _PAGE_KEY = re.compile(
     r"|(has|next|prev|previous|total)(_\w+|[A-Z]\w*)?|(first|last)_id|pageSize|pageInfo"
 ).fullmatch
 _OTHER_SIGNALS = {"resourceLogs"}, {"resourceMetrics"}  # a collector may write all to one file
-_TYPES = {bool: bool, int: float, float: float, str: str}
 _VALUE_START = re.compile(r"[^ \t\r\n\ufeff]")  # files that were joined keep their BOMs
 _STRICT = msgspec.json.Decoder()
 _LENIENT = json.JSONDecoder(parse_constant=lambda _: None)
-_SORTED = msgspec.json.Encoder(order="sorted")
 
 
 class BrokenLine(ValueError):
@@ -83,40 +79,10 @@ def _rows(value: Any) -> Sequence[Row]:
 
 
 def column_values(rows: Sequence[Row], name: str, folder_values: Mapping[str, Any]) -> list[Any]:
-    """Each row's value under a name, which may be dotted. Objects and lists are JSON text."""
+    """Each row's value under a name, which may be dotted."""
     default = folder_values.get(name)
     if "." in name:
         values = [default if (v := find_value(row, name)) is ABSENT else v for row in rows]
     else:
         values = [row.get(name, default) for row in rows]
-    return [_as_text(v) if isinstance(v, dict | list) else v for v in values]
-
-
-def _as_text(nested: Row | list[Any]) -> str | None:
-    """Spelt as a template shows a Parquet struct or list, so that both have one cache key."""
-    return msgspec.json.format(_SORTED.encode(nested), indent=0).decode() if nested else None
-
-
-def as_table(columns: Mapping[str, Sequence[Any]]) -> pa.Table:
-    """A column whose values differ in type is text."""
-    return pa.table({name: json_column(values) for name, values in columns.items()})
-
-
-def as_tables(
-    columns: Mapping[str, Sequence[Any]], as_names: Collection[str] = ()
-) -> Iterator[pa.Table]:
-    """The same, cut where a column changes type, so that no value depends on its neighbours.
-
-    Those that will only be compared `as_names` need no cut, which is slow where types alternate.
-    """
-    columns, cuts = dict(columns), {0, *map(len, columns.values())}
-    for name, values in columns.items():
-        if len(set(map(_TYPES.get, set(map(type, values)))) - {None}) < 2:
-            continue
-        if name in as_names:
-            columns[name] = [int(v) if type(v) is float and v.is_integer() else v for v in values]
-        else:
-            types = [(n, _TYPES[type(v)]) for n, v in enumerate(values) if v is not None]
-            cuts.update(n for (_, before), (n, after) in pairwise(types) if before != after)
-    for start, end in pairwise(sorted(cuts)):
-        yield as_table({name: values[start:end] for name, values in columns.items()})
+    return list(map(as_cell, values)) if {} in values else values
