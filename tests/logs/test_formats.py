@@ -96,9 +96,9 @@ def test_sql_sees_each_value_in_its_own_type(project, store):
     assert repr(derived(project, "attrs.v")[:5]) == repr([1, 1.5, None, True, "n/a"])
 
 
-def test_a_null_among_fractions_is_no_fraction(project):
+def test_a_null_among_fractions_takes_no_type_from_them(project):
     as_json(project, each("v", [None, 1.5]))
-    assert derived(project, "CAST(COALESCE(v, 0) AS TEXT)") == ["0", "1.5"]
+    assert repr(derived(project, "COALESCE(v, 0)")) == "[0, 1.5]"
     assert derived(project, "ABS(v)") == [None, 1.5]
 
 
