@@ -10,8 +10,9 @@ from functools import partial
 from judgelib.config import Config
 from judgelib.errors import JudgelibError
 from judgelib.logs.file_logs import FileLogs
-from judgelib.logs.json.files import json_fragments
+from judgelib.logs.json.source import JsonLogs
 from judgelib.logs.listing import list_logs
+from judgelib.logs.partitions import is_ruled_out
 from judgelib.logs.source import LogSource
 from judgelib.logs.tables.finding import Table
 from judgelib.logs.tables.snapshot import Snapshot
@@ -53,7 +54,9 @@ def open_source(
 ) -> LogSource:
     """The logs of some days, by default all. While every `preferred` file is there, only those."""
     logs, run = config.logs, _run.get() or _Run()
-    listing = list_logs(logs.path, time_column=logs.time, days=days, store=config.store)
+    listing = list_logs(
+        logs.path, is_ruled_out=partial(is_ruled_out, logs=logs, days=days), store=config.store
+    )
     if table := listing.table:
         if table in run.snapshots:
             source = TableLogs(run.snapshots[table], logs, days, preferred)
@@ -66,5 +69,4 @@ def open_source(
     settings = VERSION, logs.path, logs.time, logs.timezone, logs.naive_timezone
     if settings not in run.outlines:
         run.outlines[settings] = Outlines(Bucket(config.store), settings)
-    split = partial(json_fragments, run.outlines[settings], logs)
-    return FileLogs(listing, logs, days, preferred, split)
+    return JsonLogs(listing, logs, days, preferred, run.outlines[settings])

@@ -8,13 +8,14 @@ import pyarrow as pa
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.gathering import gather
+from judgelib.logs.fields import json_column
 from judgelib.logs.files import LogFile, is_named_json
 from judgelib.logs.json.files import parse_blocks
-from judgelib.logs.json.rows import Row, as_table, column_values
+from judgelib.logs.json.rows import Row, column_values
 from judgelib.logs.listing import list_logs
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import survey
-from judgelib.logs.tables.files import table_footers
+from judgelib.logs.tables.files import by_version, table_footers
 from judgelib.logs.tables.source import read_snapshot
 
 SPECIMEN_ROWS = 200
@@ -31,8 +32,8 @@ def specimen(path: str, rows: int = SPECIMEN_ROWS, *, consecutive: bool = False)
         table = _of_json(listing.files[::-1], rows)
     elif listing.table:
         snapshot = read_snapshot(listing.table, logs.time)
-        newest = sorted(snapshot.files, key=lambda file: -file.written)
-        files = ([f for f, _ in table_footers(snapshot, file, logs.time)] for file in newest)
+        newest = sorted(by_version(snapshot).items(), key=lambda pair: -pair[1].written)
+        files = ([f for f, _ in table_footers(snapshot, *pair, logs.time)] for pair in newest)
         table = _of_parquet(filter(None, files), rows, consecutive)
     else:
         files = (survey([file], logs).fragments for file in reversed(listing.files))
@@ -68,4 +69,7 @@ def _of_json(files: list[LogFile], rows: int) -> pa.Table | None:
     enough: list[list[Row]] = next(gather(blocks, len, rows), [])
     some = list(chain.from_iterable(enough))
     names = dict.fromkeys(chain.from_iterable(some))
-    return as_table({name: column_values(some, name, {}) for name in names}) if some else None
+    columns = {
+        name: [v if v != [] else None for v in column_values(some, name, {})] for name in names
+    }
+    return pa.table({name: json_column(values) for name, values in columns.items()})
