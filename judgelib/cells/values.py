@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from judgelib.cells.binary import is_binary, placeholder
+from judgelib.cells.mixed import Mixed
 from judgelib.errors import InputError
 
 UNCONVERTIBLE = object()
@@ -83,6 +84,8 @@ def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
 
 
 def _is_plain(kind: pa.DataType) -> bool:
+    if isinstance(kind, Mixed):
+        return True
     if pa.types.is_map(kind):
         return False
     if kind.num_fields:

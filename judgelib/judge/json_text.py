@@ -6,13 +6,13 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Self
 
+from judgelib.cells.mixed import MAX_DEPTH, is_too_deep
 from judgelib.judge.attachments import (
     may_hold_attachment,
     text_without_attachments,
     without_attachments,
 )
 
-MAX_DEPTH = 100
 may_be_json = re.compile(r'[ \t\r\n]*[\[{"]').match
 _STRUCTURE_OPENING = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|\[\s*"[^"]*(?:",|$))')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
@@ -67,7 +67,7 @@ def from_json(text: str) -> Any:
         if _STRUCTURE_OPENING.match(text) and not str(error).startswith("Extra data"):
             raise BrokenJson("its JSON is cut off or malformed") from None
         return text
-    if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
+    if text.count("[") + text.count("{") > MAX_DEPTH and is_too_deep(value):
         raise NestedTooDeeply
     return value
 
@@ -154,16 +154,3 @@ def _quoted(text: str) -> str:
     text = _decoded_text(text)
     marks = '"""' if '"' in text or "\n" in text or "\\" in text else '"'
     return marks + _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text) + marks
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            if isinstance(outer, dict | list)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list)
-        ]
-    return bool(level)

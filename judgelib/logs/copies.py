@@ -1,7 +1,7 @@
 """The one rule for which of the rows that share an id counts.
 
 It is the one with the highest `logs.version`, then the latest time, then the later file, then the
-later row. A file is later by its name or, in a table, by its commit.
+later row. A file is later by its name or, in a table, by when it was written.
 """
 
 import re

@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from judgelib.cells.mixed import Mixed
 from judgelib.cells.values import is_text
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
-from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import find_column, outer_names
 from judgelib.logs.index import KEPT, series, trace_filters
+from judgelib.logs.mixed_sql import evaluate_by_type
 from judgelib.logs.source import Fragment, SourceFile
 from judgelib.logs.sql import compile_sql
 from judgelib.store.day_counts import Source
@@ -84,8 +86,8 @@ class Derivation:
         for name in self.needs(columns):
             if name in self.sql and name not in table.column_names:
                 inputs = {column: _series(table, column) for column in self.inputs[name]}
-                values = self.evaluate(name, inputs, len(table))
-                table = table.append_column(name, simplify(values.rechunk().to_arrow()))
+                values = evaluate_by_type(partial(self.evaluate, name), inputs, len(table))
+                table = table.append_column(name, values)
         return table
 
 
@@ -135,12 +137,14 @@ def _key(name: str, filters: Mapping[str, str]) -> str:
     return filters.get(name, f"logs.derive.{name}")
 
 
-def _series(table: pa.Table, name: str) -> pl.Series:
+def _series(table: pa.Table, name: str) -> pl.Series | list[Any]:
     if name not in table.column_names:  # whole rows were read, and it is a field or is lacking
         outer = {n: table[n].combine_chunks() for n in outer_names(name) if n in table.column_names}
         found = find_column(outer, name)
         table = pa.table({name: pa.nulls(len(table)) if found is None else found})
     column = table[name]
+    if isinstance(column.type, Mixed):
+        return list(column.to_pylist())
     if column.null_count == len(column) and is_text(column.type):  # as one that a file lacks
         return pl.repeat(None, len(column), eager=True)
     return pl.Series(name, column) if column.type.num_fields else series(table, name)

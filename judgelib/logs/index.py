@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from judgelib.cells.mixed import Mixed
 from judgelib.cells.values import is_text
 from judgelib.config.logs import CROSS, Logs
 from judgelib.config.redact import Rules
 from judgelib.errors import InputError
 from judgelib.gathering import gather
 from judgelib.logs.copies import padded
+from judgelib.logs.fields import json_column
 from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
 from judgelib.logs.times import local_times, within_calendar
@@ -150,7 +152,9 @@ def _nanoseconds(values: pl.Series, logs: Logs, in_utc: pl.Series | None = None)
 def series(table: pa.Table, name: str) -> pl.Series:
     """A column that `read_rows` gave, in a type that polars has."""
     column, kind = table[name], table[name].type
-    if isinstance(kind, pa.BaseExtensionType):
+    if isinstance(kind, Mixed):
+        column = json_column(column.to_pylist())
+    elif isinstance(kind, pa.BaseExtensionType):
         column = column.cast(kind.storage_type)
     elif kind.num_fields:  # only its being nested matters
         return pl.Series(name, [None] * len(column), pl.List(pl.Null))

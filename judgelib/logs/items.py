@@ -9,7 +9,9 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from judgelib.cells.values import plain
+from judgelib.cells.values import plain_cells
+from functools import partial
+from judgelib.logs.mixed_sql import evaluate_by_type
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation
@@ -91,8 +93,9 @@ def _evaluate(name: str, sql: str, rows: list[Fields]) -> list[Any]:
     }
 
     def evaluate(restore: Callable[[Any], Any]) -> list[Any]:
-        columns = {column: _series(list(map(restore, own))) for column, own in cells.items()}
-        return list(map(plain, derivation.evaluate(name, columns, len(rows)).to_list()))
+        inputs = {column: list(map(restore, own)) for column, own in cells.items()}
+        made = evaluate_by_type(partial(derivation.evaluate, name), inputs, len(rows))
+        return plain_cells(pa.chunked_array([made]))
 
     with suppress(InputError):
         return evaluate(_as_time)
@@ -105,9 +108,3 @@ def _as_time(value: Any) -> Any:
         with suppress(ValueError):
             return (datetime if ":" in value else date).fromisoformat(value)
     return value
-
-
-def _series(values: list[Any]) -> pl.Series:
-    with suppress(pa.ArrowException, OverflowError):
-        return pl.Series(pa.array(values))
-    return pl.Series(json_column(values))

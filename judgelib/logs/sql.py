@@ -24,7 +24,7 @@ _NOT_OF_THE_ROW = re.compile(
 )
 _QUOTED_VALUES = re.compile(r"(?: for \d+ out of \d+ values)?: \[.*")
 _ROW = "(row)"
-_TYPES = pl.String(), pl.Null(), pl.Float64(), pl.Boolean(), pl.Datetime(), pl.List(pl.String)
+_TYPES = pl.Null(), pl.String(), pl.Float64(), pl.Boolean(), pl.Datetime(), pl.List(pl.String)
 _MOST_ATTEMPTS = 256
 
 

@@ -30,7 +30,7 @@ PLACE_IN_LOGS = pl.selectors.by_name("position", SPANS, require_all=False)
 MOST_SPANS = 10_000
 OPEN_BYTES = 64 << 20  # of rows that wait for the rest of their trace
 _ROW_BYTES = 200  # that Python takes to keep one
-_pack, _unpack = msgspec.msgpack.encode, msgspec.msgpack.Decoder().decode
+_pack, _unpack = msgspec.json.encode, msgspec.json.Decoder().decode
 
 Fields = dict[str, Any]
 
