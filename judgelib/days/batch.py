@@ -24,9 +24,8 @@ from judgelib.errors import InputError
 from judgelib.logs.index import check_index_columns
 from judgelib.logs.source import Fragment, LogSource, fingerprint, numbered
 from judgelib.logs.undated import LeftOut, left_out, time_error
-from judgelib.redaction.redactor import Found
+from judgelib.redaction.redactor import Found, redactor_for, rule_names
 from judgelib.store.day_counts import WHOLE_DAY, Source
-from judgelib.store.forgotten import forgotten_ids
 
 log = logging.getLogger(__name__)
 
@@ -100,20 +99,21 @@ def read_days(
 
     (undated, kept), rows = scan(executor, groups, config, days)
     judges = [criterion.judge for _, criterion in pairs]
-    texts = Texts(judges, text_columns(kept, criteria), forgotten_ids(session.store))
+    texts = Texts(judges, text_columns(kept, criteria))
     if fragments and not kept:
         log.warning("logs.where is true of no row that lies among those of %s.", max(days))
     removed = sum(f.rows for f in fragments) - sum(f.rows for f in kept)
     unusable, total = sum(u.unusable for u in undated), sum(f.rows for f in everything) - removed
     if gate.is_most(unusable, total):  # then the column or its format is wrong, and not some rows
         raise time_error(undated, unusable, total, config)
+    redactor = redactor_for(rule_names(config.redact))  # which may be newer than a publication
     traffic, rows = deduplicate(
         executor,
         rows,
         fragments,
         config.logs,
         days,
-        sought_ids=published_ids,
+        sought_ids={d: redactor.names(ids, config.logs.id) for d, ids in published_ids.items()},
         with_draws=config.sample != "all",
     )
     sources = {day: fingerprint(fragments, day) for day in due}
@@ -143,9 +143,9 @@ def read_days(
     redacted = {criterion: Found() for criterion in criteria}
     for found in notes:
         if isinstance(found, Redacted):
-            alike = (texts.first_alike() == found.judge).arg_true()
-            for criterion in {samples[number].criterion for number in alike}:
-                redacted[criterion] += found.found
+            for criterion in criteria:
+                if criterion.name in found.criteria:
+                    redacted[criterion] += found.found
             continue
         sample = samples[found.sample]
         sample.n_unsent += found.rows

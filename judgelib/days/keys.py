@@ -1,8 +1,9 @@
 """The stage that reads sampled rows' text and gives each its cache key. The text stays there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import polars_hash
 
@@ -10,10 +11,10 @@ from judgelib.engine.executors.exchange import Partition, load
 from judgelib.judge.prompt import Judge
 from judgelib.judge.reply import Outcome
 from judgelib.judge.template import Rendered
+from judgelib.logs.reading import Positions
 from judgelib.logs.source import Fragment
 from judgelib.logs.traces import MOST_SPANS, SPANS, read_items
 from judgelib.redaction.redactor import Found
-from judgelib.store.forgotten import ForgottenIds
 
 NAMED_ROWS = 5
 _HUGE = pl.lit(f"it has over {MOST_SPANS:,} rows; see that logs.id names one trace")
@@ -24,7 +25,6 @@ class Texts(NamedTuple):
 
     judges: Sequence[Judge]  # of each sample
     columns: Sequence[str]
-    forgotten: ForgottenIds = ForgottenIds()
 
     def first_alike(self) -> pl.Series:
         """For each judge, the number of the first that is shown the same text."""
@@ -42,10 +42,18 @@ class Unsent(NamedTuple):
 
 
 class Redacted(NamedTuple):
-    """What `redact` found in some texts, for the first judge that is shown them."""
+    """What `redact` found in some texts, which are in the samples of these criteria."""
 
-    judge: int
+    criteria: list[str]
     found: Found
+
+
+class _Shared(NamedTuple):
+    """Rows that are rendered together, and once."""
+
+    judge: int  # the first that is shown their texts
+    positions: Positions  # in order
+    redacted: Redacted
 
 
 def as_number(key: pl.Expr) -> pl.Expr:
@@ -62,13 +70,17 @@ def add_keys(
 ) -> Iterator[pl.DataFrame | Unsent | Redacted]:
     """Adds `key`, the text's `size`, and for a row with nothing to send its outcome as `unsent`."""
     rows = load(part[1])
-    positions, first_alike = rows["position"].unique().sort(), texts.first_alike()[rows["sample"]]
-    keys: dict[int, list[pl.DataFrame]] = {number: [] for number in first_alike.unique()}
-    found = {number: Found() for number in keys}
-    for _, table in read_items(part[0], texts.columns, rows):
-        for number, frames in keys.items():
-            frames.append(text_keys(texts.judges[number].render(table, found[number])))
-    yield from (Redacted(*pair) for pair in found.items() if pair[1])
+    first_alike = texts.first_alike()[rows["sample"]]
+    shared = list(_shared_rows(texts, rows, first_alike))
+    keys: dict[int, list[pl.DataFrame]] = {own.judge: [] for own in shared}
+    for read, table in read_items(part[0], texts.columns, rows):
+        for number, positions, redacted in shared:
+            wanted = positions[slice(*np.searchsorted(positions, [read[0], read[-1] + 1]))]
+            if len(wanted):
+                some = table if len(wanted) == len(read) else table.take(read.searchsorted(wanted))
+                rendered = texts.judges[number].render(some, redacted.found)
+                keys[number].append(text_keys(rendered).with_columns(at=wanted))
+    yield from (own.redacted for own in shared if own.redacted.found)
     unsent = (
         pl.when(pl.col("id").is_null())
         .then(pl.lit(Outcome.NO_ID.value))
@@ -79,7 +91,8 @@ def add_keys(
     )
     for number, frames in keys.items():
         own = rows.filter(first_alike == number)
-        own = own.hstack(pl.concat(frames, rechunk=True)[positions.search_sorted(own["position"])])
+        keyed = pl.concat(frames, rechunk=True).sort("at")
+        own = own.hstack(keyed.drop("at")[keyed["at"].search_sorted(own["position"])])
         if SPANS in own.columns:
             is_huge = pl.col(SPANS).list.len() > MOST_SPANS
             own = own.with_columns(problem=pl.when(is_huge).then(_HUGE).otherwise("problem"))
@@ -90,8 +103,22 @@ def add_keys(
             .then("key")
             .otherwise(pl.col("position").cast(pl.UInt128))
         )
-        yield own.drop("problem").with_columns(key, is_forgotten=texts.forgotten.has("id"))
+        yield own.drop("problem").with_columns(key)
         yield from _summarise(own.filter(pl.col("unsent").is_not_null()))
+
+
+def _shared_rows(texts: Texts, rows: pl.DataFrame, first_alike: pl.Series) -> Iterator[_Shared]:
+    """Under `redact` they are parted by who sampled them, so that each counts its own matches."""
+    names = pl.Series([judge.criterion for judge in texts.judges])
+    for number in first_alike.unique():
+        own = rows.select("position", "sample").filter(first_alike == number)
+        parts: list[tuple[Iterable[str], pl.Series]] = [([], own["position"].unique())]
+        if texts.judges[number].redact:
+            own = own.with_columns(criteria=names[own["sample"]])
+            own = own.group_by("position").agg(pl.col("criteria").unique().sort())
+            parts = list(zip(*own.group_by("criteria").agg("position"), strict=True))
+        for criteria, positions in parts:
+            yield _Shared(number, positions.sort().to_numpy(), Redacted(list(criteria), Found()))
 
 
 def text_keys(rendered: Rendered) -> pl.DataFrame:

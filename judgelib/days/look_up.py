@@ -42,6 +42,7 @@ class Part(NamedTuple):
 class _Found(NamedTuple):
     calls: pl.DataFrame  # each target's calls, and the size of their texts
     borrowers: list[int]  # the targets that lack replies which others have, or will have
+    forgotten: list[int]  # the target of each forgotten row that will get no verdict
 
 
 class PendingCalls:
@@ -157,9 +158,10 @@ class PendingCalls:
         parts = self.places.with_files(places, partial(self.parts, columns), listed)
         stage = partial(_find_calls, self.table, self._retry_before, columns)
         results, calls = groups.exchange(self._session.executor, stage, parts)
-        self.left, self.sizes = np.zeros((2, len(self.targets)), np.int64)
+        self.left, self.sizes, self.forgotten = np.zeros((3, len(self.targets)), np.int64)
         self._borrowers = {target for found in results for target in found.borrowers}
         for found in results:
+            np.add.at(self.forgotten, found.forgotten, 1)
             self.left[found.calls["target"]] += found.calls["calls"].to_numpy()
             self.sizes[found.calls["target"]] += found.calls["size"].to_numpy()
         texts = Texts([target.judge for target in self.targets], self.batch.texts.columns)
@@ -170,8 +172,9 @@ def _lacking(
     table: pl.DataFrame, retry_before: datetime | None, columns: Sequence[str], part: Part
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows that their own place does not answer, and the replies of every place."""
-    rows = load(part.rows).filter(pl.col("unsent").is_null(), ~pl.col("is_forgotten"))
-    rows = rows.select("sample", PLACE_IN_LOGS, "key", "size").join(table, on="sample")
+    rows = load(part.rows).filter(pl.col("unsent").is_null())
+    rows = rows.select("sample", PLACE_IN_LOGS, "key", "size", "is_forgotten")
+    rows = rows.join(table, on="sample")
     replies = replies_to(rows, part.replies, columns)
     if retry_before:
         is_recent = pl.col("bought_at") > retry_before
@@ -182,7 +185,10 @@ def _lacking(
 def _find_calls(
     table: pl.DataFrame, retry_before: datetime | None, columns: Sequence[str], part: Part
 ) -> Iterator[pl.DataFrame | _Found]:
-    rows, replies = _lacking(table, retry_before, columns, part)
+    lacking, replies = _lacking(table, retry_before, columns, part)
+    rows, forgotten = lacking.filter(is_forgotten=False), lacking.filter("is_forgotten")
+    if len(forgotten):  # another row may bring its text's reply
+        forgotten = forgotten.join(rows, on=key_within("place"), how="anti")
     # A text that no place answers is sent for the newest day that has it, and kept there.
     unheld = rows.join(replies, on=key_within("judge"), how="anti")
     calls = unheld.sort("target", "position").unique(_TEXT, keep="first")
@@ -190,7 +196,7 @@ def _find_calls(
     calls = calls.join(part.unanswered, on=key_within("judge"), how="anti")
     yield calls.select(PLACE_IN_LOGS, "target")
     totals = calls.group_by("target").agg(pl.col("size").cast(pl.Int64).sum(), calls=pl.len())
-    yield _Found(totals, borrowers.to_list())
+    yield _Found(totals, borrowers.to_list(), forgotten["target"].to_list())
 
 
 def _of_targets(targets: Sequence[int], calls: Partition) -> Iterator[pl.DataFrame]:
@@ -202,4 +208,4 @@ def _find_loans(
 ) -> Iterator[pl.DataFrame]:
     rows, replies = _lacking(table, retry_before, _WITH_LABELS, part)
     held = answers(replies, _TEXT).select(*_TEXT, "group", source="place")
-    yield rows.select("place", *_TEXT).unique().join(held, on=_TEXT)
+    yield rows.filter(is_forgotten=False).select("place", *_TEXT).unique().join(held, on=_TEXT)

@@ -30,7 +30,9 @@ from judgelib.logs.source import Fragment
 from judgelib.logs.traces import as_traces
 from judgelib.logs.traffic import days_around
 from judgelib.logs.undated import Undated, find_undated
+from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY
+from judgelib.store.forgotten import ForgottenIds, forgotten_ids
 
 Population = Counter[tuple[str, str]]  # rows, by dimension and segment
 _SPAN_WEIGHT = 4
@@ -65,7 +67,8 @@ def scan(
     fragments, logs = list(chain(*groups)), config.logs
     # A trace's rows have more columns, and are sorted.
     count = partitions_for(sum(f.rows for f in fragments) * (_SPAN_WEIGHT if logs.group else 1))
-    stage = partial(_scan, logs, config.redact, days_around(days, logs))
+    forgotten = forgotten_ids(Bucket(config.store))
+    stage = partial(_scan, logs, config.redact, forgotten, days_around(days, logs))
     notes, rows = exchange(executor, stage, groups, by_hash("id", count), count)
     sizes = chain.from_iterable(kept for _, kept in notes)
     kept = [replace(f, rows=size) for f, size in zip(fragments, sizes, strict=True) if size]
@@ -92,11 +95,15 @@ def deduplicate(
 
 
 def _scan(
-    logs: Logs, redact: Rules, days: Sequence[date], fragments: list[Fragment]
+    logs: Logs,
+    redact: Rules,
+    forgotten: ForgottenIds,
+    days: Sequence[date],
+    fragments: list[Fragment],
 ) -> Iterator[pl.DataFrame | tuple[list[Undated], list[int]]]:
     undated, kept = [], np.zeros(len(fragments), np.int64)
     bounds = [*(fragment.first for fragment in fragments), fragments[-1].first + fragments[-1].rows]
-    for rows in read_index(fragments, logs, redact):
+    for rows in read_index(fragments, logs, redact, forgotten):
         kept += np.diff(np.searchsorted(rows["position"].to_numpy(), bounds))
         if rows["day"].has_nulls():
             undated += find_undated(rows, fragments)

@@ -10,13 +10,14 @@ from judgelib.days.common_texts import find_candidates
 from judgelib.days.look_up import Part
 from judgelib.days.replies import key_within, replies_to
 from judgelib.engine.executors.exchange import Partition, frames_of, load
-from judgelib.judge.reply import Verdict
+from judgelib.judge.reply import Outcome, Verdict
 from judgelib.judge.stored import answers
 from judgelib.logs.traces import PLACE_IN_LOGS
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY, DayCounts, save_day_counts, write_verdicts
 
 REPLY_COLUMNS = [*Verdict._fields, "bought_at"]
+_FORGOTTEN = pl.lit(Outcome.FORGOTTEN.value)
 
 
 class Breakdowns(NamedTuple):
@@ -62,10 +63,12 @@ def add_verdicts(
     failures = part.unanswered.select(key_within("judge"), failure="outcome")
     rows = rows.join(own, left_on=key_within("place"), right_on="key", how="left").drop("key_right")
     rows = rows.join(failures, left_on=key_within("judge"), right_on="key", how="left")
-    # A forgotten row keeps the verdict that it had. With none, it is no part of the sample.
-    is_kept = ~pl.col("is_forgotten")
-    rows = rows.filter(is_kept | pl.any_horizontal(pl.col("outcome", "unsent").is_not_null()))
-    rows = rows.with_columns(pl.when(is_kept).then(pl.col("id", "reasoning"))).drop("is_forgotten")
+    # A forgotten row keeps the verdict that it had. With none it is unjudged, and not left out:
+    # rows are not forgotten at random.
+    rows = rows.with_columns(
+        pl.when(~pl.col("is_forgotten")).then(pl.col("id", "reasoning")),
+        outcome=pl.coalesce("outcome", pl.when("is_forgotten").then(_FORGOTTEN)),
+    ).drop("is_forgotten")
     rest = pl.lit(outcome_of_the_rest, pl.String)
     rows = rows.with_columns(
         is_waiting=pl.col("outcome").is_null() & pl.col("unsent").is_null(),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from judgelib.config import Config
-from judgelib.errors import Stopped
+from judgelib.errors import InputError, Stopped
 from judgelib.forgetting.edits import Edit
-from judgelib.forgetting.ids import spellings
+from judgelib.forgetting.ids import read_ids
 from judgelib.forgetting.labelled import hand_over
 from judgelib.forgetting.survey import Survey
 from judgelib.labels.store import LabelStore
@@ -17,7 +17,6 @@ from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import (
     ForgottenIds,
     Unfinished,
-    id_digest,
     read_forgotten,
     save_forgotten,
 )
@@ -59,18 +58,20 @@ def forget(
     `ids` are the rows' ids, or the path of a file of them. `confirm` is shown what will go, and
     raises to cancel. Raises Stopped while a run, a labelling server or a batch uses the store.
     """
-    given = {id_: set(map(id_digest, own)) for id_, own in spellings(config, ids).items()}
-    store = Bucket(config.store)
+    given, store = read_ids(config, ids), Bucket(config.store)
+    if not store.exists():
+        raise InputError(
+            f"There is no store at {store.root}, so nothing was erased. Check the `store` key."
+        )
     with nullcontext() if dry_run else alone(store):
         if not dry_run:
             _refuse_open_batches(store)
         record = read_forgotten(store)
         job = record.unfinished  # of one that was killed
-        job.ids.update(*given.values())
-        survey = Survey(config, store, job)
+        survey = Survey(config, store, job, given)
         record.ids |= job.ids
         record.found |= survey.found
-        not_found = [id_ for id_, digests in given.items() if digests.isdisjoint(record.found)]
+        not_found = [id_ for id_, own in survey.digests.items() if own.isdisjoint(record.found)]
         plan = Forgetting(
             is_dry_run=True,
             found=len(given) - len(not_found),
@@ -84,7 +85,7 @@ def forget(
             return plan
         if confirm:
             confirm(plan)
-        hand_over(LabelStore(store), ForgottenIds(frozenset(job.ids)))
+        hand_over(LabelStore(store, config), ForgottenIds(frozenset(job.ids)))
         save_forgotten(store, record)
         for edits in survey.file_edits, survey.record_edits():
             for edit in edits:

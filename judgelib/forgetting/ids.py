@@ -5,16 +5,13 @@ import io
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import get_args
 
 from judgelib.config import Config
-from judgelib.config.redact import Kind
 from judgelib.errors import InputError
 from judgelib.labels.files.cells import cell_text
 from judgelib.labels.files.grid import header_key
 from judgelib.labels.files.sheets import decode, read_bytes, read_sheet
 from judgelib.labels.files.writing import unguard
-from judgelib.redaction.redactor import redactor_for, rule_names
 
 _TABLES = (".parquet", ".xlsx", ".xls", ".json", ".jsonl", ".ndjson")
 _HEADER_LINES = 30
@@ -22,12 +19,10 @@ _FLOAT = re.compile(r"(-?\d+)[.,]0+")
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d+|\d[eE]\+\d+")
 
 
-def spellings(config: Config, given: Iterable[object] | str | Path) -> dict[str, set[str]]:
-    """Each given id, with the ways in which the store may spell it. A string is a path."""
+def read_ids(config: Config, given: Iterable[object] | str | Path) -> dict[str, set[str]]:
+    """Each given id, with what it may have been before a spreadsheet had it. A string is a path."""
     cells = _read(Path(given), config.logs.id) if isinstance(given, str | Path) else given
     found = {}
-    # An address may have been stored under other rules, and may be under later ones.
-    rule_sets = rule_names(config.redact), rule_names(list(get_args(Kind)))
     for id_ in filter(None, map(cell_text, cells)):
         if _ROUNDED.fullmatch(id_):
             raise InputError(
@@ -35,8 +30,7 @@ def spellings(config: Config, given: Iterable[object] | str | Path) -> dict[str,
                 "ids again."
             )
         whole = _FLOAT.fullmatch(id_)
-        own = {id_, unguard(id_), whole[1] if whole else id_}
-        found[id_] = own | {redactor_for(r).name(n, config.logs.id) for r in rule_sets for n in own}
+        found[id_] = {id_, unguard(id_), whole[1] if whole else id_}
     if not found:
         raise InputError("There are no ids to forget. Give one on each line.")
     return found

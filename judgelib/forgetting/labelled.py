@@ -3,11 +3,13 @@
 import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import get_args
 
 from msgspec.structs import replace
 
 from judgelib.alignment.judges import current_judge
 from judgelib.config import Config
+from judgelib.config.redact import Kind
 from judgelib.errors import InputError
 from judgelib.forgetting.edits import Files
 from judgelib.judge.prompt import Judge
@@ -31,6 +33,7 @@ class Labelled:
 
     items: list[Item] = field(default_factory=list)  # in every form that they have had
     pinned: list[Item] = field(default_factory=list)
+    other_pinned: list[Item] = field(default_factory=list)  # the examples that stay
     sighted: set[str] = field(default_factory=set)  # whose verdict the labelling page showed
     trial_keys: set[bytes] = field(default_factory=set)
     to_calibrate: dict[str, str] = field(default_factory=dict)
@@ -40,9 +43,10 @@ def known_judges(config: Config, files: Files) -> dict[str, Judge]:
     """By version. The config's may have replies and no record, if their first run was killed."""
     judges = {judge.version: judge for judge in _current_judges(config).values()}
     rules = rule_names(config.redact)
-    unsealed = dict(zip(sealed(rules), rules, strict=True))  # a record has only a pattern's digest
+    # A record has only a pattern's digest. Without the pattern, texts that it matched go unclaimed.
+    unsealed = dict(zip(sealed(rules), rules, strict=True)) | {k: k for k in get_args(Kind)}
     for path, judge in files.records(layout.JUDGES, Judge):
-        own = tuple(unsealed.get(rule, rule) for rule in judge.redact)
+        own = tuple(unsealed[rule] for rule in judge.redact if rule in unsealed)
         judges[layout.judge_version(path)] = dataclasses.replace(judge, redact=own)
     return judges
 
@@ -55,6 +59,7 @@ def find_labelled(config: Config, files: Files, ids: ForgottenIds) -> Labelled:
             found.sighted.update(id_ for id_ in change.sightings if id_ in ids)
     for _, pin in files.records(layout.PINS, Pin):
         found.pinned += [item for item, _ in pin.examples if item.id in ids]
+        found.other_pinned += [item for item, _ in pin.without(ids).examples]
     for _, calibration in files.records(calibration_paths(files.store)[0], Calibration):
         keys = {bytes.fromhex(trial.key) for trial in calibration.trials if trial.id in ids}
         found.trial_keys |= keys

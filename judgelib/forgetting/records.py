@@ -18,7 +18,7 @@ from judgelib.store.calibrations import Calibration, Use, calibration_paths
 from judgelib.store.forgotten import ForgottenIds, Unfinished
 from judgelib.store.formats import write_record
 
-_ERASED_EXAMPLE = "[forgotten]"
+ERASED_EXAMPLE = "[forgotten]"
 
 
 class Records:
@@ -55,16 +55,14 @@ class Records:
         gone = {text for text, _ in judge.examples if content_key(text).hex() in self._job.keys}
         if not gone:
             return record, 0
-        examples = tuple(
-            (_ERASED_EXAMPLE if t in gone else t, label) for t, label in judge.examples
-        )
+        examples = tuple((ERASED_EXAMPLE if t in gone else t, label) for t, label in judge.examples)
         left = replace(judge, examples=examples)
         changed = {"examples": examples, "prefix": left.prefix, "amended": left.version}
         return {k: v for k, v in record.items() if k != "format"} | changed, len(gone)
 
     def _pin(self, pin: Pin) -> tuple[Pin, int]:
-        left = [(item, label) for item, label in pin.examples if item.id not in self._ids]
-        return msgspec.structs.replace(pin, examples=left), len(pin.examples) - len(left)
+        left = pin.without(self._ids)
+        return left, len(pin.examples) - len(left.examples)
 
     def _run(self, run: StoredRun) -> tuple[StoredRun, int]:
         judges, count = {}, 0

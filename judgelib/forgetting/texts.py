@@ -1,13 +1,14 @@
 """The cache keys of rows' texts, as every judge that the store has known would be shown them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 
 import polars as pl
 
 from judgelib.config import Config
+from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.labels.records import Item
@@ -18,13 +19,24 @@ from judgelib.logs.traces import as_traces, read_items
 from judgelib.logs.traffic import days_around, open_logs
 
 
-def item_keys(judges: Iterable[Judge], items: Collection[Item]) -> set[bytes]:
-    keys = set()
-    for judge in _distinct(judges):
-        for item in items:
+class ItemTexts:
+    """Some items. Judges that are shown the same text render them once."""
+
+    def __init__(self, items: Collection[Item]) -> None:
+        self._items, self._keys = items, dict[str, set[bytes]]()
+
+    def keys(self, judges: Iterable[Judge]) -> set[bytes]:
+        found = set()
+        for judge in _distinct(judges):
+            if judge.version not in self._keys:
+                self._keys[judge.version] = set(self._render(judge))
+            found |= self._keys[judge.version]
+        return found
+
+    def _render(self, judge: Judge) -> Iterator[bytes]:
+        for item in self._items:
             with suppress(InputError):  # then this judge never saw it
-                keys.add(content_key(judge.render_item(item.fields) or ""))
-    return keys
+                yield content_key(judge.render_item(item.fields) or "")
 
 
 class LoggedTexts:
@@ -50,30 +62,45 @@ class LoggedTexts:
         judges = [self._judges[version]] if version in self._judges else self._judges.values()
         return (keys for _, keys in self._read([day], pl.lit(True), judges))
 
+    def ids(self) -> Iterator[pl.DataFrame]:
+        """Of all the rows, in batches."""
+        with self._noting_problems():
+            fragments, logs = _fragments(self._configs[-1], []), self._configs[-1].logs
+            yield from read_index(fragments, logs, [])
+
     def _read(
         self, days: list[date], has_wanted_id: pl.Expr, judges: Iterable[Judge]
     ) -> Iterator[tuple[Iterable[str], list[bytes]]]:
         for config in self._configs:
-            try:
-                fragments = numbered(open_logs(config, days).fragments())
-                index = _index(fragments, config, days, has_wanted_id)
+            with self._noting_problems():
+                fragments = _fragments(config, days)
+                index = _index(fragments, config.logs, days, has_wanted_id)
                 yield index["id"], []
                 for judge in _distinct(judges):
                     yield from (((), keys) for keys in _keys(judge, fragments, index))
-            except InputError as error:  # the logs may be long gone
-                self.problems.add(str(error))
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:  # the logs may be long gone
+            self.problems.add(str(error))
+
+
+def _fragments(config: Config, days: list[date]) -> Sequence[Fragment]:
+    fragments = numbered(open_logs(config, days).fragments())
+    check_index_columns(fragments, config.logs)
+    return fragments
 
 
 def _index(
-    fragments: Sequence[Fragment], config: Config, days: list[date], has_wanted_id: pl.Expr
+    fragments: Sequence[Fragment], logs: Logs, days: list[date], has_wanted_id: pl.Expr
 ) -> pl.DataFrame:
-    check_index_columns(fragments, logs := config.logs)
-
     def on(days: list[date]) -> pl.Expr:
         return pl.col("day").is_in(days) if days else pl.lit(True)
 
     is_near = on(days_around(days, logs))
-    batches = read_index(fragments, logs, config.redact)
+    batches = read_index(fragments, logs, [])
     index = pl.concat(rows.filter(has_wanted_id, is_near) for rows in batches)
     if logs.group:
         index = as_traces(index, logs, rank_fragments(fragments))

@@ -21,6 +21,7 @@ class Outcome(StrEnum):
     EMPTY = "empty"
     NO_ID = "no_id"
     UNREADABLE = "unreadable"
+    FORGOTTEN = "forgotten"
     # About the row itself: stored, and tried again only with --retry-unjudged.
     REFUSED = "refused"
     FILTERED = "filtered"
@@ -37,7 +38,7 @@ class Outcome(StrEnum):
     OTHER_MODEL = "other_model"
 
 
-UNSENT = frozenset({Outcome.EMPTY, Outcome.NO_ID, Outcome.UNREADABLE})
+UNSENT = frozenset({Outcome.EMPTY, Outcome.NO_ID, Outcome.UNREADABLE, Outcome.FORGOTTEN})
 TRANSIENT = frozenset(
     {
         Outcome.SERVER_ERROR,

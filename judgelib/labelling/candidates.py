@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from judgelib.alignment.judges import load_judge
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError
@@ -17,6 +18,7 @@ from judgelib.labels.newest_days import newest_published
 from judgelib.labels.records import DrawnBy, span
 from judgelib.logs.index import segment_columns
 from judgelib.logs.lookup import JudgedLookup
+from judgelib.redaction.redactor import redactor_for, rule_names, sealed
 from judgelib.stats.allocation import Traffic
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
@@ -85,6 +87,12 @@ def find_candidates(
 ) -> Candidates:
     store, passing = Bucket(config.store), config.criteria[name].passing
     days, passed_over = _published(store, name, period)
+    # A day may have been judged before `redact` changed the spelling of its ids.
+    redactor, id_column = redactor_for(rule_names(config.redact)), config.logs.id
+    for day in days:
+        day.common_texts[:] = [
+            t._replace(id=redactor.name(t.id, id_column)) for t in day.common_texts
+        ]
     limit = max(POOL_ROWS, _POOL_PER_LABEL * size)
     while True:
         pool = _Pool(limit)
@@ -93,13 +101,14 @@ def find_candidates(
                 passed_over[day.day] = problem
         days = _remaining(days, passed_over, name)
         rows = pool.weighted_rows()
+        rows = rows.with_columns(id=redactor.names(rows["id"], id_column))
         wanted = [*rows.select("day", "id").rows()]
         wanted += [(day.day, text.id) for day in days for text in day.common_texts]
         logs = JudgedLookup(config, {day.day: day.sources for day in days}, wanted)
         rows = rows.join(logs.latest_copies(), ["day", "id"], "left").sort("day", "id")
         missing = rows.group_by("day").agg(pl.col("position").is_null().mean())
         gone = missing.filter(pl.col("position") > _MOST_MISSING)["day"]
-        passed_over |= dict.fromkeys(gone, "no longer whole in the logs") | logs.damage
+        passed_over |= {d.day: _why_gone(config, d) for d in days if d.day in gone} | logs.damage
         days = _remaining(days, passed_over, name)
         rows = rows.drop_nulls("position").filter(pl.col("day").is_in([day.day for day in days]))
         # Where expired days took up most of the pool, it is filled again from the others.
@@ -176,9 +185,16 @@ def _published(
         if current := metrics.read_current(store, day, name):
             counted = current.publication.basis.counted
             rows = counted.counts[0].n_rows, counted.verdicts_path, counted.sources
-            days.append(PublishedDay(day, counted.version, *rows, counted.common_texts))
+            days.append(PublishedDay(day, counted.version, *rows, [*counted.common_texts]))
             del passed_over[day]
     return days, passed_over
+
+
+def _why_gone(config: Config, day: PublishedDay) -> str:
+    judge = load_judge(Bucket(config.store), day.version)
+    if judge and not set(judge.redact) <= set(sealed(rule_names(config.redact))):
+        return "judged under other `redact` rules, and must be judged again"
+    return "no longer whole in the logs"
 
 
 def _remaining(

@@ -22,7 +22,7 @@ from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key
 from judgelib.store.bucket import Bucket
-from judgelib.store.forgotten import forgotten_ids
+from judgelib.store.forgotten import ForgottenIds, forgotten_ids
 
 _MOSTLY_DRAWN = 0.8  # of a file. Fewer of its rows may be in a draw by chance
 
@@ -70,12 +70,12 @@ def import_labels(
     layout = Layout(criterion, id_column, label_column, annotator_columns, annotator, random)
     file = read_label_file(path, config, layout, [*text_columns(config), *index_columns(config)])
     _apply_options(file.rows, problems, random=random, split=split)
-    _redact(file.rows, Redaction(config))
-    if forgotten := forgotten_ids(label_store.store):
-        rows = [r for r in file.rows if r.id not in forgotten and spelling(r.id) not in forgotten]
-        if n := len(file.rows) - len(rows):
-            file.warnings.append(f"{n:,} rows were erased with `forget`, and are passed over.")
-        file.rows = rows
+    given, forgotten = len(file.rows), forgotten_ids(label_store.store)
+    file.rows = _without(file.rows, forgotten)
+    _redact(file.rows, Redaction(config), label_store)
+    file.rows = _without(file.rows, forgotten)  # it may be known by either spelling alone
+    if n := given - len(file.rows):
+        file.warnings.append(f"{n:,} rows were erased with `forget`, and are passed over.")
 
     change, warnings = LabelChange(), file.warnings
     plain = [row for row in file.rows if not row.audit]
@@ -139,10 +139,18 @@ def _apply_options(
     problems.check()
 
 
-def _redact(rows: Sequence[LabelRow], redaction: Redaction) -> None:
+def _without(rows: list[LabelRow], ids: ForgottenIds) -> list[LabelRow]:
+    return [r for r in rows if r.id not in ids and spelling(r.id) not in ids] if ids else rows
+
+
+def _redact(rows: Sequence[LabelRow], redaction: Redaction, label_store: LabelStore) -> None:
     """At once, since rows are compared with what is stored."""
     for row in rows:
-        row.id, row.fields = redaction.id(row.id), redaction.fields(row.fields)
+        # An id of the logs may end as if it had a suffix, and is redacted whole.
+        item_id = redaction.item_id(row.id)
+        is_item = row.audit or row.exported or item_id in label_store.items
+        row.id = item_id if is_item else redaction.id(row.id)
+        row.fields = redaction.fields(row.fields)
         row.note = row.note and redaction.text(row.note)
         if row.exported:
             row.exported = replace(row.exported, fields=redaction.fields(row.exported.fields))

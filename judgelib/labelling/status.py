@@ -12,13 +12,15 @@ from judgelib.config.model import Criterion
 from judgelib.errors import InputError
 from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labelling.retiring import held_out_items
-from judgelib.labels.examples import current_pin, pin_examples
+from judgelib.labels.examples import pin_examples, redacted_pin
 from judgelib.labels.items import prepare
 from judgelib.labels.records import SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import annotator_key, in_order, square_table
 from judgelib.stats.agreement import cohen_kappa, krippendorff_alpha, landis_koch
 from judgelib.store.bucket import Bucket
+from judgelib.store.forgotten import unfinished_warnings
+from judgelib.store.leases import in_use
 
 FEWEST_LABELS = 60
 FEWEST_OF_A_CLASS = 30
@@ -68,11 +70,13 @@ def refresh_examples(config: Config, criterion: str | None = None) -> dict[str, 
     names = [name for name in names if config.criterion(name).few_shot]
     if not names:
         raise InputError("few_shot is off. Turn it on with `few_shot: {}` under the criterion.")
-    label_store, chosen = LabelStore(Bucket(config.store), config), {}
-    for name in names:
-        prepare(config, label_store, name)
-        examples = pin_examples(label_store, name, config.criteria[name], refresh=True)
-        chosen[name] = [item.id for item, _ in examples]
+    store, chosen = Bucket(config.store), {}
+    with in_use(store):
+        label_store = LabelStore(store, config)
+        for name in names:
+            prepare(config, label_store, name)
+            examples = pin_examples(label_store, name, config.criteria[name], refresh=True)
+            chosen[name] = [item.id for item, _ in examples]
     return chosen
 
 
@@ -97,7 +101,7 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
     # Draws need no quota, and hunting for failures to fill one would bias the figures.
     quota = 0 if draws else FEWEST_OF_A_CLASS
     held_out = held_out_items(config, label_store, name) if label_store.retired_before(name) else []
-    pin = current_pin(label_store.store, name, criterion)
+    pin = redacted_pin(label_store, name, criterion)
     scale = in_order(criterion) if criterion.ordered else None
     status = LabelStatus(
         counts={split: {x: counts[split, x] for x in criterion.labels} for split in SPLITS},
@@ -113,7 +117,7 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
         audits=[progress_of(label_store, draw, criterion) for draw in draws],
         retired=sum(label_store.is_retired(name, item) for item in held_out),
         retired_before=label_store.retired_before(name),
-        warnings=[],
+        warnings=unfinished_warnings(label_store.store),
     )
     status.warnings.extend(_warnings(status))
     if unknown:

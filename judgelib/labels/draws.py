@@ -1,13 +1,14 @@
 """The labels of a draw, and how much of it counts before it is finished."""
 
 from collections.abc import Callable
-from itertools import chain, count
+from itertools import chain
 from typing import NamedTuple
 
 from judgelib.config.model import Criterion
 from judgelib.labels.records import FORGOTTEN, Draw, DrawnBy, DrawnRow, Item
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
+from judgelib.store.item_ids import dated_ids
 
 LONGEST_GAP = 20  # so many asked rows in a row with no vote were not skipped, but never read
 
@@ -99,8 +100,7 @@ def open_draws(
 
 def new_row(item: Item, weight: float, is_taken: Callable[[str], bool]) -> DrawnRow:
     """Ids are unique only within a day, so one that is taken gets its day added."""
-    dated = f"{item.id}@{item.day}"
-    ids = chain([item.id, dated], (f"{dated}~{n}" for n in count(2)))
+    ids = chain([item.id], dated_ids(item.id, item.day))
     if (free := next(id_ for id_ in ids if not is_taken(id_))) == item.id:
         return DrawnRow(item, weight)
     return DrawnRow(Item(free, item.fields, item.day), weight, logged_id=item.id)

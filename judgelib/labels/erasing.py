@@ -27,6 +27,12 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
     )
 
 
+def ids_in(change: LabelChange) -> set[str]:
+    links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
+    named = items_in(change), change.votes, change.placements, links
+    return {*change.sightings, *(own.id for some in named for own in some)}
+
+
 def items_in(change: LabelChange) -> list[Item]:
     drawn = (row.item for draw in change.draws for row in draw.rows)
     return [*change.items, *drawn, *(item for old in change.audit_samples for item in old.items)]

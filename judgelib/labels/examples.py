@@ -1,5 +1,6 @@
 """Few-shot examples. They are pinned, so that new labels never change tonight's judge."""
 
+from collections.abc import Container
 from itertools import zip_longest
 from typing import Any
 
@@ -11,6 +12,7 @@ from judgelib.labels.records import Item, LabelChange
 from judgelib.labels.splits import TEXT
 from judgelib.labels.store import LabelledItem, LabelStore
 from judgelib.store.bucket import Bucket
+from judgelib.store.forgotten import forgotten_ids
 from judgelib.store.formats import digest, read_record, unique_name, write_record
 from judgelib.store.layout import pins_folder
 
@@ -20,6 +22,9 @@ class Pin(msgspec.Struct):
 
     examples: list[tuple[Item, str]]
     number: int = 0  # orders the pins, whatever the clocks of their writers said
+
+    def without(self, ids: Container[str]) -> Pin:
+        return Pin([pair for pair in self.examples if pair[0].id not in ids], self.number)
 
 
 def pinned_examples(
@@ -43,10 +48,7 @@ def pin_examples(
     """The pinned examples, chosen from the train split if there are none, or with `refresh`."""
     if criterion.few_shot is None:
         return []
-    pin = current_pin(label_store.store, name, criterion)
-    if pin:  # it may be older than `redact`
-        items = label_store.redacted(LabelChange([item for item, _ in pin.examples])).items
-        pin.examples = [(item, old[1]) for item, old in zip(items, pin.examples, strict=True)]
+    pin = redacted_pin(label_store, name, criterion)
     if pin and not refresh:
         return pin.examples
     examples = _choose(label_store, name, criterion, criterion.few_shot)
@@ -63,8 +65,18 @@ def pin_examples(
 
 
 def current_pin(store: Bucket, name: str, criterion: Criterion) -> Pin | None:
+    """Without forgotten rows, which a `forget` that was killed may have left in it."""
     files = store.files(_folder(name, criterion), ".json") if criterion.few_shot else []
-    return read_record(store, files[-1].path, Pin) if files else None
+    pin = read_record(store, files[-1].path, Pin) if files else None
+    return pin and pin.without(forgotten_ids(store))
+
+
+def redacted_pin(label_store: LabelStore, name: str, criterion: Criterion) -> Pin | None:
+    """The current one, as its items read in the label store. It may be older than `redact`."""
+    if pin := current_pin(label_store.store, name, criterion):
+        items = label_store.redacted(LabelChange([item for item, _ in pin.examples])).items
+        pin.examples = [(item, old[1]) for item, old in zip(items, pin.examples, strict=True)]
+    return pin
 
 
 def _folder(name: str, criterion: Criterion) -> str:

@@ -21,9 +21,9 @@ from judgelib.labels.records import Item
 from judgelib.labels.redacting import Redaction
 from judgelib.logs.lookup import LogLookup
 from judgelib.store.formats import digest
+from judgelib.store.item_ids import hashed_id, split_id
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
-_HASHED_ID = re.compile(r"(.*)#[0-9a-f]{8}", re.DOTALL)
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 
 
@@ -67,9 +67,9 @@ class ItemFinder:
         self._stored, numbers = stored, _by_number(stored)
         # One that was stored before `redact` is named by the hash of a text that is gone.
         self._hashed_ids = {
-            (named[1], digest(self._content(item.fields))): id_
+            (named.stem, digest(self._content(item.fields))): id_
             for id_, item in stored.items()
-            if self._config.redact and (named := _HASHED_ID.fullmatch(id_))
+            if self._config.redact and (named := split_id(id_)).hash and not named.day
         }
         items = [self._from_file(row, numbers) for row in rows]
         first_values: dict[tuple[str, str], str] = {}
@@ -126,7 +126,7 @@ class ItemFinder:
 
     def _with_stored(self, row: LabelRow, item: Item, *, is_shared: bool) -> Item:
         stored, content = self._stored.get(item.id), self._content(item.fields)
-        own_id = self._redaction.id(f"{item.id}#{digest(content)[:8]}")
+        own_id = hashed_id(item.id, digest(content))
         own_id = self._hashed_ids.get((item.id, digest(content)), own_id)
         is_other_text = False
         if stored and content:

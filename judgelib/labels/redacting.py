@@ -10,6 +10,7 @@ from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
 from judgelib.labels.times import read_days
 from judgelib.logs.items import stamped, with_derived
 from judgelib.redaction.redactor import Found, redactor_for, rule_names
+from judgelib.store.item_ids import split_id
 
 
 class Redaction:
@@ -23,6 +24,11 @@ class Redaction:
 
     def id(self, id_: str) -> str:
         return self._redactor.name(id_, self._logs.id)
+
+    def item_id(self, id_: str) -> str:
+        """Its suffixes are ours, and must stay legible for it to be traced to its row."""
+        stem, *suffixes = split_id(id_)
+        return self.id(stem) + "".join(suffixes)
 
     def text(self, text: str) -> str:
         return str(self._redactor.value(text, Found()))
@@ -47,7 +53,7 @@ class Redaction:
         return redacted
 
     def item(self, item: Item) -> Item:
-        return replace(item, id=self.id(item.id), fields=self.fields(item.fields))
+        return replace(item, id=self.item_id(item.id), fields=self.fields(item.fields))
 
     def change(self, change: LabelChange) -> LabelChange:
         if not self._redactor.rules:
@@ -55,9 +61,11 @@ class Redaction:
         return replace(
             change,
             items=list(map(self.item, change.items)),
-            votes=[replace(v, id=self.id(v.id), note=self.text(v.note)) for v in change.votes],
-            placements=[replace(placed, id=self.id(placed.id)) for placed in change.placements],
-            sightings=list(map(self.id, change.sightings)),
+            votes=[replace(v, id=self.item_id(v.id), note=self.text(v.note)) for v in change.votes],
+            placements=[
+                replace(placed, id=self.item_id(placed.id)) for placed in change.placements
+            ],
+            sightings=list(map(self.item_id, change.sightings)),
             draws=list(map(self._draw, change.draws)),
             audit_samples=[
                 replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples
@@ -74,7 +82,7 @@ class Redaction:
         return replace(draw, rows=list(map(self._row, draw.rows)))
 
     def _row(self, row: DrawnRow) -> DrawnRow:
-        link = row.same_as and Link(row.same_as.audit, self.id(row.same_as.id))
+        link = row.same_as and Link(row.same_as.audit, self.item_id(row.same_as.id))
         return replace(
             row, item=self.item(row.item), same_as=link, logged_id=self.id(row.logged_id)
         )

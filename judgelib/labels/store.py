@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import UTC, date, datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -41,12 +41,17 @@ class LabelStore:
     The config's `redact` applies to all that is written, and to all that was stored without it.
     """
 
-    def __init__(self, store: Bucket, config: Config | None = None) -> None:
+    def __init__(self, store: Bucket, config: Config | None) -> None:
         self.store, self._journal = store, Journal(store)
         self._redaction = Redaction(config) if config else None
         self._changes: list[LabelChange] = []
         self._reset()
         self.refresh()
+
+    @classmethod
+    def as_stored(cls, store: Bucket) -> Self:
+        """With no `redact`, so one item may be there under several spellings of its id."""
+        return cls(store, None)
 
     def refresh(self) -> None:
         """Take in what other writers have stored."""

@@ -18,6 +18,7 @@ from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
 from judgelib.logs.times import local_times, within_calendar
 from judgelib.redaction.redactor import Redactor, redactor_for, rule_names
+from judgelib.store.forgotten import ForgottenIds
 
 NO_SEGMENT = "(none)"
 KEPT = "(logs.where)"  # the column of the traffic that holds that filter's answers
@@ -44,17 +45,20 @@ def check_index_columns(fragments: Sequence[Fragment], logs: Logs) -> None:
         require_column(fragments, name, use, everywhere=False)
 
 
-def read_index(fragments: Sequence[Fragment], logs: Logs, redact: Rules) -> Iterator[pl.DataFrame]:
+def read_index(
+    fragments: Sequence[Fragment], logs: Logs, redact: Rules, forgotten: ForgottenIds | None = None
+) -> Iterator[pl.DataFrame]:
     """Batches of position, id, day, time, has_time, the segments, and perhaps cluster and version.
 
     The first is empty, so that there is always one. With `logs.group`, they are for `as_traces`.
+    With `forgotten`, they have is_forgotten too.
     """
     columns = list(dict.fromkeys([logs.id, logs.time, *_optional_columns(logs)]))
     columns += trace_filters(logs)
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
     batches = (_read_kept if logs.where else read_rows)(fragments, columns)
     redactor = redactor_for(rule_names(redact))
-    return (_index_batch(rows, logs, redactor) for rows in chain([nothing], batches))
+    return (_index_batch(rows, logs, redactor, forgotten) for rows in chain([nothing], batches))
 
 
 def with_segments(index: pl.DataFrame, logs: Logs) -> pl.DataFrame:
@@ -90,18 +94,20 @@ def _optional_columns(logs: Logs) -> dict[str, str]:
     return {name: use for name, use in named if name}
 
 
-def _index_batch(batch: Rows, logs: Logs, redactor: Redactor) -> pl.DataFrame:
+def _index_batch(
+    batch: Rows, logs: Logs, redactor: Redactor, forgotten: ForgottenIds | None
+) -> pl.DataFrame:
     def names(column: str) -> pl.Series:
         return as_names(series(batch.table, column))
 
     def stored_names(column: str) -> pl.Series:
         return redactor.names(names(column), column)
 
-    stored = series(batch.table, logs.time)
+    stored, raw_ids = series(batch.table, logs.time), names(logs.id)
     times = local_times(stored, logs)
     columns = {
         "position": pl.Series(batch.positions),
-        "id": stored_names(logs.id),
+        "id": redactor.names(raw_ids, logs.id),
         "day": times.dt.date(),
         "time": _nanoseconds(stored, logs, times if logs.timezone == "UTC" else None),
         "has_time": pl.Series(batch.table[logs.time].is_valid(), dtype=pl.Boolean),
@@ -109,6 +115,10 @@ def _index_batch(batch: Rows, logs: Logs, redactor: Redactor) -> pl.DataFrame:
     columns |= {
         f"part_{number}": stored_names(name) for number, name in enumerate(logs.segment_columns)
     }
+    if forgotten is not None:  # by either spelling, since the rules may have changed
+        ids = pl.DataFrame({"raw": raw_ids, "id": columns["id"]})
+        is_barred = forgotten.has("raw") | (forgotten.has("id") if redactor.rules else False)
+        columns["is_forgotten"] = ids.with_columns(is_barred=is_barred)["is_barred"]
     if logs.cluster:
         columns["cluster"] = stored_names(logs.cluster)
     if logs.version:

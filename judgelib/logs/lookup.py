@@ -94,8 +94,9 @@ class LogLookup:
         config = self._config
         check_index_columns(fragments, config.logs)
         self._fragments = numbered(fragments)
-        is_wanted &= pl.col("id").is_not_null() & ~forgotten_ids(Bucket(config.store)).has("id")
-        batches = read_index(self._fragments, config.logs, config.redact)
+        is_wanted &= pl.col("id").is_not_null() & ~pl.col("is_forgotten")
+        forgotten = forgotten_ids(Bucket(config.store))
+        batches = read_index(self._fragments, config.logs, config.redact, forgotten)
         return pl.concat(rows.filter(is_wanted) for rows in batches)
 
     def _items(self, rows: pl.DataFrame) -> pl.DataFrame:

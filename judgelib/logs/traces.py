@@ -57,7 +57,7 @@ def as_traces(index: pl.DataFrame, logs: Logs, ranks: pl.DataFrame) -> pl.DataFr
         pl.first("id"),
         pl.first("first_day").alias("day"),
         pl.min("time"),
-        pl.col("^(part_.*|cluster)$").drop_nulls().first(),
+        pl.col("^(part_.*|cluster|is_forgotten)$").drop_nulls().first(),
         pl.col("position").alias(SPANS),
         is_kept=pl.all_horizontal(True, *map(pl.any, trace_filters(logs))),
     )

@@ -13,6 +13,7 @@ from judgelib.report.trend import Row, Trend
 from judgelib.stats.change import split_change
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import Counts
+from judgelib.store.forgotten import forgotten_ids
 from judgelib.store.formats import read_table
 from judgelib.store.metrics import Basis, Publication, require_publication
 from judgelib.store.verdicts import verdict_batches
@@ -95,7 +96,10 @@ def failing_examples(store: Bucket, day: PublishedDay) -> list[Row]:
     """The surest fails among the first verdicts, each with reasoning of its own."""
     path = day.publication.basis.counted.verdicts_path
     batches = verdict_batches(store, path, ["id", "passed", "label", "confidence", "reasoning"])
-    fails = [batch.filter(~pl.col("passed")) for batch in islice(batches, _EXAMPLE_BATCHES)]
+    is_shown = pl.col("id").is_not_null() & ~forgotten_ids(store).has("id")
+    fails = [
+        batch.filter(~pl.col("passed"), is_shown) for batch in islice(batches, _EXAMPLE_BATCHES)
+    ]
     if not fails:
         return []
     ranked = pl.concat(fails).sort("confidence", "id", descending=[True, False], nulls_last=True)

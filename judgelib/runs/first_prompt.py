@@ -22,8 +22,9 @@ def first_text(run_plan: RunPlan, criterion: ResolvedCriterion) -> str | None:
     """Of the first row or trace that has something to judge."""
     config, fragments = run_plan.session.config, numbered(run_plan.source.fragments())
     is_of_the_days = pl.col("day").is_in(list(run_plan.period))
-    is_wanted = is_of_the_days & ~forgotten_ids(run_plan.session.store).has("id")
-    index = partial(read_index, fragments, config.logs, config.redact)
+    is_wanted = is_of_the_days & ~pl.col("is_forgotten")
+    forgotten = forgotten_ids(run_plan.session.store)
+    index = partial(read_index, fragments, config.logs, config.redact, forgotten)
     batches: Iterator[pl.DataFrame] = filter(len, (rows.filter(is_wanted) for rows in index()))
     if config.logs.group:  # each batch of traces takes a pass over the index
         ranks, firsts = rank_fragments(fragments), islice(batches, _MOST_PASSES)

@@ -33,7 +33,7 @@ class CriterionPlan:
     is_calibrated: bool
     rows: int = 0
     sampled: int = 0
-    empty: int = 0  # rows with no id or nothing to judge
+    empty: int = 0  # rows with no id or nothing to judge, or forgotten and with no verdict
     calls: int = 0
     cached: int = 0  # rows whose text is in the cache, or is also another row's
     input_tokens: int = 0
@@ -126,12 +126,12 @@ def predict(run_plan: RunPlan, *, batch: bool = False, raise_misread: bool = Fal
 
 
 def _add_calls(entries: dict[ResolvedCriterion, CriterionPlan], pending: PendingCalls) -> None:
-    sizes = pending.left.tolist(), pending.sizes.tolist()
-    for sample, calls, size in zip(pending.samples, *sizes, strict=True):
+    sizes = pending.left.tolist(), pending.sizes.tolist(), pending.forgotten.tolist()
+    for sample, calls, size, forgotten in zip(pending.samples, *sizes, strict=True):
         entry = entries[sample.criterion]
         entry.rows += sample.n_rows
         entry.sampled += sample.n_sampled
-        entry.empty += sample.n_unsent
+        entry.empty += sample.n_unsent + forgotten
         entry.calls += calls
         overhead = len((entry.system_prompt + enclose("")).encode())
         entry.input_tokens += (size + calls * overhead) // BYTES_PER_TOKEN

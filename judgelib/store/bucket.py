@@ -78,6 +78,10 @@ class Bucket:
         """The full path or URL, for messages."""
         return f"{self.root.rstrip('/')}/{path}"
 
+    def exists(self) -> bool:
+        """An object store has no empty folders, so there it must hold something."""
+        return Path(self.root).exists() if self.is_local else any(self.children(""))
+
     def get(self, path: str) -> bytes:
         with self._access(path) as (objects, key):
             return bytes(objects.get(key).bytes())

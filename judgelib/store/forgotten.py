@@ -4,21 +4,26 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import get_args
 
 import polars as pl
 import polars_hash
 
+from judgelib.config.redact import Kind
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.formats import read_record, write_record
+from judgelib.store.item_ids import row_ids
 
 _PATH = "forgotten/ids.json"
-_DIGITS = 32
-# What the label store adds to an id that stands for several texts, or that recurs on other days.
-_SUFFIXES = re.compile(r"((.*?)(?:#[0-9a-f]{8})?)(?:@\d{4}-\d\d-\d\d(?:~\d+)?)?", re.DOTALL)
+_DIGITS = 16
+# What `redact` leaves of a match in an id.
+MASK = re.compile(rf"\[(?:{'|'.join(get_args(Kind))}|redacted):([0-9a-f]{{{_DIGITS}}})\]")
 
 
 def id_digest(id_: str) -> str:
-    return hashlib.sha256(id_.encode()).hexdigest()[:_DIGITS]
+    """The one that a mask holds, so an id has the same whether or not a rule hides all of it."""
+    masked = MASK.fullmatch(id_)
+    return masked[1] if masked else hashlib.sha256(id_.encode()).hexdigest()[:_DIGITS]
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,16 @@ class ForgottenIds:
         return bool(self.digests_of(str(id_)))
 
     def digests_of(self, item_id: str) -> frozenset[str]:
-        parts = _SUFFIXES.fullmatch(item_id)
-        return self.digests.intersection(
-            map(id_digest, {item_id, *(parts.groups() if parts else ())})
-        )
+        return self.digests.intersection(map(id_digest, row_ids(item_id)))
 
     def has(self, column: str) -> pl.Expr:
-        """For a column of ids as the logs have them."""
+        """For a column of rows' ids, which have no suffixes."""
         if not self:
             return pl.lit(False)
-        digests = polars_hash.col(column).chash.sha2_256().str.head(_DIGITS)
+        digests = pl.coalesce(
+            pl.col(column).str.extract(f"^{MASK.pattern}$"),
+            polars_hash.col(column).chash.sha2_256().str.head(_DIGITS),
+        )
         return digests.is_in(pl.Series(list(self.digests)).implode()).fill_null(False)
 
 
@@ -74,6 +79,14 @@ def read_forgotten(store: Bucket) -> Forgotten:
 
 def save_forgotten(store: Bucket, record: Forgotten) -> None:
     write_record(store, _PATH, record)
+
+
+def unfinished_warnings(store: Bucket) -> list[str]:
+    warning = (
+        "A `judgelib forget` has not finished, so the store still holds some of its rows' text. "
+        "Run it again."
+    )
+    return [warning] if read_forgotten(store).unfinished.ids else []
 
 
 def forgotten_ids(store: Bucket) -> ForgottenIds:

@@ -15,6 +15,7 @@ import psutil
 
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.store.bucket import Bucket, Entry
+from judgelib.store.forgotten import unfinished_warnings
 from judgelib.store.formats import DamagedFile, read_record, unique_name, write_record
 from judgelib.store.layout import STAGING
 from judgelib.threads import repeating
@@ -71,9 +72,11 @@ def lease(store: Bucket, names: Collection[str], *, is_backfill: bool = False) -
 @contextmanager
 def in_use(store: Bucket) -> Iterator[None]:
     """For a command that holds rows' text or replies, and may store them: `alone` excludes it."""
-    is_new = store.is_local and not Path(store.root).exists()
+    is_new = store.is_local and not store.exists()
     try:
         with lease(store, []):
+            for warning in unfinished_warnings(store):
+                log.warning(warning)
             yield
     finally:
         if is_new:  # a command that is refused leaves no store behind

@@ -6,6 +6,7 @@ from tests.forgetting.planted import plant, quoting_verdict
 @pytest.fixture
 def quoting(project, server):
     server.judge = quoting_verdict
+    project.store.mkdir(exist_ok=True)
     return project
 
 

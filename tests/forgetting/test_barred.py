@@ -1,10 +1,11 @@
 """A forgotten row that is still in the logs, or on a sheet, stays forgotten."""
 
 import polars as pl
+import pytest
 
 import judgelib
 from tests.conftest import DAY
-from tests.forgetting.planted import ROW, forget, leaks
+from tests.forgetting.planted import PHRASE, ROW, forget, leaks, plant
 from tests.labelling.drawing import draw, drawn, hand_in
 
 
@@ -16,16 +17,57 @@ def test_a_day_that_is_counted_again_keeps_its_verdict(published):
     assert leaks(published) == leaks(published, ROW) == set()
 
 
-def test_a_new_judge_is_not_shown_it_and_its_day_is_not_marked(quoting):
-    quoting.write_logs(quoting.rows(10).with_columns(text="fine " + pl.col("id")))
-    forget(quoting, ROW, f"{DAY}-8")
+@pytest.mark.parametrize(("gone", "is_marked"), [(2, False), (3, True)])
+def test_a_new_judge_is_not_shown_it_and_many_mark_their_day(quoting, gone, is_marked):
+    rows = quoting.write_logs(40)
+    forget(quoting, *rows["id"][:gone])
     quoting.calibrate()
-    assert quoting.run()["calls"] == 8
-    row = quoting.overall()
-    assert (row["n_rows"], row["n_sampled"], row["n_unjudged"]) == (10, 8, 0)
-    assert row["status"] != "incomplete"
-    assert quoting.run()["days"][0]["action"] == "unchanged"
+    record = quoting.run(code=4 * is_marked)
+    assert record["days"][0]["outcomes"] == {"judged": 40 - gone, "forgotten": gone}
+    assert record["calls"] == 40 - gone
+    assert (quoting.overall()["status"] == "incomplete") == is_marked
+    assert quoting.run(code=4 * is_marked)["days"][0]["action"] == "unchanged"
     assert judgelib.explain(quoting.config, DAY)[0].is_verified
+
+
+def test_a_rate_without_its_forgotten_fails_replaces_no_whole_one(calibrated):
+    rows = calibrated.write_logs(calibrated.rows(40, bad=10))
+    calibrated.run()
+    before = calibrated.overall()
+    forget(calibrated, *rows.filter(pl.col("text").str.contains("BAD"))["id"][:8])
+    calibrated.set(criteria__good__rubric="Another rubric.")
+    judgelib.calibrate(calibrated.config)
+    assert calibrated.run(code=4)["days"][0]["action"] == "held"
+    assert calibrated.overall() == before
+
+
+def test_a_day_of_forgotten_rows_says_why_it_has_no_rate(calibrated):
+    forget(calibrated, *calibrated.write_logs(3)["id"])
+    assert "3 forgotten" in calibrated.cli("run", "--date", DAY, code=4).output
+    assert calibrated.overall()["estimate"] is None
+
+
+def test_a_plan_neither_shows_it_nor_takes_it_for_cached(quoting):
+    quoting.write_logs(plant(quoting, 10, places=(0,)))
+    forget(quoting, f"{DAY}-0")
+    [entry] = judgelib.plan(quoting.config, DAY).criteria
+    assert (entry.sampled, entry.empty, entry.cached, entry.calls) == (10, 1, 0, 9)
+    assert PHRASE not in entry.user_prompt
+
+
+def test_a_report_passes_over_a_forgotten_fail(quoting):
+    rows = quoting.write_logs(quoting.rows(10, bad=2))
+    quoting.run("--uncalibrated", code=4)
+    gone, kept = rows.filter(pl.col("text").str.contains("BAD"))["id"]
+    forget(quoting, gone)
+    quoting.cli("report", "--out", page := quoting.folder / "report.html")
+    assert (gone in page.read_text(), kept in page.read_text()) == (False, True)
+
+
+def test_a_store_that_does_not_exist_is_refused_and_not_made(project):
+    with pytest.raises(judgelib.InputError, match=f"no store at {project.store}"):
+        forget(project)
+    assert not project.store.exists()
 
 
 def test_a_sheet_that_holds_it_still_imports_and_no_later_draw_has_it(published):

@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 
 from judgelib.errors import InputError
-from judgelib.forgetting.ids import spellings
+from judgelib.forgetting.ids import read_ids
 
 
 def read(project, content, name="ids.csv"):
     (path := project.folder / name).write_bytes(content.encode())
-    return spellings(project.config, path)
+    return read_ids(project.config, path)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_workbook_needs_no_header(project):
     pl.DataFrame({"id": [7, 8]}).write_excel(
         path := project.folder / "a.xlsx", include_header=False
     )
-    assert list(spellings(project.config, path)) == ["7", "8"]
+    assert list(read_ids(project.config, path)) == ["7", "8"]
 
 
 @pytest.mark.parametrize(
@@ -59,4 +59,4 @@ def test_any_ids_that_a_csv_writer_quotes_come_back(project, header):
         ids = [f"x{''.join(rng.choices('ab,;|" é#', k=5))}y" for _ in range(3)]
         with path.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows([id_] for id_ in [*header, *ids])
-        assert list(spellings(project.config, path)) == ids
+        assert list(read_ids(project.config, path)) == ids

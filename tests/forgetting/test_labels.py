@@ -1,6 +1,7 @@
 """Labels, draws, examples and calibrations, in a store that has used them all."""
 
 import shutil
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import pytest
 
 import judgelib
 from judgelib.alignment.judges import current_judge
+from judgelib.forgetting import records
 from judgelib.labelling.session import NEW, LabellingSession, LabellingTask
 from judgelib.store.bucket import Bucket
 from tests.conftest import DAY, day
 from tests.forgetting.planted import PHRASE, ROW, forget, leaks, plant, stored
-from tests.labelling.drawing import draw, drawn, hand_in, items_in, label_store, load
+from tests.labelling.drawing import draw, drawn, hand_in, items_in, label_store, load, status
 
 SPLITS = ("train", "dev", "test")
 
@@ -116,6 +118,20 @@ def test_after_a_kill_the_store_opens_and_a_rerun_finishes(used, monkeypatch):
         assert (result.found, list(result.to_calibrate)) == (4, ["good"])
         assert leaks(project) == set()
     assert last > 15
+
+
+def test_after_a_kill_no_example_is_sent_and_commands_warn(used, server, monkeypatch):
+    project, _ = used
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(records, "write_record", lambda *_: sys.exit())
+        forget(project, "train", "dev", "test", ROW)
+    server.requests.clear()
+    assert "has not finished" in project.cli("calibrate").stderr
+    assert server.requests
+    assert not any(PHRASE.encode() in request.body for request in server.requests)
+    assert "has not finished" in status(project).warnings[0]
+    forget(project, "train")
+    assert "has not finished" not in project.cli("calibrate").stderr
 
 
 def test_a_calibration_goes_on_without_the_erased_labels(calibrated):

@@ -40,7 +40,7 @@ def hand_in(project, rows, label=truth, **options):
 
 
 def label_store(project):
-    return LabelStore(Bucket(project.config.store))
+    return LabelStore.as_stored(Bucket(project.config.store))
 
 
 def drawn(project):

@@ -78,7 +78,7 @@ class Bench:
         return Bucket(self.config.store)
 
     def label_store(self) -> LabelStore:
-        return LabelStore(self.store)
+        return LabelStore.as_stored(self.store)
 
     def load(self, content: str, name: str = "labels.csv", **options: Any) -> Imported:
         (self.folder / name).write_bytes(content.encode())

@@ -43,7 +43,11 @@ def test_the_order_of_a_files_rows_does_not_matter(drawn, random):
 @seeded
 @given(st.lists(st.lists(rows, min_size=1, max_size=12), max_size=5))
 def test_later_labels_move_nothing_and_relatives_never_part(tmp_path_factory, batches):
-    label_store, before, count = LabelStore(Bucket(str(tmp_path_factory.mktemp("store")))), {}, 0
+    label_store, before, count = (
+        LabelStore.as_stored(Bucket(str(tmp_path_factory.mktemp("store")))),
+        {},
+        0,
+    )
     for batch in batches:
         arrivals = [new(*pair) for pair in enumerate(batch, count)]
         count += len(batch)

@@ -34,12 +34,12 @@ def resolved(label_store, split="dev"):
 
 
 def test_opening_a_book_writes_nothing(store, tmp_path):
-    assert resolved(LabelStore(store)) == {}
+    assert resolved(LabelStore.as_stored(store)) == {}
     assert not list(tmp_path.iterdir())
 
 
 def test_a_tie_is_unresolved_until_another_vote_settles_it(store):
-    label_store = LabelStore(store)
+    label_store = LabelStore.as_stored(store)
     save(label_store, "x", "pass", "a")
     save(label_store, "x", "fail", "b")
     assert resolved(label_store) == {}
@@ -48,21 +48,21 @@ def test_a_tie_is_unresolved_until_another_vote_settles_it(store):
 
 
 def test_a_label_saved_twice_counts_once(store):
-    label_store = LabelStore(store)
+    label_store = LabelStore.as_stored(store)
     for annotator, label in ("a", "pass"), ("A", "pass"), ("b", "fail"):
         save(label_store, "x", label, annotator)
-    assert resolved(label_store) == resolved(LabelStore(store)) == {}
+    assert resolved(label_store) == resolved(LabelStore.as_stored(store)) == {}
 
 
 def test_a_correction_wins_even_from_a_machine_whose_clock_is_behind(store, monkeypatch):
-    save(LabelStore(store), "x", "pass")
+    save(LabelStore.as_stored(store), "x", "pass")
     monkeypatch.setattr("time.time_ns", lambda: 0)
-    save(LabelStore(store), "x", "fail")
-    assert resolved(LabelStore(store)) == {"x": ("fail", 1)}
+    save(LabelStore.as_stored(store), "x", "fail")
+    assert resolved(LabelStore.as_stored(store)) == {"x": ("fail", 1)}
 
 
 def test_a_label_given_after_the_verdict_was_shown_does_not_count_in_test(store):
-    label_store = LabelStore(store)
+    label_store = LabelStore.as_stored(store)
     save(label_store, "before", "pass", split="test")
     label_store.record(LabelChange(sightings=["before", "after"]))
     for annotator in "bc":
@@ -72,12 +72,12 @@ def test_a_label_given_after_the_verdict_was_shown_does_not_count_in_test(store)
 
 
 def test_writers_who_race_agree_afterwards_and_leak_nothing(store):
-    first, second = LabelStore(store), LabelStore(store)
+    first, second = LabelStore.as_stored(store), LabelStore.as_stored(store)
     save(first, "x", split="dev")
     save(second, "x", annotator="b", split="test")
     save(first, "copy 1", split="test", keys=("t1",))
     save(second, "copy 2", split="train", keys=("t1",))
-    for label_store in first, second, LabelStore(store):
+    for label_store in first, second, LabelStore.as_stored(store):
         label_store.refresh()
         found = [list(resolved(label_store, split)) for split in ("train", "dev", "test")]
         assert found == [["copy 2"], ["x"], []]
@@ -85,14 +85,14 @@ def test_writers_who_race_agree_afterwards_and_leak_nothing(store):
 
 def test_writers_who_save_and_compact_at_once_lose_nothing(store):
     def write(annotator):
-        label_store = LabelStore(store)
+        label_store = LabelStore.as_stored(store)
         for number in range(50):
             label_store.refresh()
             save(label_store, f"{annotator}{number}")
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, "abc"))
-    assert len(resolved(LabelStore(store))) == 150
+    assert len(resolved(LabelStore.as_stored(store))) == 150
     assert len(store.files(LABEL_JOURNAL)) < 2 * MAX_SMALL_FILES
 
 
@@ -107,7 +107,7 @@ def _save_until_killed(root, method, call, saved):
         original(self, first, *rest, **options)
 
     setattr(Bucket, method, die_midway)
-    label_store = LabelStore(Bucket(root))
+    label_store = LabelStore.as_stored(Bucket(root))
     while True:
         label_store.refresh()
         save(label_store, f"i{saved.value}")
@@ -123,14 +123,16 @@ def test_a_kill_in_the_middle_of_a_compaction_loses_nothing(store, method, call)
     writer.join()
     assert writer.exitcode == -signal.SIGKILL
     assert (
-        set(resolved(LabelStore(store))) == {f"i{number}" for number in range(saved.value)} != set()
+        set(resolved(LabelStore.as_stored(store)))
+        == {f"i{number}" for number in range(saved.value)}
+        != set()
     )
 
 
 def test_a_damaged_file_is_named_rather_than_skipped(store):
     store.put(f"{LABEL_JOURNAL}/cut.json", b'{"format": 1, "chan')
     with pytest.raises(InputError, match=r"cut\.json is damaged"):
-        LabelStore(store)
+        LabelStore.as_stored(store)
 
 
 @pytest.mark.parametrize(

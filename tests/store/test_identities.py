@@ -62,7 +62,9 @@ def hash_in_id(basis):
 
 
 def resolved(config):
-    return resolve_criteria(config, LabelStore(Bucket(config.store)), uncalibrated=True)[0]
+    return resolve_criteria(config, LabelStore.as_stored(Bucket(config.store)), uncalibrated=True)[
+        0
+    ]
 
 
 def test_a_new_field_leaves_the_judge_version():

@@ -61,7 +61,7 @@ def test_its_hashes_are_still_checked(released, pattern, old, new):
 
 def test_its_config_gives_the_same_version_calibration_and_settings(released):
     store = Bucket(released.config.store)
-    [criterion] = resolve_criteria(released.config, LabelStore(store), uncalibrated=False)
+    [criterion] = resolve_criteria(released.config, LabelStore.as_stored(store), uncalibrated=False)
     counts = latest_day_counts(store, "good", criterion.judge.version, day(0))
     assert criterion.settings == counts.settings
     imported = [trial for trial in criterion.calibration.trials if not trial.drawn]
@@ -71,7 +71,10 @@ def test_its_config_gives_the_same_version_calibration_and_settings(released):
 
 
 def test_its_labels_and_its_audit_count(released):
-    labels, criterion = LabelStore(Bucket(released.config.store)), released.config.criteria["good"]
+    labels, criterion = (
+        LabelStore.as_stored(Bucket(released.config.store)),
+        released.config.criteria["good"],
+    )
     assert [len(labels.labelled_items("good", criterion, split)) for split in ("test", "dev")] == [
         100,
         20,
