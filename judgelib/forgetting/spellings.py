@@ -53,12 +53,12 @@ class Spellings:
         self, config: Config, files: Files, logs: LoggedTexts, given: Mapping[str, set[str]]
     ) -> None:
         self._files, self._given = files, given
-        self._recorded = pl.DataFrame({"id": list(_recorded_ids(files))}, {"id": pl.String})
         self._links: dict[str, set[str]] = defaultdict(set)
+        self._recorded = pl.DataFrame({"id": list(self._read_records())}, {"id": pl.String})
         self._has_partly_masked = False
-        if masked := set(filter(MASK.search, chain(*given.values()))):
+        if masked := set(filter(MASK.search, self._known())):
             self._unmask(masked, chain(logs.ids(), self._stored()))
-        self._mask({known for id_ in given for known in self._of(id_)})
+        self._mask(self._known())
         redaction = Redaction(config)
 
         def respelt(id_: str) -> tuple[str, str]:
@@ -76,8 +76,11 @@ class Spellings:
             id_
             for id_ in self._given
             if all(map(MASK.search, self._of(id_)))
-            and (self._has_partly_masked or not MASK.fullmatch(id_))
+            and (self._has_partly_masked or not any(map(MASK.fullmatch, self._of(id_))))
         ]
+
+    def _known(self) -> set[str]:
+        return set().union(*map(self._of, self._given))
 
     def _of(self, id_: str) -> set[str]:
         found, new = set[str](), self._given[id_]
@@ -112,17 +115,21 @@ class Spellings:
             for file in self._files.store.files(folder, ".parquet"):
                 yield from self._files.frames(file, ["id"])
 
-
-def _recorded_ids(files: Files) -> set[str]:
-    ids, (calibrations, uses) = set[str](), calibration_paths(files.store)
-    for _, file in files.records(layout.LABEL_JOURNAL, JournalFile):
-        ids.update(*map(ids_in, file.changes))
-    for _, pin in files.records(layout.PINS, Pin):
-        ids.update(item.id for item, _ in pin.examples)
-    for _, run in files.records(layout.ALIGNMENTS, StoredRun):
-        ids.update(*(tried.opinions for tried in run.judges.values()))
-    for _, calibration in files.records(calibrations, Calibration):
-        ids.update(trial.id for trial in calibration.trials)
-    for _, use in files.records(uses, Use):
-        ids.update(use.item_ids)
-    return {own for id_ in ids for own in row_ids(id_)}
+    def _read_records(self) -> set[str]:
+        """The ids in them. A drawn row that had to take another id is linked to its own."""
+        files = self._files
+        ids, (calibrations, uses) = set[str](), calibration_paths(files.store)
+        for _, file in files.records(layout.LABEL_JOURNAL, JournalFile):
+            ids.update(*map(ids_in, file.changes))
+            draws = (draw for change in file.changes for draw in change.draws)
+            for row in (row for draw in draws for row in draw.rows if row.logged_id):
+                self._links[row.item.id].add(row.logged_id)
+        for _, pin in files.records(layout.PINS, Pin):
+            ids.update(item.id for item, _ in pin.examples)
+        for _, run in files.records(layout.ALIGNMENTS, StoredRun):
+            ids.update(*(tried.opinions for tried in run.judges.values()))
+        for _, calibration in files.records(calibrations, Calibration):
+            ids.update(trial.id for trial in calibration.trials)
+        for _, use in files.records(uses, Use):
+            ids.update(use.item_ids)
+        return {own for id_ in ids for own in row_ids(id_)}

@@ -108,10 +108,10 @@ def test_a_pattern_spares_our_suffix_and_not_one_of_the_logs(quoting):
         ids, texts = ["a", f"born@{DAY}"], [f"{PHRASE} {word}", word]
         rows = quoting.rows(2, day=day(n)).with_columns(id=pl.Series(ids), text=pl.Series(texts))
         publish(quoting, rows, n)
-    hand_in(quoting, draw(quoting, 4, day(0), last=day(1)))
+    hand_in(quoting, sheet := draw(quoting, 4, day(0), last=day(1)))
     load(quoting, [{"id": f"born@{DAY}", "label": "pass"}])
     assert leaks(quoting, "born@2") == set()
-    forget(quoting, "a")
+    forget(quoting, next(row["id"] for row in sheet if row["id"].startswith("a@")))
     assert leaks(quoting) == set()
     assert len(drawn(quoting)[0]) == 2
 

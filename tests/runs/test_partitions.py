@@ -220,9 +220,9 @@ def test_only_sampled_rows_are_rendered(calibrated, monkeypatch):
     calibrated.set(sample={"rows": 100})
     rendered, render = set(), judgelib.judge.prompt.Judge.render
 
-    def spy(judge, table):
+    def spy(judge, table, found=None):
         rendered.update(table["text"].to_pylist())
-        return render(judge, table)
+        return render(judge, table, found)
 
     monkeypatch.setattr(judgelib.judge.prompt.Judge, "render", spy)
     assert calibrated.run()["days"][0]["duplicate_ids"] == 3000

@@ -125,7 +125,8 @@ def test_a_new_config_key_leaves_the_settings(project):
 @pytest.mark.parametrize("key", sorted(Logs.model_fields))
 def test_every_logs_key_but_the_path_changes_the_settings(project, key):
     config = project.config
-    other = config.model_copy(update={"logs": config.logs.model_copy(update={key: "other"})})
+    value = {"other": "1"} if key == "derive" else "other"
+    other = config.model_copy(update={"logs": config.logs.model_copy(update={key: value})})
     assert (resolved(other).settings == resolved(config).settings) == (key == "path")
 
 
