@@ -4,19 +4,18 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 
 from judgelib.cells.values import plain_cells
-from functools import partial
-from judgelib.logs.mixed_sql import evaluate_by_type
 from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation
-from judgelib.logs.fields import ABSENT, find_value, json_column
+from judgelib.logs.fields import ABSENT, find_value
 from judgelib.logs.index import KEPT
+from judgelib.logs.mixed_sql import evaluate_by_type
 from judgelib.logs.sql import compile_sql
 from judgelib.logs.traces import ROWS, Fields, filled, trace_value
 from judgelib.store.formats import digest

@@ -53,6 +53,7 @@ class Fragment:
     last_day: date = date.max
     written: int = 0  # in a table, higher for a file that was committed later
     first: int = 0  # the position of its first row, once fragments are `numbered`
+    own_columns: tuple[str, ...] | None = None  # where `columns` has those of other files too
     reach: int = 0  # `logs.group.days`
 
     def may_hold(self, day: date) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import replace
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -71,13 +71,14 @@ class DerivedLogs:
         stored = tuple(dict.fromkeys(name for names in schemas for name in names))
         derivation = Derivation.from_config(self._logs, stored)
         # A trace takes a column from any of its rows, so no one file needs to have it.
-        whole = (*stored, *self._logs.derive, ROWS)
-        columns = {names: whole if group else (*names, *self._logs.derive) for names in schemas}
+        made = (*self._logs.derive, *[ROWS] * bool(group))
+        with_made = cache(lambda names: (*names, *made))
         fragments = [
             replace(
                 fragment,
                 file=DerivingFile(fragment.file, derivation),
-                columns=columns[fragment.columns],
+                columns=with_made(stored if group else fragment.columns),
+                own_columns=with_made(fragment.own_columns or fragment.columns),
                 reach=group.days if group else 0,
             )
             for fragment in fragments

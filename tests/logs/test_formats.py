@@ -208,3 +208,13 @@ def test_damage_touches_every_day_when_the_time_is_derived(dated_by_sql):
     write(dated_by_sql, f"dt={day(90)}/a.parquet", "PAR1 and no more")
     with pytest.raises(InputError, match="Cannot read"):
         counted(dated_by_sql)
+
+
+def test_a_renamed_key_stops_its_day_and_is_not_judged_as_a_blank(project, server):
+    project.set(criteria__good__input="{{ id }}: {{ text }}")
+    (project.folder / "logs").mkdir()
+    project.rows(3, day=day(-1)).write_ndjson(project.folder / "logs/old.jsonl")
+    project.rows(3).rename({"text": "reply"}).write_ndjson(project.folder / "logs/new.jsonl")
+    error = project.cli("run", "--date", DAY, "--uncalibrated", code=2).stderr
+    assert f"on {DAY}, there is no column 'text'" in error
+    assert not server.requests

@@ -39,4 +39,7 @@ class JsonLogs(FileLogs):
         with_known = cache(lambda columns: tuple(dict.fromkeys([*columns, *known])))
         files: set[Any] = {fragment.file for fragment in fragments}
         widened = {file: replace(file, columns=with_known(file.columns)) for file in files}
-        return [replace(f, file=widened[f.file], columns=with_known(f.columns)) for f in fragments]
+        return [
+            replace(f, file=widened[f.file], columns=with_known(f.columns), own_columns=f.columns)
+            for f in fragments
+        ]
