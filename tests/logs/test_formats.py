@@ -147,7 +147,7 @@ def test_each_row_of_a_map_may_have_a_flat_or_a_nested_key():
 def test_a_key_of_other_files_is_null_and_one_never_seen_is_refused(project, server):
     as_json(project, rows(1))
     as_json(project, rows(1, day(1), err="x"), "b")
-    project.set(logs__where="err IS NULL", criteria__good__input="{{ id }}:{{ err }}")
+    project.set(logs__where="err IS NULL", criteria__good__input="{{ id }}:{{ err | default('') }}")
     assert shown(project, server) == [item(project, f"{DAY}-0")] == [f"{DAY}-0:"]
     project.set(logs__where="error IS NULL")
     assert "no column 'error'" in refusal(project)
