@@ -1,6 +1,7 @@
 """Redaction alone, on one core, over generated traces."""
 
 import time
+import timeit
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -46,8 +47,5 @@ def redaction() -> None:
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    """CPU time, once the patterns are warm."""
-    work()
-    started = time.process_time()
-    work()
-    return time.process_time() - started
+    """CPU time of the best of three, once the patterns are warm."""
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))

@@ -17,8 +17,9 @@ from judgelib.judge.spans import plain
 from judgelib.judge.spans.span import plain_name
 from judgelib.judge.template import Column, Rendered, Template, compile_template
 from judgelib.logs.items import sql_behind, with_derived
+from judgelib.logs.sql import sources_of
 from judgelib.logs.traces import ROWS
-from judgelib.redaction.redactor import Found, redactor_for, rule_names, sealed
+from judgelib.redaction.redactor import Found, Sources, redactor_for, rule_names, sealed
 from judgelib.store.formats import digest, hashed_fields
 
 _TASK = (
@@ -63,6 +64,7 @@ class Judge:
     criterion: str = field(default="", compare=False)  # says where it runs, so is not hashed
     redact: tuple[str, ...] = ()
     derived: tuple[tuple[str, str], ...] = ()  # the names and SQL of those that the template reads
+    sources: Sources = ()  # for `redact`. Not hashed: `derived` has the SQL that can matter
 
     @classmethod
     def from_config(
@@ -84,6 +86,7 @@ class Judge:
             truncate=(rule.max_chars, rule.keep) if rule else None,
             redact=rule_names(config.redact),
             derived=_derived_for(criterion.input.strip(), config.logs.derive),
+            sources=sources_of(config.logs.derive) if config.redact else (),
         )
         if endpoint is None:
             function = criterion.function or ""
@@ -161,7 +164,7 @@ class Judge:
 
     def _render(self, columns: Mapping[str, Column], count: int, found: Found) -> Rendered:
         # Before the template, which may cut a match in two; and after it, since it may decode one.
-        redactor = redactor_for(self.redact)
+        redactor = redactor_for(self.redact, self.sources)
         columns = {name: redactor.column(column, found, name) for name, column in columns.items()}
         rendered = self.template.render(columns, count)
         return self._truncated(rendered._replace(texts=redactor.texts(rendered.texts, found)))

@@ -16,6 +16,7 @@ from judgelib.gathering import gather
 from judgelib.logs.copies import padded
 from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
+from judgelib.logs.sql import sources_of
 from judgelib.logs.times import local_times, within_calendar
 from judgelib.redaction.redactor import Redactor, redactor_for, rule_names
 
@@ -53,7 +54,7 @@ def read_index(fragments: Sequence[Fragment], logs: Logs, redact: Rules) -> Iter
     columns += trace_filters(logs)
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
     batches = (_read_kept if logs.where else read_rows)(fragments, columns)
-    redactor = redactor_for(rule_names(redact))
+    redactor = redactor_for(rule_names(redact), sources_of(logs.derive))
     return (_index_batch(rows, logs, redactor) for rows in chain([nothing], batches))
 
 

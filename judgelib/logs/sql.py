@@ -23,6 +23,7 @@ _NOT_OF_THE_ROW = re.compile(
     r"|row_number|\w*rank|ntile|cume_dist|lag|lead|(first|last|nth)_value)\("
 )
 _QUOTED_VALUES = re.compile(r"(?: for \d+ out of \d+ values)?: \[.*")
+_JSON_PATH = re.compile(r"#>>?\s*'\{([^'}]*)\}'")
 _ROW = "(row)"
 _MOST_ATTEMPTS = 64
 
@@ -34,6 +35,8 @@ class Expression:
         self._key, self._depth = key, 0
         self._words: list[str] = []  # its columns, and any keywords
         self._sql = _TOKEN.sub(self._rewrite, sql)
+        paths = (re.sub(r"\s*,\s*", ".", path) for path in _JSON_PATH.findall(sql))
+        self.names = [*self._words, *paths]
         if self._depth:
             raise InputError(f"{key}: a bracket is not closed.")
 
@@ -80,6 +83,15 @@ class Expression:
 def compile_sql(key: str, sql: str) -> Expression:
     """`key` is where the expression was written, for errors."""
     return Expression(key, sql)
+
+
+def sources_of(derive: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Each derived column with each name that it reads, also by way of an earlier one."""
+    read: dict[str, list[str]] = {}
+    for name, sql in derive.items():
+        words = compile_sql(f"logs.derive.{name}", sql).names
+        read[name] = list(dict.fromkeys(n for word in words for n in (word, *read.get(word, ()))))
+    return tuple((name, source) for name, sources in read.items() for source in sources)
 
 
 def _unquoted(part: str) -> str:

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from judgelib.redaction.shapes import Span
+from judgelib.redaction.spans import Span
 
 _PAD = b"\xff"  # which UTF-8 never holds
 _BACKSLASH = ord("\\")

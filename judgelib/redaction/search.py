@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import re2
 
+from judgelib.errors import InputError
 from judgelib.redaction.escapes import Unescaped
-from judgelib.redaction.shapes import SHAPES, Match, Shape, Span
+from judgelib.redaction.shapes import SHAPES
+from judgelib.redaction.spans import Shape, Span
 
 PATTERN = "pattern:"  # how the name of a user's own rule begins
 OWN_WORD = "redacted"  # in the placeholder of such a rule
@@ -32,11 +34,7 @@ class Search:
     def __init__(self, rules: Sequence[str]) -> None:
         options = re2.Options()
         options.log_errors, options.max_mem = False, 64 << 20
-        shapes = [
-            (rule, shape)
-            for rule in rules
-            for shape in SHAPES.get(rule) or [Shape(rule.removeprefix(PATTERN))]
-        ]
+        shapes = [(rule, shape) for rule in rules for shape in _shapes_of(rule)]
         self.patterns = [shape.pattern for _, shape in shapes]
         self._shapes = [(r, s, re2.compile(s.pattern.encode(), options)) for r, s in shapes]
         self._set = re2.Set.SearchSet(options)
@@ -53,16 +51,24 @@ class Search:
         read = unescaped.text if unescaped else text
         if not (numbers := self._set.Match(read)):
             return []
-        hits = []
+        hits, stretches = [], _between_placeholders(read)
         for number in numbers:
             rule, shape, regex = self._shapes[number]
-            hits += [Hit(start, end, rule) for start, end in _spans(shape, regex, read)]
+            hits += [Hit(*span, rule) for span in _spans(shape, regex, read, stretches)]
         if len(hits) > 1:
             hits = _merged(hits)
         if unescaped and hits:
             spans = unescaped.as_written([hit[:2] for hit in hits])
             return [Hit(*span, hit.rule) for span, hit in zip(spans, hits, strict=True)]
         return hits
+
+
+def _shapes_of(rule: str) -> list[Shape]:
+    if rule.startswith(PATTERN):
+        return [Shape(rule.removeprefix(PATTERN))]
+    if rule not in SHAPES:
+        raise InputError(f"Only the digest of a `redact` rule is known ({rule}), so it cannot run.")
+    return SHAPES[rule]
 
 
 def _merged(hits: list[Hit]) -> list[Hit]:
@@ -76,20 +82,27 @@ def _merged(hits: list[Hit]) -> list[Hit]:
     return merged
 
 
-def _spans(shape: Shape, regex: Any, text: bytes) -> Iterator[Span]:
-    at = 0
-    for end, after in [*map(re.Match.span, PLACEHOLDER.finditer(text)), (len(text), 0)]:
+def _between_placeholders(text: bytes) -> list[Span]:
+    if b"]" not in text:
+        return [(0, len(text))]
+    edges = [0, *(at for found in PLACEHOLDER.finditer(text) for at in found.span()), len(text)]
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _spans(shape: Shape, regex: Any, text: bytes, stretches: list[Span]) -> Iterator[Span]:
+    for start, end in stretches:
+        at, stretch = start, text[start:end]
         while at < end and (match := _next_match(regex, text, at, end)):
-            if span := shape.take(match):
-                yield span
-                at = max(span[1], at + 1)
+            first, last = match.span()
+            if spans := shape.take(stretch, first - start, last - start):
+                for begin, stop in spans:
+                    yield start + begin, start + stop
+                at = max(start + stop, at + 1)
             else:
-                first, last = match.span()
                 at = max(first + 1, last - _SHORT_MATCH) if shape.may_nest else last
-        at = after
 
 
-def _next_match(regex: Any, text: bytes, at: int, end: int) -> Match:
+def _next_match(regex: Any, text: bytes, at: int, end: int) -> Any:
     """One search is linear, but `a*b|a` would read to the end for each `a`. So look near first."""
     window = _WINDOW
     while at + window < end:

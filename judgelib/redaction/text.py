@@ -57,7 +57,7 @@ class TextRedactor:
 
     def data(self, data: bytes, found: Found, depth: int = 0) -> bytes:
         """The same in UTF-8. Returns its argument itself where there is nothing to change."""
-        if not self._with_digests and WITH_DIGEST.search(data):
+        if not self._with_digests and b"]" in data and WITH_DIGEST.search(data):
             data = WITH_DIGEST.sub(rb"[\1]", data)
         # A placeholder gives its neighbours a new edge, at which a pattern may now match.
         written = data
@@ -69,12 +69,16 @@ class TextRedactor:
 
     def named(self, name: str, text: str, found: Found) -> str:
         """A value whose field's name may be what makes it a secret or a phone number."""
-        text = self.text(text, found)
-        before = f'"{name}": "'.encode(errors="replace")
+        if text.startswith(("[", "{")) and _is_json(text.encode(errors="surrogatepass")):
+            opening = f"{{{json.dumps(name)}: "
+            if self.text(opening, Found()) == opening:  # or a user's pattern takes the name
+                return self.text(f"{opening}{text}}}", found).removeprefix(opening)[:-1]
+        text, quote = self.text(text, found), b"'" if '"' in text else b'"'
+        before = b'"%b": %b' % (name.encode(errors="replace"), quote)
         data = text.encode(errors="surrogatepass")
         hits = [
             Hit(start - len(before), end - len(before), rule)
-            for start, end, rule in self._search.hits(before + data + b'"')
+            for start, end, rule in self._search.hits(before + data + quote)
             if len(before) <= start and end <= len(before) + len(data)
         ]
         return self.text(_decoded(self._replaced(data, hits, found)), found) if hits else text

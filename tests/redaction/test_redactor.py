@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judgelib.cells.values import plain_cells
+from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.redaction.redactor import Found, redactor_for, sealed
 
@@ -112,6 +113,21 @@ def test_keys_numbers_and_named_fields_are_reached(as_json):
     }
 
 
+@pytest.mark.parametrize("form", ["struct", "JSON", "JSON in columns"])
+def test_a_name_reaches_each_value_of_its_list_or_object(form):
+    def fields(phone, key):
+        phones = {"phones": [phone, phone], "phone": {"id": 12345678, "number": phone}}
+        return phones | {"api_keys": {"prod": key}}
+
+    value = fields(4155552671, "a8F3k29xQ7Lm")
+    if form == "JSON in columns":
+        texts = redact({name: json.dumps(inner) for name, inner in value.items()})
+        redacted = {name: json.loads(text) for name, text in texts.items()}
+    else:
+        redacted = json.loads(redact(json.dumps(value))) if form == "JSON" else redact(value)
+    assert redacted == fields("[phone]", "[secret]")
+
+
 def test_a_pattern_reads_each_string_of_json_by_itself():
     text = json.dumps({"a": "pin: 1", "b": "123456", "c": "CORP\\tom", "d": "stays"})
     redacted = json.loads(redact(text, r"pin: \S+", r"^\d{6}$", r"CORP\\\w+"))
@@ -149,6 +165,11 @@ def test_sealed_rules_do_not_spell_a_pattern():
     rules = sealed(("email", "pattern:Bluebird"))
     assert "Bluebird" not in str(rules)
     assert sealed(rules) == rules != sealed(("email", "pattern:Redbird"))
+
+
+def test_a_sealed_rule_is_refused_and_not_run_as_a_pattern():
+    with pytest.raises(InputError, match="Only the digest"):
+        redactor_for(sealed(("pattern:Bluebird",)))
 
 
 def test_recorded_conversations_lose_their_addresses_and_nothing_else(shared_data):
