@@ -94,7 +94,7 @@ class Endpoint(Section):
     tpm: PositiveFloat | None = None
     """Tokens a minute, for the whole cluster. Learned from replies if absent."""
     max_concurrency: PositiveInt = 4096
-    """A ceiling on calls in flight. The job finds the level that it needs."""
+    """A ceiling on calls in flight to each model. The job finds the level that it needs."""
     timeout: PositiveFloat = 300
     """Seconds allowed for one whole request."""
     max_outage: PositiveFloat = 60
@@ -105,6 +105,11 @@ class Endpoint(Section):
     """The deployment of the same model that `--batch` uses, on Azure. No part of the version."""
     batch_queue_tokens: PositiveInt | None = None
     """The Batch API's queued-token quota. Found from refusals if absent."""
+
+    @property
+    def has_authorization(self) -> bool:
+        """Whether a header of its own takes the place of the key."""
+        return "authorization" in map(str.lower, (*self.headers, *self.headers_env))
 
     @field_validator("base_url")
     @classmethod
@@ -128,7 +133,7 @@ class Endpoint(Section):
         names = [name.lower() for name in (*self.headers, *self.headers_env)]
         if len(set(names)) < len(names):
             raise ValueError("a header is named twice in `headers` and `headers_env`")
-        if "authorization" in names and self.api_key_env:
+        if self.has_authorization and self.api_key_env:
             raise ValueError("`api_key_env` sets the Authorization header too; remove one of them")
         return self
 
@@ -140,12 +145,15 @@ class OwnEndpoint(Endpoint):
     model: Text = ""
 
     def over(self, common: Endpoint | None) -> Endpoint:
-        own = self.model_dump(exclude_unset=True)
-        inherited = common.model_dump() if common else {}
-        is_elsewhere = self.base_url not in ("", inherited.get("base_url"))
-        is_another = is_elsewhere or self.model not in ("", inherited.get("model"))
+        return Endpoint(**self.inherited(common), **self.model_dump(exclude_unset=True))
+
+    def inherited(self, common: Endpoint | None) -> dict[str, Any]:
+        if common is None:
+            return {}
+        is_elsewhere = self.base_url not in ("", common.base_url)
+        is_another = is_elsewhere or self.model not in ("", common.model)
         dropped = _OF_THE_ADDRESS * is_elsewhere + _OF_THE_MODEL * is_another
-        return Endpoint(**{k: v for k, v in inherited.items() if k not in dropped} | own)
+        return common.model_dump(exclude={*dropped, *self.model_fields_set})
 
 
 class FewShot(Section):
@@ -373,6 +381,16 @@ class Config(Section):
         if criterion.function:
             return None
         return criterion.endpoint.over(self.endpoint) if criterion.endpoint else self.endpoint
+
+    def with_own_keys(self, name: str, advice: str) -> str:
+        """Advice on `endpoint.KEY`, pointed at a criterion's own key where it inherits none."""
+        own = self.criteria[name].endpoint if name in self.criteria else None
+        keys = Endpoint.model_fields.keys() - own.inherited(self.endpoint) if own else ()
+        return re.sub(
+            r"(?<![\w./-])endpoint\.(\w+)",
+            lambda key: f"criteria.{name}.{key[0]}" if key[1] in keys else key[0],
+            advice,
+        )
 
     def criterion(self, name: str) -> Criterion:
         if name not in self.criteria:

@@ -17,11 +17,12 @@ class ChatFormat:
 
     def __init__(self, job: ChatJob) -> None:
         self._price, provider = job.price, job.connection.provider
-        judges = {target.judge.version: target.judge for target in job.targets}
+        own = {number: job.targets[number] for number in job.own}
+        judges = {target.judge.version: target.judge for target in own.values()}
         builders = {v: RequestBuilder(j, provider, job.deployment) for v, j in judges.items()}
         parsers = {v: ReplyParser(judge.labels) for v, judge in judges.items()}
-        self.builders = [builders[target.judge.version] for target in job.targets]
-        self._readers = [(parsers[t.judge.version], t.identity) for t in job.targets]
+        self.builders = {n: builders[target.judge.version] for n, target in own.items()}
+        self._readers = {n: (parsers[t.judge.version], t.identity) for n, t in own.items()}
 
     def prepare(self, tasks: list[Task]) -> list[Call]:
         calls = []

@@ -148,7 +148,7 @@ class Retries:
                 self._resend_or_give_up(call, failure)
             else:
                 self._recorder.postpone(call, failure.outcome, failure.detail)
-        self._settle_blamed()
+        self.settle_blamed()
         for call, outcome, replies in self._exhausted:
             is_recovered = replies < self._replies and outcome is not Outcome.OTHER_MODEL
             if is_recovered and not self._had_second_chance:
@@ -181,9 +181,10 @@ class Retries:
             # They wait a while, since only other calls can show that rejections strike at random.
             self._blamed.append((call, failure))
             if len(self._blamed) >= _MOST_BLAMED:
-                self._settle_blamed()
+                self.settle_blamed()
 
-    def _settle_blamed(self) -> None:
+    def settle_blamed(self) -> None:
+        """Also for a worker that stops early, or each run would send those calls again."""
         blamed, self._blamed = self._blamed, []
         for call, failure in blamed:
             if self._rejects_at_random:

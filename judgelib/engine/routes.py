@@ -49,8 +49,7 @@ class Route:
                     f"budget.max_usd needs the price of {self.endpoint.model!r}, which is not "
                     "known. Add endpoint.price: {input: ..., output: ...}, or use budget.max_calls."
                 )
-            if config.endpoint:
-                _keep_key_at_home(self.endpoint, config.endpoint)
+            _keep_key_at_home(self.endpoint, config)
             return Connection.from_config(self.endpoint)
         except InputError as error:
             if self.endpoint == config.endpoint:
@@ -69,12 +68,15 @@ def routes_of(config: Config) -> list[Route]:
     return routes
 
 
-def _keep_key_at_home(own: Endpoint, common: Endpoint) -> None:
+def _keep_key_at_home(own: Endpoint, config: Config) -> None:
     """Two hosts of one provider, such as two of Azure's, have the same usual variable."""
-    variable = key_variable(common)
-    is_implied = not own.api_key_env and key_variable(own) == variable
-    if is_implied and own.base_url != common.base_url and os.environ.get(variable or ""):
-        raise InputError(
-            f"{variable} holds the key of {common.base_url}. Add `api_key_env`, to say which key "
-            f"goes to {own.base_url}."
-        )
+    variable, common = key_variable(own), config.endpoint
+    is_asked = own.api_key_env or (common and own.base_url == common.base_url)
+    if is_asked or own.has_authorization or not os.environ.get(variable or ""):
+        return
+    for other in filter(None, [common, *map(config.endpoint_of, config.criteria)]):
+        if other.base_url != own.base_url and key_variable(other) == variable:
+            raise InputError(
+                f"{variable} may hold the key of {other.base_url}. Add `api_key_env`, to say "
+                f"which key goes to {own.base_url}."
+            )

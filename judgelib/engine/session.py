@@ -46,7 +46,11 @@ _FRUITLESS_ROUNDS = 3
 _SAVE_SPEND_SECONDS = 1.0
 _FAULTS_SHOWN = 5
 _USUAL_PROMPT, _USUAL_OUTPUT = 1000, 100  # tokens, only to weigh one price against another
-_NO_ENDPOINT = "functions"  # the limiter that tells their workers when to stop
+_FUNCTIONS_LIMITER = "functions"  # it only tells their workers when to stop
+
+
+class OutOfBudget(Stopped):
+    """The budget does not cover the next call."""
 
 
 def stops_every_job(error: Exception) -> bool:
@@ -137,7 +141,6 @@ class Session:
         def note(progress: Progress) -> None:
             ended.update(progress.ended)
             files.update(progress.files)
-            self.advise(progress.advice)
             self._report_fault(progress.fault)
             for target in [t for t, count in files.items() if count >= _FILES_TO_COMPACT]:
                 judge, partition, _ = jobs[0].targets[target]
@@ -182,13 +185,19 @@ class Session:
 
     def out_of_budget(self, calls_left: int) -> Stopped:
         resume = "Raise the budget" if self._shared else "Run again to resume, or raise the budget"
-        return Stopped(
+        return OutOfBudget(
             f"The budget is used up after {self.spend.calls:,} calls and ${self.spend.usd:,.2f}, "
             f"with {calls_left:,} calls to go. {resume}."
         )
 
-    def advise(self, advice: str) -> None:
-        if advice and advice != self.advice:
+    def located(self, job: Job, error: JudgelibError) -> JudgelibError:
+        """The error, with each setting that it names spelt as this job's criterion has it."""
+        error.args = (self.config.with_own_keys(job.judge.criterion, str(error)),)
+        return error
+
+    def advise(self, job: Job, advice: str) -> None:
+        advice = self.config.with_own_keys(job.judge.criterion, advice)
+        if advice != self.advice:
             log.warning("Some rows are left for the next run. %s", advice)
             self.advice = advice
 
@@ -211,7 +220,7 @@ class Session:
             self._saved_at = time.monotonic()
 
     def _limiter(self, criterion: str) -> str:
-        return route.limiter if (route := self.route(criterion)) else _NO_ENDPOINT
+        return route.limiter if (route := self.route(criterion)) else _FUNCTIONS_LIMITER
 
     @cached_property
     def _connections(self) -> dict[Route, Connection]:
@@ -236,7 +245,7 @@ class Session:
         code, timeout = self._codes[name], self.config.criteria[name].timeout
         if any(targets[number].judge.source != code.digest for number in own):
             raise Stopped(f"The code of {code.function} has just changed. Run the command again.")
-        return FunctionJob(targets, self.store, code, timeout, own=own, limiter=_NO_ENDPOINT)
+        return FunctionJob(targets, self.store, code, timeout, own=own, limiter=_FUNCTIONS_LIMITER)
 
     def _report_fault(self, fault: str) -> None:
         if fault and fault not in self._faults and len(self._faults) < _FAULTS_SHOWN:
@@ -287,12 +296,14 @@ class Session:
                 self.charge(job, progress.spend, progress.forfeit)
                 if job and progress.out_of_budget:
                     short.add(job)
+                if job and progress.advice:
+                    self.advise(job, progress.advice)
                 try:
                     note(progress)
                 except JudgelibError as fault:
                     errors.append(fault)
                 if job and isinstance(error, JudgelibError) and not stops_every_job(error):
-                    failures.setdefault(job, error)
+                    failures.setdefault(job, self.located(job, error))
                 elif error:
                     errors.append(error)
         heartbeat(is_over=True)

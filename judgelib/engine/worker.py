@@ -54,6 +54,7 @@ class Worker:
         await asyncio.gather(*self._senders, return_exceptions=True)
         self._done.set()
         await flusher
+        self._retries.settle_blamed()
         await self._guard(self._recorder.flush(self._report))
         await self._grader.close()
         if not pacer.is_stopped:  # the other workers need not wait to find its share unused

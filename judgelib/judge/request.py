@@ -37,7 +37,7 @@ class Connection:
         key = os.environ.get(variable or "", "").strip()
         own = endpoint.headers | {n: _secret(n, v) for n, v in endpoint.headers_env.items()}
         taken = {name.lower() for name in own}
-        needs_key = provider.key_variable and "authorization" not in taken
+        needs_key = provider.key_variable and not endpoint.has_authorization
         if not key and needs_key and not _is_loopback(endpoint.base_url):
             raise InputError(f"{variable} is not set. Put the {provider.name} key in it.")
         if not is_header_value(key):

@@ -2,13 +2,16 @@
 
 import json
 import threading
+from collections import Counter
 
+import polars as pl
 import pytest
 
 import judgelib
 from benchmarks.batch_service import BatchService
 from judgelib.engine.batch import judging
 from judgelib.engine.limits.limiter import Feedback, Limiter, RateLimits
+from judgelib.engine.retries import MAX_DOUBTS
 from judgelib.engine.routes import routes_of
 from judgelib.runs import run_plan
 from judgelib.testing import Simulator, error
@@ -83,6 +86,49 @@ def test_a_providers_usual_key_is_not_sent_to_a_second_host_unasked(project, oth
         "Add `api_key_env`" in project.cli("run", "--date", day(0), "--uncalibrated", code=2).output
     )
     assert not other.calls
+
+
+def test_two_criteria_do_not_share_a_usual_key_unasked(project, server, other, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", SECRET)
+    project.set(criteria__good__endpoint={"provider": "azure", "base_url": f"{server.url}/own"})
+    project.set(criteria__tone__endpoint__provider="azure")
+    project.write_logs(1)
+    refusal = project.cli("run", "--date", day(0), "--uncalibrated", code=2)
+    assert "Add `api_key_env`" in refusal.output
+    assert server.calls == other.calls == 0
+
+
+@pytest.mark.parametrize(
+    ("own", "status", "named"),
+    [
+        ({}, 401, " criteria.tone.endpoint.api_key_env"),
+        ({}, 404, " criteria.tone.endpoint.model and criteria.tone.endpoint.base_url"),
+        ({"model": "another"}, 404, " criteria.tone.endpoint.model and endpoint.base_url"),
+    ],
+)
+def test_an_error_names_the_key_where_it_is_set(project, server, other, own, status, named):
+    if own:
+        project.set(criteria__tone__endpoint=own)
+    server.judge = other.judge = lambda request: (
+        marked_verdict(request)
+        if request.json["model"] == "simulated-judge"
+        else error(status, "no")
+    )
+    project.write_logs(1)
+    assert named in project.run("--uncalibrated", code=2)["error"]
+
+
+def test_rejected_rows_are_stored_when_the_budget_stops_a_run(project, server):
+    server.judge = lambda r: error(400, "bad") if "BAD" in r.trace else marked_verdict(r)
+    marks = pl.Series(["fine", "BAD", "fine"] * 30)
+    project.write_logs(project.rows(90).with_columns(text=marks + pl.col("id")))
+    project.set(budget__max_calls=50, endpoint__max_concurrency=1)
+    project.run("--uncalibrated", code=3)
+    tries = Counter(request.trace for request in server.requests)
+    blamed = {trace for trace, count in tries.items() if count == MAX_DOUBTS}
+    server.requests.clear()
+    project.run("--uncalibrated", code=3)
+    assert len(blamed) > len(blamed.intersection(r.trace for r in server.requests)) + 3
 
 
 def test_another_model_keeps_the_key_but_not_the_price_limits_or_revision(project):

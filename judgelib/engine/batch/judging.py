@@ -73,7 +73,7 @@ def _repeat(
             except JudgelibError as error:
                 if stops_every_job(error):
                     raise
-                failures[job] = error
+                failures[job] = session.located(job, error)
                 del runs[job]
     if stops:
         raise stops[0]
@@ -197,8 +197,9 @@ class _BatchRun:
         if len(indices := backlog.unsendable(self._queue.quota)):
             backlog.is_waiting[indices] = False
             self._session.advise(
+                self._job,
                 "One call is larger than a batch may be: raise endpoint.batch_queue_tokens or the "
-                "provider's quota, or run without --batch."
+                "provider's quota, or run without --batch.",
             )
             recorder = CallRecorder(self._job)
             for index in indices.tolist():
@@ -248,7 +249,7 @@ class _BatchRun:
             else:
                 self._errors.append(error)
             self._release(sent, sent.indices)
-            self._forget(sent)
+            self._clear_away(sent)
 
     def _note_full_queue(self, sent: _Submission, error: str) -> None:
         log.info("The provider's batch queue is full. Sending less at a time.")
@@ -270,7 +271,7 @@ class _BatchRun:
         self._session.allowance.deduct(-sent.record.calls, -sent.record.usd)
         sent.files_to_delete = [sent.record.file_id, *file_ids]
 
-    def _forget(self, sent: _Submission) -> None:
+    def _clear_away(self, sent: _Submission) -> None:
         self._api.delete(sent.files_to_delete or [])
         batches.forget_batch(self._job.store, sent.record)
         self._submissions.remove(sent)
@@ -280,7 +281,7 @@ class _BatchRun:
             if sent.files_to_delete is None and not self._is_stopping:
                 self._check(sent)
             if sent.files_to_delete is not None:
-                self._forget(sent)
+                self._clear_away(sent)
 
     def _check(self, sent: _Submission) -> None:
         record, store = sent.record, self._job.store

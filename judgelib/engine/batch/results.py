@@ -30,11 +30,12 @@ class BatchResults:
     ) -> None:
         own = next(target for target in job.targets if target.judge.version == record.version)
         targets = [*job.targets, *(own._replace(partition=name) for name in record.partitions)]
-        self._job, self._backlog = replace(job, targets=targets), backlog
+        self._places = {part: len(job.targets) + n for n, part in enumerate(record.partitions)}
+        self._job = replace(job, targets=targets, own=[*job.own, *self._places.values()])
+        self._backlog = backlog
         self._chat, self.recorder = ChatFormat(self._job), CallRecorder(self._job)
         self._cache = StoredReplies(job.store, own.judge, own.identity)
         self._cap = record.output_cap
-        self._places = {part: len(job.targets) + n for n, part in enumerate(record.partitions)}
         self._open = {call.key: call for call in map(backlog.call, indices.tolist())}
         self._doubted: list[tuple[Call, Failure]] = []
         self._other_models: list[Failure] = []
