@@ -9,14 +9,18 @@ from functools import cached_property
 from itertools import chain, compress
 
 from judgelib import gate
+from judgelib.alignment.cost import dollars, usd_per_1000_rows
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import ItemVerdicts, judge_items, local_session
 from judgelib.config import Config
 from judgelib.engine.limits.budget import Spend
-from judgelib.engine.session import Session
+from judgelib.engine.limits.caps import LEAST_CAP
+from judgelib.engine.session import OutOfBudget, Session
 from judgelib.errors import InputError, Interrupted, JudgelibError, Stopped
 from judgelib.judge.prompt import Judge
+from judgelib.judge.providers import find_provider
 from judgelib.judge.reply import Verdict
+from judgelib.judge.request import RequestBuilder
 from judgelib.judge.stored import Identity, cache_of
 from judgelib.labels.draws import drawn_labels
 from judgelib.labels.store import LabelledItem, LabelStore
@@ -62,7 +66,13 @@ def check_drift(config: Config, *, max_items: int = USUAL_ITEMS) -> Drift:
     """
     session = local_session(config)
     with in_use(session.store):
-        drift = check_in_session(session, max_items)
+        drift, stops = check_in_session(session, max_items)
+    failure = stops.pop(0) if stops and not drift.has_moved else None
+    for stop in stops:
+        log.warning("%s", stop)
+    if failure:
+        log_findings(drift)
+        raise failure
     if not drift.criteria:
         raise InputError(
             "This judge has judged no labelled item, so there is nothing to check for drift. Draw "
@@ -72,12 +82,19 @@ def check_drift(config: Config, *, max_items: int = USUAL_ITEMS) -> Drift:
     return drift
 
 
-def check_in_session(
-    session: Session, max_items: int = USUAL_ITEMS, *, fit_usd: bool = False
-) -> Drift:
-    """With `fit_usd`, a criterion gets only as many items as its part of the dollars pays for.
+def log_findings(drift: Drift) -> None:
+    for check in drift.criteria:
+        level = logging.WARNING if check.has_moved else logging.INFO
+        log.log(level, "Drift check of %s: %s", check.criterion, check.finding)
 
-    A criterion with no known item is left out.
+
+def check_in_session(
+    session: Session, max_items: int = USUAL_ITEMS
+) -> tuple[Drift, list[JudgelibError]]:
+    """The checks that were finished, and what stopped each of the others.
+
+    A criterion gets as many items as its part of the budget pays for. One with no known item is
+    left out.
     """
     config, labels = session.config, LabelStore(session.store, session.config)
     judges = {name: current_judge(config, name) for name in config.criteria}
@@ -95,26 +112,51 @@ def check_in_session(
             log.info(
                 "%r has no labelled item with a verdict, so it is not checked for drift.", name
             )
-    checks, marked, stops = [], {}, list[JudgelibError]()
-    unchecked = set(paid).intersection(checkers)
-    for name, checker in checkers.items():
-        usd = session.allowance.usd / len(unchecked) if fit_usd and unchecked else math.inf
-        unchecked.discard(name)
+    due, stops = _affordable(list(checkers.values()), session.allowance.usd)
+    checks, marked = dict[_Checker, DriftCheck](), {}
+    for number, checker in enumerate(due):
         try:
-            checks.append(checker.check(usd))
+            check = checks[checker] = checker.check(_part(due[number:], session.allowance.usd))
         except Interrupted:
             raise
         except (InputError, Stopped) as stop:  # the other criteria are still checked
-            stops.append(stop)
+            stops.append(checker.unchecked(stop))
             continue
-        if days := _mark_days(session.store, checks[-1]):
-            marked[name] = days
-    drift = Drift(checks, session.spend, marked)
-    if stops and not drift.has_moved:
-        raise stops[0]
-    for reason in stops:
-        log.warning("%s", reason)
-    return drift
+        if days := _mark_days(session.store, check):
+            marked[check.criterion] = days
+    finished = [checker.add_first_verdicts(check) for checker, check in checks.items()]
+    return Drift(finished, session.spend, marked), stops
+
+
+def _affordable(checkers: list[_Checker], usd: float) -> tuple[list[_Checker], list[JudgelibError]]:
+    """Less the dearest, if the smallest checks cost too much: a part of one is paid for in vain."""
+    due, stops = list(checkers), list[JudgelibError]()
+    while due and _least_usd(due) > usd:
+        due.remove(dearest := max(due, key=lambda checker: _least_usd([checker])))
+        stops.append(
+            Stopped(
+                f"{dearest.name!r} is not checked for drift. The smallest check of all criteria "
+                f"needs about {dollars(_least_usd(checkers))}, and has {dollars(usd)}. "
+                "Raise budget.max_usd."
+            )
+        )
+    return due, stops
+
+
+def _least_usd(checkers: list[_Checker]) -> float:
+    items = sum(min(_OPENING_ITEMS, len(c.items)) * c.call_usd for c in checkers)
+    return items * _CALLS_AN_ITEM + max(checker.reserve_usd for checker in checkers)
+
+
+def _part(waiting: list[_Checker], usd: float) -> float:
+    """The first one's dollars: by the price of a call, so that each gets as many items."""
+    own, paid = waiting[0], [checker for checker in waiting if checker.reserve_usd]
+    if own not in paid:
+        return math.inf
+    usd -= max(checker.reserve_usd for checker in paid)
+    if all(checker.call_usd for checker in paid):
+        return usd * own.call_usd / sum(checker.call_usd for checker in paid)
+    return usd / len(paid)
 
 
 class _Checker:
@@ -123,7 +165,7 @@ class _Checker:
     def __init__(
         self, session: Session, labels: LabelStore, name: str, judge: Judge, max_items: int
     ) -> None:
-        self._session, self._labels, self._name, self._judge = session, labels, name, judge
+        self._session, self._labels, self.name, self._judge = session, labels, name, judge
         self._max_items, self._criterion = max_items, session.config.criteria[name]
         self._identity = identity_of(session.store, name, judge.version)
         self._fresh = [f"{DRIFT}/{unique_name()}" for _ in range(2)]
@@ -139,23 +181,48 @@ class _Checker:
 
         Only those that have a verdict: a first one would change the calibration.
         """
-        rows = chain(*drawn_labels(self._labels, self._name, self._criterion))
+        rows = chain(*drawn_labels(self._labels, self.name, self._criterion))
         drawn = (LabelledItem(row.item, row.label, 1.0) for row in rows if row.label)
         golds = _distinct(self._judge, chain(self._split("test"), drawn))
         return self._with_verdicts(golds, datetime.now(UTC))[: self._max_items]
 
     def _split(self, split: str) -> list[LabelledItem]:
         """In an order that holds from night to night."""
-        labelled = self._labels.labelled_items(self._name, self._criterion, split)
+        labelled = self._labels.labelled_items(self.name, self._criterion, split)
         return sorted(labelled, key=lambda gold: digest(gold.item.id))
 
-    def check(self, usd: float) -> DriftCheck:
-        store, version, golds = self._session.store, self._judge.version, self._open
+    @cached_property
+    def items(self) -> list[LabelledItem]:
+        """Those to judge again."""
         # A verdict given since the judge was last seen as it was may be the moved judge's own.
-        checked = self._with_verdicts(golds, self._last_seen_unmoved())
-        if not checked or 2 * len(checked) < len(golds):
-            checked = self._held_out or golds
-        check = self._judge_again(checked, usd)
+        known = self._with_verdicts(self._open, self._last_seen_unmoved())
+        if known and 2 * len(known) >= len(self._open):
+            return known
+        return self._held_out or self._open
+
+    @cached_property
+    def call_usd(self) -> float:
+        """What the stored replies cost. It is 0 where they do not say, or no budget asks."""
+        if not self.reserve_usd:
+            return 0.0
+        bodies = self._ask(self.items, call=False).bodies
+        return (usd_per_1000_rows(self._session.config.endpoint_of(self.name), bodies) or 0) / 1000
+
+    @cached_property
+    def reserve_usd(self) -> float:
+        """What must be left of `max_usd` for the longest item's call to be sent."""
+        route = self._session.route(self.name)
+        if not (route and route.price) or self._session.config.budget.max_usd is None:
+            return 0.0
+        endpoint = route.endpoint
+        builder = RequestBuilder(self._judge, find_provider(endpoint.provider, endpoint.base_url))
+        texts = (self._judge.render_item(gold.item.fields) or "" for gold in self.items)
+        per_byte, per_token = route.price.dearest(size := max(len(builder.body(t)) for t in texts))
+        return size * per_byte + (builder.output_cap or LEAST_CAP) * builder.choices * per_token
+
+    def check(self, usd: float) -> DriftCheck:
+        store, version = self._session.store, self._judge.version
+        check = self._judge_again(self.items, usd)
         if (move := open_move(store, version)) and not check.has_moved:
             # A check that is too small to see the move, or that nearly does, shows no return.
             is_back = 2 * check.test.items >= move.items and check.test.p_value > _RETURNED_ABOVE
@@ -165,9 +232,28 @@ class _Checker:
         save_drift(store, check)
         for partition in self._fresh:
             cache_of(store, self._judge).drop(partition)
-        if not check.has_moved and self._ask(golds).bought:  # to compare with next time
-            check = replace(check, covers_until=datetime.now(UTC))
-            save_drift(store, check)
+        return check
+
+    def unchecked(self, stop: JudgelibError) -> JudgelibError:
+        """A check starts anew each time, so a second run would not resume it."""
+        if isinstance(stop, OutOfBudget):
+            return Stopped(
+                f"The budget ran out, so {self.name!r} is not checked for drift. Raise it."
+            )
+        return stop
+
+    def add_first_verdicts(self, check: DriftCheck) -> DriftCheck:
+        """To compare with next time. They get what the checks have left of the budget."""
+        try:
+            if check.has_moved or not self._ask(self._open).bought:
+                return check
+        except Interrupted:
+            raise
+        except (InputError, Stopped) as stop:
+            log.warning("Some labelled items of %r have no verdict yet. %s", self.name, stop)
+            return check
+        check = replace(check, covers_until=datetime.now(UTC))
+        save_drift(self._session.store, check)
         return check
 
     def _judge_again(self, golds: list[LabelledItem], usd: float) -> DriftCheck:
@@ -195,7 +281,7 @@ class _Checker:
         return self._compare(list(zip(golds, zip(*verdicts, strict=True), strict=True)))
 
     def _compare(self, items: Sequence[tuple[LabelledItem, _Verdicts]]) -> DriftCheck:
-        config, name = self._session.config, self._name
+        config, name = self._session.config, self.name
         # Where there is a calibration it alone says which model is right: a stored verdict may
         # date from after the change.
         stored = usual_models(verdicts[0].model for _, verdicts in items)
@@ -246,7 +332,7 @@ class _Checker:
 
     def _last_seen_unmoved(self) -> datetime:
         store, version = self._session.store, self._judge.version
-        calibration = latest_calibration(store, self._name, version)
+        calibration = latest_calibration(store, self.name, version)
         measured_at = calibration.measured_at if calibration else datetime.now(UTC)
         return max(measured_at, last_clean(store, version))
 

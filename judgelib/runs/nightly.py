@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
-from judgelib.alerts.drift import Drift, check_in_session
+from judgelib.alerts.drift import Drift, check_in_session, log_findings
 from judgelib.alignment.criteria import resolve_criteria
 from judgelib.alignment.judging import local_session
 from judgelib.config import Config
@@ -63,15 +63,14 @@ def _try_drift(config: Config) -> tuple[Drift, Budget]:
     half = Budget(max_calls=calls and calls // 2, max_usd=usd and usd / 2)
     session = local_session(config.model_copy(update={"budget": half}))
     try:
-        drift = check_in_session(session, fit_usd=True)
+        drift, stops = check_in_session(session)
     except Interrupted:
         raise
     except (InputError, Stopped) as error:
-        log.warning("Drift is not checked. %s", error)
-        drift = Drift([], session.spend)
-    for check in drift.criteria:
-        level = logging.WARNING if check.has_moved else logging.INFO
-        log.log(level, "Drift check of %s: %s", check.criterion, check.finding)
+        drift, stops = Drift([], session.spend), [error]
+    log_findings(drift)
+    for stop in stops:
+        log.warning("Drift is not checked%s. %s", " in full" if drift.criteria else "", stop)
     log.info("The drift check made %d calls.", session.spend.calls)
     if shared_budget_id():  # the run will find the check's spend in the store
         return drift, config.budget

@@ -76,8 +76,35 @@ def test_a_call_budget_shrinks_the_check(known, server):
 def test_a_dollar_budget_covers_both_passes(known, server):
     # Only completions are priced, at a cent for each reply.
     known.set(endpoint__price={"input": 0, "output": 500}, budget={"max_usd": 0.6})
-    known.cli("drift", code=3)
+    assert 10 <= drift(known)["test"]["items"] < 30
     assert server.calls <= 60
+
+
+@pytest.fixture
+def dear(known, server):
+    """With a second criterion, whose calls cost ten cents where the first's cost one."""
+    endpoint = {"model": "dear", "price": {"input": 0, "output": 5000}}
+    tone = {"rubric": "Pass a kind answer.", "input": "{{ text }}", "endpoint": endpoint}
+    known.set(endpoint__price={"input": 0, "output": 500}, criteria__tone=tone)
+    known.cli("labels import", known.write_labels(), "--criterion", "tone")
+    known.cli("calibrate")
+    server.requests.clear()
+    return known
+
+
+def test_dollars_are_divided_by_price_so_that_each_criterion_is_checked(dear):
+    dear.set(budget={"max_usd": 8})
+    checks = json.loads(dear.cli("drift", "--json").stdout)["criteria"]
+    assert [check["test"]["items"] >= 19 for check in checks] == [True, True]
+
+
+@pytest.mark.parametrize("command", [["drift"], ["nightly", "--date", DAY]])
+def test_a_check_that_cannot_be_afforded_is_not_begun_and_the_others_stand(dear, server, command):
+    dear.set(budget={"max_usd": 2})
+    output = dear.cli(*command, code=3).output
+    assert "Drift check of good" in output
+    assert "'tone' is not checked for drift" in output
+    assert not any(r.json["model"] == "dear" and " item " in r.trace for r in server.requests)
 
 
 def test_without_train_or_dev_labels_it_checks_test_items_and_names_none(calibrated, server):
