@@ -12,6 +12,7 @@ from judgelib.errors import InputError
 from judgelib.labels.files import grid, sheets
 from judgelib.labels.files.sheets import read_sheet
 from judgelib.labels.files.writing import guard, trace_cell, unguard
+from tests.conftest import fill_in
 
 WANTED = ("id", "label")
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -149,3 +150,18 @@ def test_a_long_trace_fits_a_cell_and_says_that_it_was_cut():
     cell = trace_cell("a" + "😀" * 40_000)
     assert len(cell.encode("utf-16-le")) // 2 < 32_767
     assert "Too long for a cell" in cell
+
+
+@pytest.mark.parametrize("name", ["trace", "label", "note"])
+@pytest.mark.parametrize("role", ["id", "segment", "criterion"])
+def test_our_sheet_comes_back_whatever_else_is_named_as_its_columns(project, name, role):
+    rows, sheet = project.rows(20), project.folder / "sheet.csv"
+    if role == "criterion":
+        project.set(criteria={name: project.settings["criteria"]["good"]})
+    else:
+        project.set(**{"logs__id": name} if role == "id" else {"logs__segments": [name]})
+    project.write_logs(rows.rename({"id" if role == "id" else "product": name}))
+    project.run("--uncalibrated", code=4)
+    project.cli("labels sample", "--size", 5, "--out", sheet)
+    fill_in(sheet)
+    assert "5 labels added" in project.cli("labels import", sheet).output

@@ -36,6 +36,7 @@ MAX_LABEL_ROWS = 200_000
 _ANNOTATOR = ("annotator", "annotator_id", "rater", "labeller", "labeler")
 _LABEL = ("human_label", "label")
 _NOTE = ("note", "notes")
+_OUR_COLUMNS = {"id", TRACE_COLUMN, "criterion", "label", "annotator", "note", "split"}
 _SPLIT_NAMES = {split: split for split in SPLITS} | {
     "training": "train",
     **dict.fromkeys(("development", "val", "valid", "validation"), "dev"),
@@ -183,10 +184,12 @@ class _Reader:
         self._choices = {name: Choices(c.labels) for name, c in config.criteria.items()}
         self._any_label = Choices(x for c in config.criteria.values() for x in c.labels)
         self._criteria = {header_key(name): name for name in config.criteria}
-        self._id = self._require(id_names, "--id-column")
         self._annotator, self._split = sheet.find(*_ANNOTATOR), sheet.find("split")
         self._audit, self._item = sheet.find(AUDIT_COLUMN), sheet.find(ITEM_COLUMN)
         self._is_ours = bool(self._audit or self._item)
+        # In our sheets, a column means what we wrote there, whatever else has its name.
+        own_id = ["id"] if self._is_ours and not layout.id_column else []
+        self._id = self._require([*own_id, *id_names], "--id-column")
         item_keys = set() if self._is_ours else set(map(header_key, item_columns))
         self._item_keys = item_keys if export.items is None else set()
         self._note, self._criterion = self._spare(*_NOTE), self._spare("criterion")
@@ -307,7 +310,8 @@ class _Reader:
             header = self._require([layout.label_column], "--label-column")
             return [_Source(header, self._sole_criterion())]
         names = [layout.criterion] if layout.criterion else self._config.criteria
-        if named := [_Source(found, name) for name in names if (found := self._spare(name))]:
+        free = [name for name in names if not (self._is_ours and header_key(name) in _OUR_COLUMNS)]
+        if named := [_Source(found, name) for name in free if (found := self._spare(name))]:
             return named
         with_labels = [header for header in self._sheet.headers if self._holds_labels(header)]
         each = [h for h in with_labels if _ONE_ANNOTATOR.fullmatch(h) and h != self._annotator]
