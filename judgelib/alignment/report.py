@@ -190,10 +190,10 @@ class Reporter:
         scores = [self._score(name, v) for v in (*whole, version)]
         step = "incomplete" if is_partial else next_step(scores)
         failures = (v.outcome for v in self._verdicts(name, version).values() if not v.label)
-        configured = self._config.criteria[name].rubric.strip()
-        rubric = (
-            tried.rubric if tried and tried.rubric and configured else configured
-        )  # or a function
+        criterion = self._config.criteria[name]
+        rubric = configured = criterion.rubric.strip()
+        if tried and not criterion.function:
+            rubric = tried.rubric or configured  # a function may have judged that run
         return Alignment(
             **vars(self._score(name, version)),
             judge_version=version,
