@@ -64,7 +64,8 @@ class Judge:
     criterion: str = field(default="", compare=False)  # says where it runs, so is not hashed
     redact: tuple[str, ...] = ()
     derived: tuple[tuple[str, str], ...] = ()  # the names and SQL of those that the template reads
-    sources: Sources = ()  # for `redact`. Not hashed: `derived` has the SQL that can matter
+    # For `redact`. Not hashed, since `derived` has the SQL of those that can matter.
+    sources: Sources = field(default=(), compare=False)
 
     @classmethod
     def from_config(
