@@ -22,10 +22,10 @@ from judgelib.days.scan import Population, deduplicate, scan
 from judgelib.engine.executors.exchange import Partition, exchange, partitions_for
 from judgelib.engine.session import Session
 from judgelib.errors import InputError
-from judgelib.logs.index import check_index_columns
+from judgelib.logs.index import check_index_columns, redactor_of
 from judgelib.logs.source import Fragment, LogSource, fingerprint, numbered
 from judgelib.logs.undated import LeftOut, left_out, time_error
-from judgelib.redaction.redactor import Found, redactor_for, rule_names
+from judgelib.redaction.redactor import Found
 from judgelib.store.day_counts import WHOLE_DAY, Source
 
 log = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ def read_days(
     unusable, total = sum(u.unusable for u in undated), sum(f.rows for f in everything) - removed
     if gate.is_most(unusable, total):  # then the column or its format is wrong, and not some rows
         raise time_error(undated, unusable, total, config)
-    redactor = redactor_for(rule_names(config.redact))  # which may be newer than a publication
+    redactor = redactor_of(config.logs, config.redact)  # which may be newer than a publication
     traffic, rows = deduplicate(
         executor,
         rows,

@@ -18,8 +18,9 @@ from judgelib.judge.spans.span import plain_name
 from judgelib.judge.template import Column, Rendered, Template, compile_template
 from judgelib.logs.index import KEPT
 from judgelib.logs.items import row_sql, sql_behind, with_derived
+from judgelib.logs.sql import sources_of
 from judgelib.logs.traces import ROWS
-from judgelib.redaction.redactor import Found, redactor_for, rule_names, sealed
+from judgelib.redaction.redactor import Found, Sources, redactor_for, rule_names, sealed
 from judgelib.store.formats import digest, hashed_fields
 
 _TASK = (
@@ -64,6 +65,8 @@ class Judge:
     criterion: str = field(default="", compare=False)  # says where it runs, so is not hashed
     redact: tuple[str, ...] = ()
     derived: tuple[tuple[str, str], ...] = ()  # the names and SQL of those that the template reads
+    # For `redact`. Not hashed, since `derived` has the SQL of those that can matter.
+    sources: Sources = field(default=(), compare=False)
 
     @classmethod
     def from_config(
@@ -85,6 +88,7 @@ class Judge:
             truncate=(rule.max_chars, rule.keep) if rule else None,
             redact=rule_names(config.redact),
             derived=_derived_for(criterion.input.strip(), row_sql(config.logs)),
+            sources=sources_of(config.logs.derive) if config.redact else (),
         )
         if endpoint is None:
             function = criterion.function or ""
@@ -165,7 +169,7 @@ class Judge:
 
     def _render(self, columns: Mapping[str, Column], count: int, found: Found) -> Rendered:
         # Before the template, which may cut a match in two; and after it, since it may decode one.
-        redactor = redactor_for(self.redact)
+        redactor = redactor_for(self.redact, self.sources)
         columns = {name: redactor.column(column, found, name) for name, column in columns.items()}
         rendered = self.template.render(columns, count)
         return self._truncated(rendered._replace(texts=redactor.texts(rendered.texts, found)))

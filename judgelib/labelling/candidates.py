@@ -16,9 +16,9 @@ from judgelib.dates import Period
 from judgelib.errors import InputError
 from judgelib.labels.newest_days import newest_published
 from judgelib.labels.records import DrawnBy, span
-from judgelib.logs.index import segment_columns
+from judgelib.logs.index import redactor_of, segment_columns
 from judgelib.logs.lookup import JudgedLookup
-from judgelib.redaction.redactor import redactor_for, rule_names, sealed
+from judgelib.redaction.redactor import rule_names, sealed
 from judgelib.stats.allocation import Traffic
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
@@ -88,7 +88,7 @@ def find_candidates(
     store, passing = Bucket(config.store), config.criteria[name].passing
     days, passed_over = _published(store, name, period)
     # A day may have been judged before `redact` changed the spelling of its ids.
-    redactor, id_column = redactor_for(rule_names(config.redact)), config.logs.id
+    redactor, id_column = redactor_of(config.logs, config.redact), config.logs.id
     for day in days:
         day.common_texts[:] = [
             t._replace(id=redactor.name(t.id, id_column)) for t in day.common_texts

@@ -8,8 +8,9 @@ from judgelib.config import Config
 from judgelib.labels.fields import field_of, segment_of
 from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
 from judgelib.labels.times import read_days
+from judgelib.logs.index import redactor_of
 from judgelib.logs.items import stamped, with_derived
-from judgelib.redaction.redactor import Found, redactor_for, rule_names
+from judgelib.redaction.redactor import Found
 from judgelib.store.item_ids import split_id
 
 
@@ -18,7 +19,7 @@ class Redaction:
 
     def __init__(self, config: Config) -> None:
         self._logs = logs = config.logs
-        self._redactor = redactor_for(rule_names(config.redact))
+        self._redactor = redactor_of(config.logs, config.redact)
         self._named = [logs.id, *logs.segment_columns, *filter(None, [logs.cluster])]
         self._ours = stamped({}, logs).keys()
 

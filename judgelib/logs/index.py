@@ -18,6 +18,7 @@ from judgelib.logs.copies import padded
 from judgelib.logs.fields import json_column
 from judgelib.logs.reading import Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
+from judgelib.logs.sql import sources_of
 from judgelib.logs.times import local_times, within_calendar
 from judgelib.redaction.redactor import Redactor, redactor_for, rule_names
 from judgelib.store.forgotten import ForgottenIds
@@ -32,6 +33,11 @@ _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactl
 def segment_columns(logs: Logs) -> dict[str, str]:
     """Each dimension's column in the index. Users' own names might clash with ours."""
     return {name: f"segment_{number}" for number, name in enumerate(logs.dimensions)}
+
+
+def redactor_of(logs: Logs, redact: Rules) -> Redactor:
+    """One that knows which columns each derived one is made of."""
+    return redactor_for(rule_names(redact), sources_of(logs.derive))
 
 
 def trace_filters(logs: Logs) -> dict[str, str]:
@@ -59,7 +65,7 @@ def read_index(
     columns += trace_filters(logs)
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
     batches = (_read_kept if logs.where else read_rows)(fragments, columns)
-    redactor = redactor_for(rule_names(redact))
+    redactor = redactor_of(logs, redact)
     return (_index_batch(rows, logs, redactor, forgotten) for rows in chain([nothing], batches))
 
 

@@ -10,10 +10,9 @@ import polars as pl
 
 from judgelib.config import Config
 from judgelib.errors import InputError
-from judgelib.logs.index import as_names, series
+from judgelib.logs.index import as_names, redactor_of, series
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment, fragment_at
-from judgelib.redaction.redactor import redactor_for, rule_names
 
 _EXAMPLES = 5
 
@@ -65,7 +64,7 @@ def time_error(undated: Sequence[Undated], unusable: int, total: int, config: Co
     example, logs = next(found for found in undated if found.unusable), config.logs
     [(_, table)] = read_rows([example.fragment], [logs.time], np.array([example.first_unusable]))
     value = as_names(series(table, logs.time))[0] or ""
-    value = redactor_for(rule_names(config.redact)).name(value)[:32]
+    value = redactor_of(config.logs, config.redact).name(value)[:32]
     return InputError(
         f"logs.time: cannot read {value!r} in {logs.time!r} as a time, in "
         f"{example.fragment.file.location}; {unusable:,} of {total:,} rows are like it. Write it "
