@@ -15,9 +15,9 @@ demo: install
 	$(BIN)/judgelib demo
 
 # `make test MARKERS=` also runs the tests that need .ci/install-servers.
-# Many tests wait on a rate limit or a server, so two processes nearly halve the time.
+# Many tests wait on a rate limit or a server, so three processes keep two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(if $(filter undefined,$(origin MARKERS)),,-m '$(MARKERS)')
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(if $(filter undefined,$(origin MARKERS)),,-m '$(MARKERS)')
 
 lint: install
 	$(BIN)/ruff check .

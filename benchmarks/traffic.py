@@ -12,30 +12,28 @@ _SPANS, _OPEN_TRACES, _FILE_ROWS = 8, 1000, 100_000
 _EVERY_ROW = "{{ text }}{% for r in (rows | default([]))[1:] %}\n{{ r.text }}{% endfor %}"
 
 
-def filters() -> None:
+def filters(rows: int = 1_000_000) -> None:
     """A cached day, whole and with a filter that keeps 1% of it: spread evenly, or together."""
-    for rows in 1_000_000, 3_000_000:
-        with bench() as b:
-            marks = {"spread": _NUMBER % 100 == 0, "together": rows // 100 > _NUMBER}
-            envs = {
-                n: pl.when(m).then(pl.lit("prod")).otherwise(pl.lit("dev"))
-                for n, m in marks.items()
-            }
-            b.write(rows, per_file=_FILE_ROWS, change=lambda r, e=envs: r.with_columns(**e))
-            b.configure()
-            b.run()
-            seconds: dict[str | None, list[float]] = {None: [], "spread": [], "together": []}
-            for column, times in seconds.items():
-                b.configure(logs={"where": column and f"{column} = 'prod'"})
-                for _ in range(REPEATS):
-                    next(b.logs.iterdir()).touch()
-                    result = b.run("--replace")
-                    kept = result.record["days"][0]["n_rows"]
-                    assert (result.record["calls"], kept) == (0, rows // (100 if column else 1))
-                    times.append(result.seconds)
-        whole = median(seconds.pop(None))
-        parts = (f"{n} {median(s):.2f} s, {median(s) / whole:.2f}x" for n, s in seconds.items())
-        show(f"1% of {rows:,} cached rows", f"whole {whole:.2f} s; {'; '.join(parts)}")
+    with bench() as b:
+        marks = {"spread": _NUMBER % 100 == 0, "together": rows // 100 > _NUMBER}
+        envs = {
+            n: pl.when(m).then(pl.lit("prod")).otherwise(pl.lit("dev")) for n, m in marks.items()
+        }
+        b.write(rows, per_file=_FILE_ROWS, change=lambda some: some.with_columns(**envs))
+        b.configure()
+        b.run()
+        seconds: dict[str | None, list[float]] = {None: [], "spread": [], "together": []}
+        for column, times in seconds.items():
+            b.configure(logs={"where": column and f"{column} = 'prod'"})
+            for _ in range(REPEATS):
+                next(b.logs.iterdir()).touch()
+                result = b.run("--replace")
+                kept = result.record["days"][0]["n_rows"]
+                assert (result.record["calls"], kept) == (0, rows // (100 if column else 1))
+                times.append(result.seconds)
+    whole = median(seconds.pop(None))
+    parts = (f"{n} {median(s):.2f} s, {median(s) / whole:.2f}x" for n, s in seconds.items())
+    show(f"1% of {rows:,} cached rows", f"whole {whole:.2f} s; {'; '.join(parts)}")
 
 
 def traces() -> None:

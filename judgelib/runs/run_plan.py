@@ -20,7 +20,7 @@ from judgelib.gathering import gather
 from judgelib.judge.reply import UNSENT, Outcome
 from judgelib.labels.store import LabelStore
 from judgelib.logs.listing import warn_of
-from judgelib.logs.source import Fragment
+from judgelib.logs.source import Fragment, fingerprint
 from judgelib.logs.traffic import estimate_shares, open_logs
 from judgelib.metrics.publish import Publisher
 from judgelib.store.day_counts import COUNTER_VERSION, DayCounts, has_verdicts, latest_day_counts
@@ -194,11 +194,17 @@ class RunPlan:
             for criterion, last in criteria.items():
                 if criterion.judge.function:  # most are done before Ray would have started
                     continue
-                known = 0
+                known, items = 0, self._rows[day] * self._shares.items
                 if last and self._is_same_judge(criterion, last):
                     is_alike = last.settings == criterion.settings
                     known = last.counts[0].n_rows if is_alike else sum(last.outcomes.values())
                     known -= last.to_retry
-                items = self._rows[day] * self._shares.items
+                    if is_alike and self._shares.items != 1:  # a better guide than a few rows
+                        items = last.counts[0].n_rows * self._growth(last)
                 calls += expected_size(self.session.config, max(0, items - known))
         return calls
+
+    def _growth(self, last: DayCounts) -> float:
+        """The size of the day's files, beside what it was."""
+        now = sum(file.size for file in fingerprint(self.source.fragments(), last.day))
+        return now / max(1, sum(file.size for file in last.sources))

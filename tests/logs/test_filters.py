@@ -230,3 +230,14 @@ def test_a_column_derived_from_a_stored_item_reads_as_in_a_run(project, sql):
     project.set(logs__derive={"x": sql}, criteria__good__input="{{ x }}")
     shown = Judge.from_config(project.config, "good").render_item(row.fields)
     assert judgelib.plan(project.config, DAY).criteria[0].user_prompt.split("\n")[1] == shown
+
+
+def test_a_filtered_day_that_is_cached_needs_no_ray_wherever_its_rows_lie(calibrated, monkeypatch):
+    rows = calibrated.rows(1000).with_columns(is_prod=pl.int_range(1000) < 10)
+    calibrated.write_logs(rows, row_group_size=10)
+    calibrated.set(logs__where="is_prod")
+    calibrated.run()
+    monkeypatch.setattr("judgelib.engine.executors.placement.RAY_FROM_CALLS", 20)
+    calibrated.write_logs(rows, row_group_size=10)
+    record = calibrated.run()
+    assert (record["engine"], record["days"][0]["action"]) == ("local", "published")
