@@ -1,16 +1,19 @@
 """Days, as someone types them, and periods of them."""
 
 import re
+from calendar import monthrange
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Self
+from typing import Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from judgelib.errors import InputError
 
 MAX_DAYS = 3660
+Unit = Literal["day", "week", "month"]
+UNITS: tuple[Unit, ...] = get_args(Unit)
 
 
 def as_day(day: date | str) -> date:
@@ -54,6 +57,25 @@ class Period(Collection[date]):
 
     def with_days_before(self, days: int) -> Period:
         return Period(self.first - timedelta(min(days, 10_000)), self.last)
+
+    @classmethod
+    def around(cls, day: date, unit: Unit) -> Self:
+        """The day itself, its week from Monday, or its month."""
+        if unit == "week":
+            monday = day - timedelta(day.weekday())
+            return cls(monday, monday + timedelta(6))
+        if unit == "month":
+            return cls(day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1]))
+        return cls(day, day)
+
+    def split(self, unit: Unit | None) -> list[Period]:
+        """The first and the last may be cut short."""
+        if unit is None:
+            return [self]
+        if unit not in UNITS:
+            raise InputError(f"A period is a day, a week or a month, not {unit!r}.")
+        whole = dict.fromkeys(self.around(day, unit) for day in self)
+        return [Period(max(p.first, self.first), min(p.last, self.last)) for p in whole]
 
     def __len__(self) -> int:
         return (self.last - self.first).days + 1

@@ -51,23 +51,28 @@ def resolve_criteria(
 ) -> list[ResolvedCriterion]:
     """With `uncalibrated`, a criterion may lack a calibration. See `current_calibration`."""
     criteria = []
-    for name, criterion in config.criteria.items():
+    for name in config.criteria:
         judge = current_judge(config, name)
-        identity = calibrated_identity(config, labels, name, judge.version)
-        calibration = current_calibration(
-            config, labels, name, judge, identity, keep_replies=keep_replies
-        )
-        if calibration is None and not uncalibrated:
+        criterion = resolve_criterion(config, labels, name, judge, keep_replies=keep_replies)
+        if criterion.calibration is None and not uncalibrated:
             raise InputError(
                 f"{name!r} has no calibration that fits judge version {judge.version}. If it has "
                 "labels, run `judgelib calibrate CONFIG`. If not, pass --uncalibrated to publish "
                 "raw rates, and draw some with `judgelib labels sample CONFIG`."
             )
-        if calibration and not identity.models:  # a random sample, about to be first used
-            identity = replace(identity, models=tuple(calibration.models))
-        criteria.append(
-            ResolvedCriterion(
-                name, criterion, judge, calibration, identity, config.logs, config.sample
-            )
-        )
+        criteria.append(criterion)
     return criteria
+
+
+def resolve_criterion(
+    config: Config, labels: LabelStore, name: str, judge: Judge, *, keep_replies: bool = False
+) -> ResolvedCriterion:
+    identity = calibrated_identity(config, labels, name, judge.version)
+    calibration = current_calibration(
+        config, labels, name, judge, identity, keep_replies=keep_replies
+    )
+    if calibration and not identity.models:  # a random sample, about to be first used
+        identity = replace(identity, models=tuple(calibration.models))
+    return ResolvedCriterion(
+        name, config.criteria[name], judge, calibration, identity, config.logs, config.sample
+    )

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from judgelib import gate
 from judgelib.alignment.judges import identity_of
 from judgelib.alignment.judging import judge_items
-from judgelib.calibration.calibrator import Calibrator
+from judgelib.calibration.calibrator import Calibrator, Span
 from judgelib.calibration.sources import StoredSources
+from judgelib.calibration.weighing import Sources
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
@@ -195,14 +196,15 @@ def calibrator_for(
     label_store: LabelStore,
     judge: Judge,
     calibration: Calibration,
-    sources: StoredSources | None = None,
+    sources: Sources | None = None,
+    span: Span | None = None,
 ) -> Calibrator:
     store, name = label_store.store, calibration.criterion
     sources = sources or StoredSources(
         store, calibration, calibrated_identity(config, label_store, name, judge.version)
     )
     texts = cache(lambda: _text_labels(config, label_store, name, judge))  # most days need none
-    return Calibrator(calibration, config.statistics, sources, lambda key: texts().get(key))
+    return Calibrator(calibration, config.statistics, sources, lambda key: texts().get(key), span)
 
 
 def _text_labels(

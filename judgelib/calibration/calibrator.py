@@ -1,7 +1,7 @@
 """A calibration as each day sees it. It reads nothing, so simulations use it as runs do."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from statistics import fmean
 from typing import NamedTuple
@@ -21,6 +21,14 @@ from judgelib.store.calibrations import Calibration, Trial
 from judgelib.store.day_counts import DayCounts
 
 
+class Span(NamedTuple):
+    """Several days that are taken as one."""
+
+    first: date
+    last: date
+    draws: Collection[int]  # those from these days, and from no others
+
+
 class _Chosen(NamedTuple):
     choice: Choice
     is_stale: bool
@@ -36,7 +44,9 @@ class Calibrator:
         statistics: Statistics,
         sources: Sources,
         texts: TextLabels,
+        span: Span | None = None,
     ) -> None:
+        self._span = span
         self._calibration, self._statistics, self._texts = calibration, statistics, texts
         self._weigher = Weigher(calibration.passing, sources, texts)
         self._chooser = Chooser(self._test, self._raw_rate)
@@ -116,14 +126,30 @@ class Calibrator:
             (when, None) if isinstance(when, date) else (when.day, when.counts[0].observed.rate)
         )
         if (day, raw_rate) not in self._choices:
-            days, passing = self._statistics.label_days, self._calibration.passing
-            trials, is_stale = near(self._calibration.trials, day, days, passing)
+            trials, is_stale = self._near(day)
             usual = self._weigher.for_error_rates(trials)
             counted = set(map(id, usual))
             common = [trial for trial in trials if trial.judge and id(trial) not in counted]
-            choice = self._chooser.choose(usual, day, raw_rate)
+            choice = self._chooser.choose(usual, day, raw_rate, self._span and self._span.draws)
+            for end in self._span[:2] if self._span and choice.misfits else ():
+                # The judge changed, perhaps within the span. The interval holds both of its sides.
+                other = self._chooser.choose(usual, end, None, ())
+                choice.others += [t for t in (other.trials, *other.others) if t != choice.trials]
             self._choices[day, raw_rate] = _Chosen(choice, is_stale, common)
         return self._choices[day, raw_rate]
+
+    def _near(self, day: date) -> tuple[list[Trial], bool]:
+        """For a span, those near any of its days. It is stale if either end is, or its middle."""
+        every, days, passing = (
+            self._calibration.trials,
+            self._statistics.label_days,
+            self._calibration.passing,
+        )
+        if not self._span:
+            return near(every, day, days, passing)
+        first, last, _ = self._span
+        is_stale = any(near(every, own, days, passing)[1] for own in (first, day, last))
+        return near(every, day, days + max(day - first, last - day).days, passing)[0], is_stale
 
     def _raw_rate(self, trials: Sequence[Trial]) -> float | None:
         return self._weigher.evidence(trials).source.rate

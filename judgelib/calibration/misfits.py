@@ -4,7 +4,7 @@ A test finds only a large change. So where one merely hints at a change, all the
 and the interval also holds what the nearer labels give alone.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from statistics import median_low
@@ -71,13 +71,22 @@ class Chooser:
         self._test, self._raw_rate = test, raw_rate
         self._known_cuts: dict[tuple[int, ...], list[Cut]] = {}
 
-    def choose(self, trials: Sequence[Trial], day: date, raw_rate: float | None) -> Choice:
-        """Labels stop counting for the days on the other side of a misfit, and only for those."""
+    def choose(
+        self,
+        trials: Sequence[Trial],
+        day: date,
+        raw_rate: float | None,
+        own_draws: Collection[int] | None = None,
+    ) -> Choice:
+        """Labels stop counting for the days on the other side of a misfit, and only for those.
+
+        `own_draws` are by default those of the day alone.
+        """
         choice = Choice(day, raw_rate, list(trials))
         # Each labelled day brings a test, and a night on which to make it.
         tests = len(days_of(choice.drawn))
         self._compare_draws(choice, tests)
-        self._compare_own_draw(choice)
+        self._compare_own_draw(choice, own_draws)
         self._compare_imports(choice)
         self._compare_kinds(choice, tests)
         return choice
@@ -95,11 +104,13 @@ class Chooser:
             choice.trials = self._take_side(choice, cuts, drawn, choice.trials)
         return None
 
-    def _compare_own_draw(self, choice: Choice) -> None:
+    def _compare_own_draw(self, choice: Choice, own_draws: Collection[int] | None) -> None:
         """A draw from this day alone needs no assumption, so others must not outvote it."""
         drawn = [(trial.drawn.draw, trial) for trial in choice.trials if trial.drawn]
-        wider = {draw for draw, trial in drawn if trial.day != choice.day}
-        newest = max((draw for draw, _ in drawn if draw not in wider), default=None)
+        if own_draws is None:
+            wider = {draw for draw, trial in drawn if trial.day != choice.day}
+            own_draws = {draw for draw, _ in drawn} - wider
+        newest = max(own_draws, default=None)
         own, rest = (
             [t for draw, t in drawn if (draw == newest) is is_own] for is_own in (True, False)
         )

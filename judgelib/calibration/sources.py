@@ -1,6 +1,6 @@
 """The judge's verdicts on the days that labels were drawn from."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import date
 
@@ -18,7 +18,15 @@ MOST_GROWTH = 0.02  # of a day's rows since the draw; beyond it they are other t
 class StoredSources:
     """The newest counts of each such day by this judge, of the rows that the day then had."""
 
-    def __init__(self, store: Bucket, calibration: Calibration, identity: Identity) -> None:
+    def __init__(
+        self,
+        store: Bucket,
+        calibration: Calibration,
+        identity: Identity,
+        view: Callable[[DayCounts], DayCounts] = lambda counted: counted,
+    ) -> None:
+        """`view` may count a day by other segments."""
+        self._view = view
         self._store, self._calibration, self._identity = store, calibration, identity
         self._known: dict[SourceKey, DayCounts | None] = {}
 
@@ -43,5 +51,6 @@ class StoredSources:
                 and not any(map(self._identity.is_other_model, counted.models))
                 and not gate.counts_other_judge(counted, moves)
             ):
-                return replace(counted, by_label=[], sources=[])  # which take most of its memory
+                # Less what takes most of its memory.
+                return replace(self._view(counted), by_label=[], sources=[])
         return None

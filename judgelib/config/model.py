@@ -190,7 +190,9 @@ class Criterion(Section):
     labels: Annotated[list[Text], Field(min_length=2)] = ["pass", "fail"]
     """Any single choice: binary, categories or likert."""
     passing: Names = []
-    """The labels that count as a pass. If absent, the one among pass, yes, true and correct."""
+    """The labels that count as a pass. If absent, any one among pass, yes, true and correct."""
+    not_applicable: Names = []
+    """Labels that mean the question does not apply. Such rows leave the rate's denominator."""
     ordered: bool | None = None
     """Whether the labels are a scale, where the median vote counts. If absent, true for numbers."""
     few_shot: FewShot | None = None
@@ -225,19 +227,29 @@ class Criterion(Section):
     def _settle_labels(self) -> Self:
         if len({spelling(label) for label in self.labels}) < len(self.labels):
             raise ValueError("labels must differ by more than letter case")
-        given = self.passing or [x for x in self.labels if spelling(x) in _OBVIOUS_PASSES]
-        if not self.passing and len(given) != 1:
+        self.not_applicable = self._among_labels("not_applicable", self.not_applicable)
+        applicable = [label for label in self.labels if label not in self.not_applicable]
+        if len(applicable) < 2:
+            raise ValueError("`not_applicable` must leave two labels or more")
+        obvious = [label for label in applicable if spelling(label) in _OBVIOUS_PASSES]
+        if not self.passing and (obvious[1:] or (not obvious and len(self.labels) == 2)):
             raise ValueError("add `passing`, the list of labels that count as a pass")
-        matched = {name: Choices(self.labels).match(name) for name in given}
-        for name, label in matched.items():
-            if label is None:
-                raise ValueError(f"passing: {name!r} is no label. {suggest(name, self.labels)}")
-        self.passing = [label for label in self.labels if label in matched.values()]
-        if self.passing == self.labels:
+        self.passing = self._among_labels("passing", self.passing or obvious)
+        if both := [label for label in self.passing if label in self.not_applicable]:
+            raise ValueError(f"{both[0]!r} is in both `passing` and `not_applicable`")
+        if self.passing == applicable:
             raise ValueError("`passing` holds every label, so nothing could fail")
         if self.ordered is None:
-            self.ordered = all(re.fullmatch(r"-?[\d.]+", label) for label in self.labels)
+            self.ordered = all(re.fullmatch(r"-?[\d.]+", label) for label in applicable)
         return self
+
+    def _among_labels(self, key: str, names: list[str]) -> list[str]:
+        """As `labels` spells and orders them."""
+        matched = {name: Choices(self.labels).match(name) for name in names}
+        for name, label in matched.items():
+            if label is None:
+                raise ValueError(f"{key}: {name!r} is no label. {suggest(name, self.labels)}")
+        return [label for label in self.labels if label in matched.values()]
 
 
 class Sample(Section):

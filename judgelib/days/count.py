@@ -1,7 +1,7 @@
 """The counting stage, as the driver runs it: from samples and the cache to stored day counts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain
@@ -70,7 +70,7 @@ def count_days(
     outcomes: dict[int, list[AlikeRows]] = {target: [] for target in targets}
     for alike in chain.from_iterable(summary.outcomes for summary in summaries):
         outcomes[alike.target].append(alike)
-    by_label = _merge_units(units, samples, labels)
+    by_label = merge_units(units, samples, labels)
     candidates = [(part.rows, s.candidates) for part, s in zip(parts, summaries, strict=True)]
     common = find_common_texts(executor, breakdowns.dimensions, candidates, by_label)
     counted = {
@@ -98,10 +98,10 @@ def _group_writers(samples: dict[int, SampledRows], cpus: int) -> list[list[int]
     return [*large, *gather(small, lambda target: samples[target].n_sampled, limit)]
 
 
-def _merge_units(
-    units: list[pl.DataFrame], samples: dict[int, SampledRows], labels: list[str]
+def merge_units(
+    units: list[pl.DataFrame], targets: Iterable[int], labels: list[str]
 ) -> dict[int, list[LabelCounts]]:
-    found: dict[int, list[LabelCounts]] = {target: [] for target in samples}
+    found: dict[int, list[LabelCounts]] = {target: [] for target in targets}
     if units:
         same = pl.exclude("units")
         merged = pl.concat(units).group_by(same).agg(pl.sum("units")).sort(same)

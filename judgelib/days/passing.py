@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from judgelib.errors import InputError
 from judgelib.stats.design import effective_counts
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import (
@@ -14,6 +15,7 @@ from judgelib.store.day_counts import (
     DayCounts,
     LabelCounts,
     save_day_counts,
+    stored_by_label,
     whole_day_first,
     write_verdicts,
 )
@@ -43,11 +45,21 @@ def apply_passing(
     return [Counts(*k, population[k], *plain[k], *effective.get(k, (0.0,) * 3)) for k in keys]
 
 
+def under_passing(store: Bucket, counted: DayCounts, passing: list[str]) -> DayCounts:
+    """A day's counts if these labels pass. A publication leaves out what that takes."""
+    if counted.passing == passing:
+        return counted
+    if not (by_label := counted.by_label or stored_by_label(store, counted)):
+        raise InputError(
+            f"{counted.day} was counted under another `passing`. Backfill it, which needs no calls."
+        )
+    population = {(counts.dimension, counts.segment): counts.n_rows for counts in counted.counts}
+    return replace(counted, passing=passing, counts=apply_passing(by_label, passing, population))
+
+
 def with_passing(store: Bucket, passing: list[str], settings: str, old: DayCounts) -> DayCounts:
     """Store a day again, as it is under another `passing`."""
-    population = {(counts.dimension, counts.segment): counts.n_rows for counts in old.counts}
-    counts = apply_passing(old.by_label, passing, population)
-    new = replace(old, name=unique_name(), passing=passing, settings=settings, counts=counts)
+    new = replace(under_passing(store, old, passing), name=unique_name(), settings=settings)
     frames = verdict_batches(store, old.verdicts_path, VERDICT_SCHEMA.names)
     write_verdicts(store, new, frames)
     save_day_counts(store, new)

@@ -89,7 +89,7 @@ def add_verdicts(
     outcomes = rows.group_by(
         "target", "outcome", "is_waiting", pl.when(has_label).then("model")
     ).agg(pl.len(), pl.col("bought_at").filter(has_label).max())
-    units = None if breakdowns.is_clustered else _count_units(breakdowns, rows)
+    units = None if breakdowns.is_clustered else count_units(breakdowns, rows)
     yield Summary(list(map(AlikeRows._make, outcomes.iter_rows())), units, find_candidates(rows))
 
 
@@ -98,7 +98,7 @@ def without_text(partition: Partition) -> Iterator[pl.DataFrame]:
 
 
 def count_clusters(breakdowns: Breakdowns, partition: Partition) -> pl.DataFrame:
-    return _count_units(breakdowns, load(partition))
+    return count_units(breakdowns, load(partition))
 
 
 def write(store: Bucket, part: tuple[dict[int, DayCounts], Partition]) -> None:
@@ -111,7 +111,7 @@ def write(store: Bucket, part: tuple[dict[int, DayCounts], Partition]) -> None:
         save_day_counts(store, counted)
 
 
-def _count_units(breakdowns: Breakdowns, rows: pl.DataFrame) -> pl.DataFrame:
+def count_units(breakdowns: Breakdowns, rows: pl.DataFrame) -> pl.DataFrame:
     """How many independent units, clusters or single rows, have each weight and each result.
 
     A unit's result is its rows with each label, and last its rows with none.

@@ -134,7 +134,8 @@ class DerivingFile:
 
 
 def _key(name: str, filters: Mapping[str, str]) -> str:
-    return filters.get(name, f"logs.derive.{name}")
+    """What an error calls the column. A question's filter is named after its option."""
+    return filters.get(name, name if name.startswith("--") else f"logs.derive.{name}")
 
 
 def _series(table: pa.Table, name: str) -> pl.Series | list[Any]:

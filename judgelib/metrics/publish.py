@@ -3,9 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from itertools import groupby
-
-import polars as pl
 
 from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion
@@ -14,17 +11,17 @@ from judgelib.alignment.trials import calibrator_for
 from judgelib.calibration.calibrator import Calibrator
 from judgelib.calibration.sources import StoredSources
 from judgelib.config import Config
+from judgelib.days.pooling import pooled_counts
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import compute_metrics
 from judgelib.metrics.origin import save_origin
 from judgelib.metrics.restate import publishing, restate
 from judgelib.metrics.results import day_result
-from judgelib.stats.design import pool_counts
 from judgelib.store import metrics
 from judgelib.store.accuracy import Accuracy
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import latest_calibration, record_use, save_calibration
-from judgelib.store.day_counts import Counts, DayCounts, whole_day_first
+from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
 from judgelib.store.metrics import THE_DAY, Basis, Current, Publication
 from judgelib.store.runs import Action, DayResult
@@ -167,7 +164,10 @@ class Publisher:
         shares = self.calibrator.common_shares(earlier) if self.calibrator else []
         return replace(
             basis,
-            baselines={name: _pool(days) for name, days in earlier.items()},
+            baselines={
+                name: pooled_counts(row for day in days for row in day.counts)
+                for name, days in earlier.items()
+            },
             has_judge_moved=is_marked or gate.has_judge_moved(counted, self.moves),
             common_shares=basis.common_shares + shares,
         )
@@ -198,26 +198,3 @@ def basis_of(
         seed=statistics.seed,
         common_shares=calibrator.common_shares({THE_DAY: [counted]}) if calibrator else [],
     )
-
-
-def _pool(days: list[DayCounts]) -> list[Counts]:
-    """The counts of several days as those of one, with the whole period first."""
-    if len(days) == 1:
-        return days[0].counts
-    rows = [row for day in days for row in day.counts]
-    rows.sort(key=lambda row: whole_day_first(row[:2]))
-    sums = []
-    for key, group in groupby(rows, lambda row: row[:2]):
-        columns = zip(*(row[2:] for row in group), strict=True)
-        sums.append(Counts._make([*key, *map(sum, columns)]))
-    if all(map(_is_plain, rows)):  # the sums are exact, and far cheaper than weighting
-        return sums
-    pooled = pool_counts(pl.DataFrame(rows, Counts._fields, orient="row"), ["dimension", "segment"])
-    weighted = pooled.drop("n_rows").rows_by_key(["dimension", "segment"], named=True, unique=True)
-    return [row._replace(**weighted[row[:2]]) for row in sums]
-
-
-def _is_plain(row: Counts) -> bool:
-    """Whether every row was sampled, and counts as one."""
-    is_whole = row.n_rows == row.n_judged + row.n_unjudged
-    return is_whole and row.observed == (row.n_passed, row.n_judged, row.n_unjudged)

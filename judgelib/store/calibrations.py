@@ -77,6 +77,17 @@ class Calibration:
         left = replace(self, trials=[trial for trial in self.trials if trial.id not in ids])
         return replace(left, amended=(self.id, left._hash))
 
+    def as_drawn_from(self, draws: Container[int], source: SourceKey) -> Calibration:
+        """With the rows of these draws taken as those of one day, under the same id."""
+        trials = [
+            replace(t, day=source[0], drawn=t.drawn._replace(day_rows=source[1]))
+            if t.drawn and t.drawn.draw in draws
+            else t
+            for t in self.trials
+        ]
+        moved = replace(self, trials=trials)
+        return replace(moved, amended=(self.id, moved._hash))
+
     @cached_property
     def _hash(self) -> str:
         names = "id key human judge model segments"

@@ -149,7 +149,13 @@ def verdicts_path(criterion: str, version: str, day: date, name: str) -> str:
 
 def save_day_counts(store: Bucket, counted: DayCounts) -> None:
     """Its verdicts must be stored first: this record is what says that they are whole."""
-    write_record(store, counted.verdicts_path.removesuffix("parquet") + "json", counted)
+    write_record(store, _record_path(counted), counted)
+
+
+def stored_by_label(store: Bucket, counted: DayCounts) -> list[LabelCounts]:
+    """Empty where the record is lost, or is too old to have them."""
+    found = read_if_sound(store, _record_path(counted), DayCounts)
+    return found.by_label if found else []
 
 
 def latest_day_counts(store: Bucket, criterion: str, version: str, day: date) -> DayCounts | None:
@@ -169,6 +175,10 @@ def has_verdicts(store: Bucket, counted: DayCounts) -> bool:
         with suppress(DamagedFile, FileNotFoundError), open_table(store, file):
             return True
     return False
+
+
+def _record_path(counted: DayCounts) -> str:
+    return counted.verdicts_path.removesuffix("parquet") + "json"
 
 
 def _folder(criterion: str, version: str, day: date) -> str:

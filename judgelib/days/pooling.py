@@ -1,0 +1,76 @@
+"""The counts of several days, or of several segments, as those of one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import polars as pl
+
+from judgelib.stats.design import pool_counts
+from judgelib.store.day_counts import CommonText, Counts, DayCounts, whole_day_first
+
+Part = tuple[str, str]  # a dimension and a segment
+
+
+def pool_days(
+    days: Sequence[DayCounts], rename: Callable[[Part], Part | None] = lambda part: part
+) -> DayCounts:
+    """Under the middle day's date. Segments that `rename` makes alike are pooled too."""
+    rows = sum(day.counts[0].n_rows for day in days) or 1
+    counts = pooled_counts(
+        Counts._make([*part, *row[2:]])
+        for day in days
+        for row in day.counts
+        if (part := rename(row[:2]))
+    )
+    return replace(
+        days[len(days) // 2],
+        counts=counts,
+        outcomes=dict(sum((Counter(day.outcomes) for day in days), Counter[str]())),
+        models=sorted({model for day in days for model in day.models}),
+        without_time_share=sum(d.without_time_share * d.counts[0].n_rows for d in days) / rows,
+        common_texts=_pooled_texts(days, rename, counts),
+        by_label=[],
+    )
+
+
+def pooled_counts(counts: Iterable[Counts]) -> list[Counts]:
+    """One for each dimension and segment, with the whole traffic first."""
+    rows = sorted(counts, key=lambda row: whole_day_first(row[:2]))
+    sums = []
+    for key, group in groupby(rows, lambda row: row[:2]):
+        columns = zip(*(row[2:] for row in group), strict=True)
+        sums.append(Counts._make([*key, *map(sum, columns)]))
+    if len(sums) == len(rows) or all(map(_is_plain, rows)):  # exact, and cheaper than weighting
+        return sums
+    pooled = pool_counts(pl.DataFrame(rows, Counts._fields, orient="row"), ["dimension", "segment"])
+    weighted = pooled.drop("n_rows").rows_by_key(["dimension", "segment"], named=True, unique=True)
+    return [row._replace(**weighted[row[:2]]) for row in sums]
+
+
+def _is_plain(row: Counts) -> bool:
+    """Whether every row was sampled, and counts as one."""
+    is_whole = row.n_rows == row.n_judged + row.n_unjudged
+    return is_whole and row.observed == (row.n_passed, row.n_judged, row.n_unjudged)
+
+
+def _pooled_texts(
+    days: Sequence[DayCounts], rename: Callable[[Part], Part | None], pooled: Sequence[Counts]
+) -> list[CommonText]:
+    rows: defaultdict[tuple[str, str], defaultdict[Part, float]]
+    rows, texts = defaultdict(lambda: defaultdict(float)), {}
+    for day in (day for day in days if day.common_texts):
+        sizes = {row[:2]: row.n_rows for row in day.counts}
+        for text in day.common_texts:
+            texts[text.key, text.label] = text
+            for dimension, segment, share in text.shares:
+                if part := rename((dimension, segment)):
+                    rows[text.key, text.label][part] += share * sizes[dimension, segment]
+    sizes = {row[:2]: row.n_rows for row in pooled}
+    return [
+        texts[key]._replace(
+            shares=[(*part, own[part] / sizes[part]) for part in sorted(own, key=whole_day_first)]
+        )
+        for key, own in rows.items()
+    ]

@@ -1,0 +1,1 @@
+"""Questions about published days and release candidates, answered with corrected figures."""
