@@ -118,12 +118,15 @@ class Labels:
             (texts or {}).get,
         )
 
-    def figures(self, day: Day) -> list[dict[str, Any]]:
-        """The rows that a run would publish."""
+    def basis(self, day: Day) -> Basis:
         accuracy = self.calibrator.accuracy(day.counted, [])
         common = self.calibrator.common_shares({THE_DAY: [day.counted]})
         basis = Basis(day.counted, "", accuracy, None, {}, self._confidence, "bootstrap", 0)
-        return compute_rows(replace(basis, common_shares=common))
+        return replace(basis, common_shares=common)
+
+    def figures(self, day: Day) -> list[dict[str, Any]]:
+        """The rows that a run would publish."""
+        return compute_rows(self.basis(day))
 
     def intervals(self, day: Day) -> list[Interval]:
         """The whole day's, and then each segment's."""

@@ -1,9 +1,9 @@
 """The judge in one part of the traffic, as the labels show it. Rates and changes follow from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from judgelib.stats.counts import Confusion, Observed
 from judgelib.stats.draws import DRAWS, Axis, Floats, JudgeDraws, draw_judge, draw_rate, percentiles
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.joint import Table, draw_table
-from judgelib.stats.joint_pooling import pool_of
+from judgelib.stats.joint_pooling import Pool, pool_of
 from judgelib.stats.pooling import Pooled, chance_below, pool_classes
 from judgelib.stats.posterior import posterior_limits
 from judgelib.stats.rate import (
@@ -205,25 +205,24 @@ def fit_whole(evidence: Evidence, options: IntervalOptions) -> Fit:
 
 def fit_segments(segments: Sequence[Evidence], whole: Fit) -> Callable[[Evidence], Fit]:
     """For the segments of one breakdown. Each fit is made when asked for, since they are large."""
-    options = whole.options
-
-    def pooled(on_pass: Pooled, on_fail: Pooled) -> Fit:
-        return _PooledSegment(on_pass.mean, 1 - on_fail.mean, options, on_pass, on_fail, whole)
-
     if not any(evidence.has_drawn for evidence in segments):
         rates = pool_judges([evidence.by_class for evidence in segments])
-        return lambda evidence: pooled(*rates[evidence.by_class])
-    pool = pool_of(tuple(sorted(own for own in segments if own != Evidence())), options.seed)
+        return lambda evidence: _pooled(*rates[evidence.by_class], whole)
+    return partial(fit_segment, pool_of(labelled(segments), whole.options.seed), whole)
 
-    def fit(evidence: Evidence) -> Fit:
-        if not evidence.has_drawn:
-            return pooled(*pool.rates(evidence))
-        table = pool.table(evidence)
-        centre = table.median()
-        tpr, fpr = map(float, centre.judge)
-        return _DrawnSegment(tpr, 1 - fpr, options, evidence, table, float(centre.rate), whole)
 
-    return fit
+def fit_segment(pool: Pool, whole: Fit, evidence: Evidence) -> Fit:
+    if not evidence.has_drawn:
+        return _pooled(*pool.rates(evidence), whole)
+    table = pool.table(evidence)
+    centre = table.median()
+    tpr, fpr = map(float, centre.judge)
+    return _DrawnSegment(tpr, 1 - fpr, whole.options, evidence, table, float(centre.rate), whole)
+
+
+def labelled(segments: Iterable[Evidence]) -> tuple[Evidence, ...]:
+    """Those that have any labels, in an order of their own."""
+    return tuple(sorted(own for own in segments if own != Evidence()))
 
 
 def pool_judges(tests: Sequence[Confusion]) -> dict[Confusion, tuple[Pooled, Pooled]]:
@@ -231,6 +230,10 @@ def pool_judges(tests: Sequence[Confusion]) -> dict[Confusion, tuple[Pooled, Poo
     tprs = pool_classes((test.tp, test.fn) for test in tests)
     fprs = pool_classes((test.fp, test.tn) for test in tests)
     return {test: (tprs[test.tp, test.fn], fprs[test.fp, test.tn]) for test in tests}
+
+
+def _pooled(on_pass: Pooled, on_fail: Pooled, whole: Fit) -> Fit:
+    return _PooledSegment(on_pass.mean, 1 - on_fail.mean, whole.options, on_pass, on_fail, whole)
 
 
 def _if_narrow_enough(weak: Estimate, observed: Observed) -> Estimate:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, xlog1py, xlogy
 
-from judgelib.stats.counts import Confusion
+from judgelib.stats.counts import Confusion, Observed
 from judgelib.stats.draws import DRAWS, Distribution, Floats
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.joint import COARSE, Table, resample, weigh_table
@@ -28,12 +28,17 @@ _MOST_TEACHERS = 200  # the best labelled segments, from which μ and κ are lea
 _FLOOR = 1e-9  # of a likelihood's peak, since its far tails get no draws
 _UNLIKE = 0.1
 
+Cells = NDArray[np.intp]
+Range = tuple[float, float]
+
 
 class Pool:
     """The judge in each segment of one breakdown."""
 
-    def __init__(self, segments: Sequence[Evidence], seed: int) -> None:
-        self._seed = seed
+    def __init__(
+        self, segments: Sequence[Evidence], seed: int, kappas: Range = _KAPPA_RANGE
+    ) -> None:
+        self._seed, self._kappas = seed, kappas
         teachers = sorted(segments, key=lambda own: (-_size(own), own))[:_MOST_TEACHERS]
         self._likelihoods = {own: self._likelihood(own) for own in teachers}
         self._learn_judges(np.array([self._likelihoods[own] for own in teachers]))
@@ -57,6 +62,26 @@ class Pool:
             self._rates[evidence] = _pooled(mass.sum(axis=1)), _pooled(mass.sum(axis=0))
         return self._rates[evidence]
 
+    def unshrunk(self, evidence: Evidence, source: Observed) -> Table:
+        """Draws whose true rate is not pooled. `source` serves a segment with no drawn labels."""
+        weighed = self._weighed.get(evidence) or self._weigh(evidence, source)
+        return resample(*weighed, DRAWS // COARSE)
+
+    def together(self, segments: Sequence[Evidence], tables: Sequence[Table]) -> Floats:
+        """Weights that make two segments' independent draws into joint ones.
+
+        Each is the joint prior of their error rates, over the priors that they were drawn with.
+        """
+        others, apart, cells = self._weight, np.ones(1), []
+        for evidence, table in zip(segments, tables, strict=True):
+            if (own := self._likelihoods.get(evidence)) is not None:
+                others = others / (self._tprs @ own @ self._fprs.T)
+            cells.append(tuple(map(_cell, table.judge)))
+            apart = apart * self._prior(evidence)[cells[-1]]
+        (tprs, of_tpr), (fprs, of_fpr) = map(_both, (self._tprs, self._fprs), *cells, strict=True)
+        joint = np.einsum("dh,dh->d", (tprs @ others)[of_tpr], fprs[of_fpr])
+        return np.asarray(joint / (apart + 1e-300))
+
     def _likelihood(self, evidence: Evidence) -> Floats:
         if not evidence.has_drawn:
             return _by_class(evidence.by_class) + _FLOOR
@@ -65,8 +90,10 @@ class Pool:
         mass = np.bincount(_cells(table), weight, _CELLS**2).reshape(_CELLS, _CELLS)
         return np.asarray(mass / mass.max() + _FLOOR)
 
-    def _weigh(self, evidence: Evidence) -> tuple[Table, Floats]:
+    def _weigh(self, evidence: Evidence, source: Observed | None = None) -> tuple[Table, Floats]:
         log_prior = np.log(self._prior(evidence).ravel() + 1e-300)
+        if source and not evidence.has_drawn:
+            evidence = evidence._replace(source=source)
 
         def prior(table: Table) -> Floats:
             return log_prior[_cells(table)] + _log_jeffreys(table.rate)
@@ -77,7 +104,7 @@ class Pool:
         """Weigh each prior of TPR with each of FPR. The grids of μ close in on their mass."""
         angles = [np.linspace(0, np.pi / 2, _MEAN_STEPS + 1)] * 2
         while True:
-            self._tprs, self._fprs = map(_priors, angles)
+            self._tprs, self._fprs = (_priors(own, self._kappas) for own in angles)
             log_weight = np.log(self._tprs @ likelihoods @ self._fprs.T).sum(axis=0)
             log_weight -= log_weight.max()
             matters = (log_weight > -NEGLIGIBLE).reshape((_MEAN_STEPS, _KAPPA_STEPS) * 2)
@@ -101,18 +128,18 @@ class Pool:
 
 
 @lru_cache(maxsize=8)  # A backfill asks about the same labels for every day.
-def pool_of(segments: tuple[Evidence, ...], seed: int) -> Pool:
-    return Pool(segments, seed)
+def pool_of(segments: tuple[Evidence, ...], seed: int, kappas: Range = _KAPPA_RANGE) -> Pool:
+    return Pool(segments, seed, kappas)
 
 
 def _size(evidence: Evidence) -> float:
     return sum(evidence.by_class) + sum(evidence.by_verdict)
 
 
-def _priors(angles: Floats) -> Floats:
+def _priors(angles: Floats, kappas: Range = _KAPPA_RANGE) -> Floats:
     """For each μ and κ, the mass of their Beta distribution in each cell."""
     mean = np.sin((angles[1:] + angles[:-1]) / 2)[:, None, None] ** 2
-    kappa = np.geomspace(*_KAPPA_RANGE, 2 * _KAPPA_STEPS + 1)[1::2, None]
+    kappa = np.geomspace(*kappas, 2 * _KAPPA_STEPS + 1)[1::2, None]
     below: Floats = betainc(mean * kappa, (1 - mean) * kappa, _EDGES)
     return np.diff(below).reshape(-1, _CELLS)
 
@@ -127,12 +154,18 @@ def _fits_of_rate(table: Table, weight: Floats) -> Floats:
     return np.asarray(_rate_priors() @ np.bincount(_cell(table.rate), weight, _CELLS))
 
 
-def _cell(shares: Floats) -> NDArray[np.intp]:
+def _both(priors: Floats, first: Cells, second: Cells) -> tuple[Floats, Cells]:
+    """Each prior's mass for each distinct pair of cells, and which of those each draw has."""
+    pairs, places = np.unique(first * _CELLS + second, return_inverse=True)
+    return (priors[:, pairs // _CELLS] * priors[:, pairs % _CELLS]).T.copy(), places
+
+
+def _cell(shares: Floats) -> Cells:
     angles = np.arcsin(np.sqrt(np.minimum(shares, 1)))
     return np.asarray(angles * (_CELLS - 1e-9) / (np.pi / 2)).astype(np.intp)
 
 
-def _cells(table: Table) -> NDArray[np.intp]:
+def _cells(table: Table) -> Cells:
     tpr, fpr = table.judge
     return _cell(tpr) * _CELLS + _cell(fpr)
 

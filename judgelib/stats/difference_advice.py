@@ -1,0 +1,81 @@
+"""How many more labels would decide a comparison.
+
+As in `advice`, they are added to the evidence as the counts that they are likely to give, and the
+estimator itself says how wide the interval then is.
+"""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from judgelib.stats.advice import Obstacle
+from judgelib.stats.allocation import SIDE_SHARE, pass_share
+from judgelib.stats.counts import Confusion
+from judgelib.stats.difference import Arm, Contrast
+from judgelib.stats.evidence import Evidence
+
+_POWER = 0.8  # labels that would only just decide it do so half the time
+_SIZES = [int(float(f"{size:.2g}")) for size in np.geomspace(20, 10_000, 63)]
+
+
+class Need(NamedTuple):
+    """The labels that would do, or else what stands in the way."""
+
+    labels: int | None = None
+    decides: bool = False  # they decide a difference of the size seen; else they reach the target
+    obstacle: Obstacle | None = None
+
+
+def labels_needed(
+    contrast: Contrast, gap: float, width: float, target_width: float, most: float
+) -> Need:
+    """For whichever takes fewer: deciding `gap`, or an interval of `target_width`.
+
+    All three may be of another figure than the pass rate, whose `width` is taken to shrink with it.
+    `most` is how many rows there are to label.
+    """
+    z = float(ndtri(1 - contrast.whole.options.tail))
+    to_decide = 2 * abs(gap) * z / (z + float(ndtri(_POWER)))
+    decides = width <= target_width or to_decide >= target_width
+    goal = (to_decide if decides else target_width) / width * _width(contrast)
+    sizes = [size for size in _SIZES if size <= max(most, _SIZES[0])]
+    if _width(_with_labels(contrast, sizes[-1])) <= goal:
+        enough = bisect_left(sizes, True, key=lambda n: _width(_with_labels(contrast, n)) <= goal)
+        return Need(sizes[min(enough, len(sizes) - 1)], decides)
+    if sum(arm.observed.unjudged_share for arm in contrast.arms) > goal / 3:
+        return Need(None, decides, "unjudged")
+    is_crowded = most < _SIZES[-1] or _width(_with_labels(contrast, 100 * _SIZES[-1])) > 0.7 * goal
+    return Need(None, decides, "rows" if is_crowded else "labels")
+
+
+def _width(contrast: Contrast) -> float:
+    _, low, high = contrast.figures().difference
+    return high - low
+
+
+def _with_labels(contrast: Contrast, size: int) -> Contrast:
+    others, arms = contrast.others, contrast.arms
+    each = size * (SIDE_SHARE if others else 0.5)
+    is_first = not any(own.has_drawn for own in (*others, *(arm.evidence for arm in arms)))
+    return Contrast(
+        [_labelled(contrast, arm, each) for arm in arms],
+        others,
+        contrast.whole,
+        is_source=contrast.is_source or is_first,
+        pairs=contrast.pairs,
+    )
+
+
+def _labelled(contrast: Contrast, arm: Arm, size: float) -> Arm:
+    rest, table = arm.common.rest(arm.observed), contrast.table(arm)
+    if rest.rate is None:
+        return arm
+    passes = size * pass_share(rest.rate)
+    tp, fn = passes * table.among_passed.mean(), (size - passes) * table.among_failed.mean()
+    new = Confusion(*map(float, (tp, fn, size - passes - fn, passes - tp)))
+    by_class, by_verdict, source = arm.evidence
+    evidence = Evidence(by_class, Confusion.total(by_verdict, new), source if source.judged else rest)
+    # A draw begins with the common texts that have no label.
+    return Arm(arm.observed, evidence, arm.common._replace(unlabelled_passed=0, unlabelled_failed=0))
