@@ -10,6 +10,7 @@ from benchmarks.statistics import (
     alerts,
     change,
     clusters,
+    compare,
     drawn,
     freshness,
     grid,
@@ -37,6 +38,10 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "sampling": sampling.run,
     "advice": advice.run,
     "shadow": shadow.run,
+    "compare-kinder": compare.run_kinder,
+    "compare-power": compare.run_power,
+    "compare-advice": compare.run_advice,
+    "compare-others": compare.run_other_figures,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
     "drawn-speed": scale.run_drawn_speed,
@@ -47,6 +52,7 @@ ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "drawn-segments-public": drawn.run_segments,
     "unfair-public": unfair_labels.run_public,
     "rivals": rivals.run,
+    "compare-public": compare.run_public,
 }
 NAMES = [*SIMULATED, *ON_PUBLIC_DATA]
 

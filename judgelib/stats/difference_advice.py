@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from judgelib.stats.advice import Obstacle
-from judgelib.stats.allocation import SIDE_SHARE, pass_share
+from judgelib.stats.allocation import pass_share
 from judgelib.stats.counts import Confusion
 from judgelib.stats.difference import Arm, Contrast
 from judgelib.stats.evidence import Evidence
+from judgelib.stats.side_allocation import SIDE_SHARE
 
 _POWER = 0.8  # labels that would only just decide it do so half the time
 _SIZES = [int(float(f"{size:.2g}")) for size in np.geomspace(20, 10_000, 63)]
@@ -23,8 +24,9 @@ _SIZES = [int(float(f"{size:.2g}")) for size in np.geomspace(20, 10_000, 63)]
 class Need(NamedTuple):
     """The labels that would do, or else what stands in the way."""
 
-    labels: int | None = None
-    decides: bool = False  # they decide a difference of the size seen; else they reach the target
+    labels: int | None
+    width: float  # that they are for
+    decides: bool  # it decides a difference of the size seen; else it is the target
     obstacle: Obstacle | None = None
 
 
@@ -39,15 +41,16 @@ def labels_needed(
     z = float(ndtri(1 - contrast.whole.options.tail))
     to_decide = 2 * abs(gap) * z / (z + float(ndtri(_POWER)))
     decides = width <= target_width or to_decide >= target_width
-    goal = (to_decide if decides else target_width) / width * _width(contrast)
+    wanted = to_decide if decides else target_width
+    goal = wanted / width * _width(contrast)
     sizes = [size for size in _SIZES if size <= max(most, _SIZES[0])]
     if _width(_with_labels(contrast, sizes[-1])) <= goal:
         enough = bisect_left(sizes, True, key=lambda n: _width(_with_labels(contrast, n)) <= goal)
-        return Need(sizes[min(enough, len(sizes) - 1)], decides)
+        return Need(sizes[min(enough, len(sizes) - 1)], wanted, decides)
     if sum(arm.observed.unjudged_share for arm in contrast.arms) > goal / 3:
-        return Need(None, decides, "unjudged")
+        return Need(None, wanted, decides, "unjudged")
     is_crowded = most < _SIZES[-1] or _width(_with_labels(contrast, 100 * _SIZES[-1])) > 0.7 * goal
-    return Need(None, decides, "rows" if is_crowded else "labels")
+    return Need(None, wanted, decides, "rows" if is_crowded else "labels")
 
 
 def _width(contrast: Contrast) -> float:
