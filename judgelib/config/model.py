@@ -213,6 +213,28 @@ class Criterion(Section):
         true = (trues or self.passing)[0]
         return tuple(sorted(self.labels, key=true.__eq__)) if len(self.labels) == 2 else ()
 
+    @property
+    def applicable(self) -> list[str]:
+        return [label for label in self.labels if label not in self.not_applicable]
+
+    @property
+    def scale(self) -> dict[str, float]:
+        """If `ordered`, each applicable label's value, lowest first: its number, or its place."""
+        labels = self.applicable if self.ordered else []
+        if all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", label) for label in labels):
+            return {label: float(label) for label in sorted(labels, key=float)}
+        return {label: float(place) for place, label in enumerate(labels, 1)}
+
+    @property
+    def upper_side(self) -> list[str]:
+        """`passing`, or else a scale's upper half or the first half of the categories.
+
+        It is for what needs two sides, such as a sample's size. It is never shown as a pass rate.
+        """
+        best_first = list(reversed(self.scale)) or self.applicable
+        half = best_first[: len(best_first) // 2]
+        return self.passing or [label for label in self.labels if label in half]
+
     @model_validator(mode="after")
     def _one_kind_of_judge(self) -> Self:
         if bool(self.rubric) == bool(self.function):
