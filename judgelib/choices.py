@@ -1,10 +1,12 @@
 """The labels of a criterion, however a judge, a person or a spreadsheet spells them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(?:[.,]0+)?(?:e\+?0+)?")
+_NOT_APPLICABLE = ("n/a", "na", "n.a", "not applicable", "not_applicable", "not-applicable")
+NOT_APPLICABLE_SPELLINGS = (*_NOT_APPLICABLE, "none")  # as a label, `none` may be a grade
 
 
 def spelling(value: object) -> str:
@@ -15,11 +17,16 @@ def spelling(value: object) -> str:
 
 
 class Choices:
-    """A set of labels, and the rule that matches a value to one of them."""
+    """A set of labels, and the rule that matches a value to one of them.
 
-    def __init__(self, labels: Iterable[str]) -> None:
+    Any spelling of n/a matches the one label that is spelt so, or else the one `not_applicable`.
+    """
+
+    def __init__(self, labels: Iterable[str], not_applicable: Sequence[str] = ()) -> None:
         self.labels = tuple(labels)
-        self._by_spelling = {spelling(label): label for label in self.labels}
+        meant = [x for x in self.labels if spelling(x) in _NOT_APPLICABLE] or not_applicable
+        others = dict.fromkeys(NOT_APPLICABLE_SPELLINGS, meant[0]) if len(meant) == 1 else {}
+        self._by_spelling = others | {spelling(label): label for label in self.labels}
 
     def match(self, value: object) -> str | None:
         """The label that the whole value spells, or None. A part of a value never matches."""

@@ -13,6 +13,7 @@ from judgelib.alignment.cost import dollars, usd_per_1000_rows
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import ItemVerdicts, judge_items, local_session
 from judgelib.config import Config
+from judgelib.config.model import Criterion
 from judgelib.engine.limits.budget import Spend
 from judgelib.engine.limits.caps import LEAST_CAP
 from judgelib.engine.session import OutOfBudget, Session
@@ -24,8 +25,9 @@ from judgelib.judge.request import RequestBuilder
 from judgelib.judge.stored import Identity, cache_of
 from judgelib.labels.draws import drawn_labels
 from judgelib.labels.store import LabelledItem, LabelStore
+from judgelib.labels.votes import in_order
 from judgelib.metrics.restate import restate
-from judgelib.stats.drift import drift_test
+from judgelib.stats.drift import DriftTest, drift_test, label_drift_test
 from judgelib.store.bucket import Bucket
 from judgelib.store.cache import DRIFT, GOLD
 from judgelib.store.calibrations import latest_calibration, usual_models
@@ -289,20 +291,19 @@ class _Checker:
         fresh = [v.model for _, verdicts in items for v in verdicts[1:] if v.label]
         others = [model for model in fresh if model and expected.is_other_model(model)]
         new_models = sorted(set(others)) if gate.is_most(len(others), len(fresh)) else []
-        passing = self._criterion.passing
-        passes = [
-            [label in passing for label in labels]
+        known = [
+            [*labels, gold.label]
             for gold, verdicts in items
-            if all(labels := [*(verdict.label for verdict in verdicts), gold.label])
+            if len(labels := [v.label for v in verdicts if v.label]) == len(verdicts)
             if new_models or not any(expected.is_other_model(v.model) for v in verdicts)
         ]
-        left_out = len(items) - len(passes)
+        left_out = len(items) - len(known)
         if gate.is_most(left_out, len(items)):
             raise Stopped(
-                f"Only {len(passes)} of {len(items)} known items of {name!r} got all their "
+                f"Only {len(known)} of {len(items)} known items of {name!r} got all their "
                 "verdicts, so drift is not checked. Check the endpoint, and run again."
             )
-        test = drift_test(*zip(*passes, strict=True))
+        test = _test(self._criterion, known)
         has_moved = bool(new_models) or test.p_value < FALSE_DRIFTS / len(config.criteria)
         now = datetime.now(UTC)
         return DriftCheck(name, self._judge.version, now, has_moved, test, left_out, new_models)
@@ -335,6 +336,22 @@ class _Checker:
         calibration = latest_calibration(store, self.name, version)
         measured_at = calibration.measured_at if calibration else datetime.now(UTC)
         return max(measured_at, last_clean(store, version))
+
+
+def _test(criterion: Criterion, items: list[list[str]]) -> DriftTest:
+    """Of passes, and of labels where those say more. Of two, the surer counts (Bonferroni).
+
+    Noise between labels on one side would hide a few flips across it, so both are needed.
+    """
+    tests = []
+    if criterion.passing:
+        applicable = [item for item in items if all(map(criterion.side_of, item))]
+        passes = ([item[n] in criterion.passing for item in applicable] for n in range(4))
+        tests.append(drift_test(*passes))
+    if len(criterion.labels) > 2:
+        tests.append(label_drift_test(items, in_order(criterion)))
+    surest = min(tests, key=lambda test: test.p_value)
+    return replace(surest, p_value=min(1.0, len(tests) * surest.p_value))
 
 
 def _mark_days(store: Bucket, check: DriftCheck) -> list[date]:

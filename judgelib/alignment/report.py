@@ -12,6 +12,7 @@ from judgelib import gate
 from judgelib.alignment.history import DevVerdict, History, StoredRun
 from judgelib.alignment.scores import ADVICE, Score, VersionChanges, changes, next_step, score
 from judgelib.config import Config
+from judgelib.config.model import Criterion
 from judgelib.labels.draws import dev_weights
 from judgelib.labels.items import ItemView
 from judgelib.labels.store import LabelStore
@@ -20,6 +21,10 @@ KINDS = {
     "false_pass": "False passes",
     "false_fail": "False fails",
     "same_side": "Another label on the same side",
+    "too_high": "Graded too high",
+    "too_low": "Graded too low",
+    "other_label": "Another label",
+    "applicability": "Whether the question applies",
 }
 
 
@@ -188,7 +193,7 @@ class Reporter:
         whole = (v for v in earlier if v != version and not self._is_partial(name, v))
         is_partial = self._is_partial(name, version)
         scores = [self._score(name, v) for v in (*whole, version)]
-        step = "incomplete" if is_partial else next_step(scores)
+        step = "incomplete" if is_partial else next_step(scores, self._config.criteria[name])
         failures = (v.outcome for v in self._verdicts(name, version).values() if not v.label)
         criterion = self._config.criteria[name]
         rubric = configured = criterion.rubric.strip()
@@ -215,9 +220,7 @@ class Reporter:
             human = self._human[name][id_]
             if label is None or label == human or label not in criterion.labels:
                 continue
-            kind = "false_pass" if label in criterion.passing else "false_fail"
-            if (label in criterion.passing) == (human in criterion.passing):
-                kind = "same_side"
+            kind = _kind(criterion, human, label)
             if (name, id_) not in self._texts:
                 self._texts[name, id_] = self._views[name].text_to_read(self._labels.items[id_])
             notes = [vote.note for vote in self._labels.votes(name).on(id_) if vote.note]
@@ -233,6 +236,16 @@ class Reporter:
                 before, after = (self._judged(name, run.judges[name].version) for run in (old, new))
                 per_schema[name], diffs[name] = changes(human, before, after), _diff(old, new, name)
         return VersionComparison(old.prompt_version, per_schema, diffs)
+
+
+def _kind(criterion: Criterion, human: str, judge: str) -> str:
+    if (human in criterion.not_applicable) != (judge in criterion.not_applicable):
+        return "applicability"
+    if side := criterion.side_of(judge):
+        return "same_side" if side == criterion.side_of(human) else f"false_{side}"
+    if judge in (scale := criterion.scale):
+        return "too_high" if scale[judge] > scale[human] else "too_low"
+    return "other_label"
 
 
 def _mean(values: list[float | None]) -> float | None:

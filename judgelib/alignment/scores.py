@@ -20,6 +20,7 @@ from judgelib.stats.evidence import effective
 
 # The judge has stalled when this many versions in a row fail to gain this much.
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
+_GOOD_KAPPA = 0.8
 ADVICE = {
     "no_data": "Label some items, then run the judge on them.",
     "incomplete": "Over 5% of the items have no verdict, so the judge is not rated. Fix the cause, "
@@ -30,6 +31,12 @@ ADVICE = {
     "must fail.",
     "too_strict": "The judge is too strict. Read the false fails, and say in the rubric what is "
     "acceptable.",
+    "one_label": "Dev needs items with several labels. Label more of the kinds that it lacks.",
+    "agrees": "Kappa is above 0.80. Measure this judge once with `judgelib calibrate`.",
+    "confused": "Kappa is not above 0.80. Read the disagreements, and say in the rubric what sets "
+    "those labels apart.",
+    "applicability": "The judge often errs on whether the question applies. Read those items, and "
+    "say in the rubric when it does.",
     "stalled": "The last versions gained nothing. Check the labels that the judge disputes, split "
     "the criterion into narrower ones, or try a stronger model.",
 }
@@ -37,7 +44,10 @@ ADVICE = {
 
 @dataclass(frozen=True)
 class Score:
-    """A judge's agreement with human labels. A figure that the data cannot give is None."""
+    """A judge's agreement with human labels. A figure that the data cannot give is None.
+
+    TPR and TNR need `passing`. They and `weighted_kappa` are of items that both found applicable.
+    """
 
     n: int
     kappa: float | None
@@ -50,6 +60,7 @@ class Score:
     tnr: float | None
     tnr_interval: tuple[float, float] | None
     rating: str | None  # target, minimum or below_minimum
+    misjudged_applicability: float | None  # the share of items that only one found applicable
 
 
 @dataclass(frozen=True)
@@ -70,16 +81,19 @@ def score(
     confidence: float,
 ) -> Score:
     """Labels and weights are by item; one with no weight weighs 1. Counts are never weighted."""
-    labels, passing = criterion.labels, criterion.passing
+    labels = criterion.labels
     rated = [(human[id_], x, weights.get(id_, 1.0)) for id_, x in judged.items() if x in labels]
     pairs, order = Counter((label, verdict) for label, verdict, _ in rated), in_order(criterion)
     table = np.zeros((len(order), len(order)))
-    sides: dict[bool, list[tuple[bool, float]]] = {True: [], False: []}
+    sides: dict[str, list[tuple[bool, float]]] = {"pass": [], "fail": []}
     for label, verdict, weight in rated:
         table[order.index(label), order.index(verdict)] += weight
-        sides[label in passing].append(((label in passing) == (verdict in passing), weight))
-    tpr, tpr_interval = _share_right(sides[True], confidence)
-    tnr, tnr_interval = _share_right(sides[False], confidence)
+        if (side := criterion.side_of(label)) and (judges := criterion.side_of(verdict)):
+            sides[side].append((side == judges, weight))
+    tpr, tpr_interval = _share_right(sides["pass"], confidence)
+    tnr, tnr_interval = _share_right(sides["fail"], confidence)
+    end = len(criterion.applicable)
+    disputed = float(table[:end, end:].sum() + table[end:, :end].sum())
     kappa = cohen_kappa(table)
     rating = None
     if tpr is not None and tnr is not None:
@@ -89,7 +103,9 @@ def score(
         n=len(rated),
         kappa=kappa,
         interpretation=landis_koch(kappa),
-        weighted_kappa=cohen_kappa(table, quadratic=True) if criterion.ordered else None,
+        weighted_kappa=cohen_kappa(table[:end, :end], quadratic=True)
+        if criterion.ordered
+        else None,
         agreement_rate=float(table.trace() / table.sum()) if rated else None,
         confusion={
             label: {verdict: pairs[label, verdict] for verdict in labels} for label in labels
@@ -99,6 +115,7 @@ def score(
         tnr=tnr,
         tnr_interval=tnr_interval,
         rating=rating,
+        misjudged_applicability=disputed / float(table.sum()) if rated and order[end:] else None,
     )
 
 
@@ -112,18 +129,40 @@ def _share_right(
     return right / (right + wrong), proportion_interval(right, right + wrong, confidence)
 
 
-def next_step(scores: Sequence[Score]) -> str:
+def next_step(scores: Sequence[Score], criterion: Criterion) -> str:
     """A key of `ADVICE`, from one criterion's versions up to the present one."""
     now = scores[-1]
+    if not now.n:
+        return "no_data"
+    if (now.misjudged_applicability or 0) > 1 - TARGET:
+        return "applicability"
+    return _by_rates(scores) if criterion.passing else _by_kappa(scores, criterion)
+
+
+def _by_rates(scores: Sequence[Score]) -> str:
+    now = scores[-1]
     if now.tpr is None or now.tnr is None:
-        return "one_class" if now.n else "no_data"
+        return "one_class"
     if now.rating == "target":
         return "ready"
-    rates = [min(s.tpr, s.tnr) for s in scores if s.tpr is not None and s.tnr is not None]
-    before, lately = rates[:-_STALL_VERSIONS], rates[-_STALL_VERSIONS:]
-    if before and max(lately) < max(before) + _STALL_GAIN:
+    if _has_stalled([min(s.tpr, s.tnr) for s in scores if s.tpr is not None and s.tnr is not None]):
         return "stalled"
     return "too_lenient" if now.tnr <= now.tpr else "too_strict"
+
+
+def _by_kappa(scores: Sequence[Score], criterion: Criterion) -> str:
+    kappas = [s.weighted_kappa if criterion.ordered else s.kappa for s in scores]
+    given = sum(any(scores[-1].confusion[label].values()) for label in criterion.applicable)
+    if given < 2 or kappas[-1] is None:
+        return "one_label"
+    if kappas[-1] > _GOOD_KAPPA:
+        return "agrees"
+    return "stalled" if _has_stalled([k for k in kappas if k is not None]) else "confused"
+
+
+def _has_stalled(figures: Sequence[float]) -> bool:
+    before, lately = figures[:-_STALL_VERSIONS], figures[-_STALL_VERSIONS:]
+    return bool(before) and max(lately) < max(before) + _STALL_GAIN
 
 
 def changes(

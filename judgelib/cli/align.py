@@ -7,7 +7,16 @@ from typing import Any
 import click
 
 import judgelib
-from judgelib.cli.shared import config_argument, emit, interval, json_option, rate, say, say_table
+from judgelib.cli.shared import (
+    config_argument,
+    emit,
+    interval,
+    json_option,
+    rate,
+    say,
+    say_confusion,
+    say_table,
+)
 
 _EXCERPT_CHARS = 400
 _RATINGS = {
@@ -46,32 +55,33 @@ def align(
     else:
         report = judgelib.alignment_report(config, version, baseline=baseline)
     is_partial = any(result.is_partial for result in report.per_schema.values())
-    emit(report, partial(_show, full=full), needs_attention=is_partial and version is None)
+    emit(report, partial(_show, config, full=full), needs_attention=is_partial and version is None)
 
 
-def _show(report: judgelib.AlignmentReport, *, full: bool) -> None:
+def _show(config: judgelib.Config, report: judgelib.AlignmentReport, *, full: bool) -> None:
     from judgelib.alignment.cost import dollars
 
     # The long lists come first, so that the figures are what stays on screen.
     for name, result in report.per_schema.items():
         _show_disagreements(name, result, full=full)
     say("Versions, on today's dev labels")
+    figures = 3 if any(criterion.passing for criterion in config.criteria.values()) else 1
     rows = [
         (
             f"{v.prompt_version}{' *' if v.prompt_version == report.prompt_version else ''}",
             ", ".join(v.models),
             f"{v.first_run:%Y-%m-%d %H:%M}",
-            *map(rate, (v.mean_kappa, v.mean_tpr, v.mean_tnr)),
+            *map(rate, (v.mean_kappa, v.mean_tpr, v.mean_tnr)[:figures]),
             dollars(v.usd_per_1000_rows),
         )
         for v in report.prompt_versions
     ]
-    header = ["version", "model", "first run (UTC)", "mean kappa", "TPR", "TNR", "1,000 rows"]
-    say_table(header, rows, left=2)
+    names = ("mean kappa", "TPR", "TNR")[:figures]
+    say_table(["version", "model", "first run (UTC)", *names, "1,000 rows"], rows, left=2)
     for name, result in report.per_schema.items():
         say(f"\n{name}")
         if result.n:
-            _show_scores(result)
+            _show_scores(result, has_rates=bool(config.criteria[name].passing))
         if result.unjudged:
             counts = ", ".join(f"{n} {outcome}" for outcome, n in result.unjudged.items())
             say(f"No verdict: {counts}.")
@@ -99,9 +109,9 @@ def _show_disagreements(name: str, result: judgelib.Alignment, *, full: bool) ->
             say(indent(f"{text}\nJudge: {item.reasoning or ''}\n{notes}", "    "))
 
 
-def _show_scores(result: judgelib.Alignment) -> None:
+def _show_scores(result: judgelib.Alignment, *, has_rates: bool) -> None:
     rates = ("TPR", result.tpr, result.tpr_interval), ("TNR", result.tnr, result.tnr_interval)
-    for name, value, limits in rates:
+    for name, value, limits in rates if has_rates else ():
         say(f"{name} {rate(value)} {interval(*limits) if limits else ''}")
     if result.rating:
         say(_RATINGS[result.rating])
@@ -110,10 +120,11 @@ def _show_scores(result: judgelib.Alignment) -> None:
     say(f"Kappa {rate(result.kappa)} ({band}){weighted}")
     items = f"{result.n:,} of {result.n_dev:,} dev items"
     say(f"Agreement {rate(result.agreement_rate)} on {items}")
+    if (share := result.misjudged_applicability) is not None:
+        say(f"On {share:.1%} of the items, the judge errs on whether the question applies.")
     if result.is_weighted:
         say("These figures weight drawn items back to the traffic. The table counts items.")
-    rows = [(human, *counts.values()) for human, counts in result.confusion.items()]
-    say_table(["human \\ judge", *result.confusion], rows)
+    say_confusion(result.confusion)
 
 
 def _show_comparison(name: str, comparison: judgelib.VersionComparison) -> None:

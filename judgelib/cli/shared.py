@@ -71,6 +71,11 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: 
         click.echo(click.style("  ".join(cells).rstrip(), bold=line is header or None))
 
 
+def say_confusion(confusion: dict[str, dict[str, int]]) -> None:
+    rows = [(human, *counts.values()) for human, counts in confusion.items()]
+    say_table(["human \\ judge", *confusion], rows)
+
+
 def rate(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 

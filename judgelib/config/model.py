@@ -190,11 +190,11 @@ class Criterion(Section):
     labels: Annotated[list[Text], Field(min_length=2)] = ["pass", "fail"]
     """Any single choice: binary, categories or likert."""
     passing: Names = []
-    """The labels that count as a pass. If absent, any one among pass, yes, true and correct."""
+    """The labels that pass; else pass, yes, true or correct. Optional for three labels or more."""
     not_applicable: Names = []
     """Labels that mean the question does not apply. Such rows leave the rate's denominator."""
     ordered: bool | None = None
-    """Whether the labels are a scale, where the median vote counts. If absent, true for numbers."""
+    """Whether the labels are a scale, with a mean and a median vote. By default, if numbers."""
     few_shot: FewShot | None = None
     """Labelled examples in the prompt. Off if absent."""
     truncate: Truncate | None = None
@@ -208,10 +208,16 @@ class Criterion(Section):
 
     @property
     def truth(self) -> tuple[str, ...]:
-        """The labels of a function's False and True, if there are two: yes, or else the pass."""
-        trues = [label for label in self.labels if spelling(label) in _OBVIOUS_PASSES]
-        true = (trues or self.passing)[0]
-        return tuple(sorted(self.labels, key=true.__eq__)) if len(self.labels) == 2 else ()
+        """The labels of a function's False and True, if two apply: yes, or else the pass."""
+        labels = self.applicable
+        trues = [label for label in labels if spelling(label) in _OBVIOUS_PASSES] or self.passing
+        return tuple(sorted(labels, key=trues[0].__eq__)) if trues and len(labels) == 2 else ()
+
+    def side_of(self, label: str) -> Literal["pass", "fail"] | None:
+        """None if the label is not applicable, or nothing passes."""
+        if not self.passing or label in self.not_applicable:
+            return None
+        return "pass" if label in self.passing else "fail"
 
     @property
     def applicable(self) -> list[str]:
@@ -391,6 +397,16 @@ class Config(Section):
     def _inline_criteria_exist(self) -> Self:
         for name in self.inline.criteria:
             self.criterion(name)
+        return self
+
+    @model_validator(mode="after")
+    def _floor_has_a_rate(self) -> Self:
+        has_floor = self.alerts and self.alerts.floor is not None
+        if has_floor and not any(criterion.passing for criterion in self.criteria.values()):
+            raise ValueError(
+                "alerts.floor: it is a pass rate, and no criterion has one. Add `passing`, or "
+                "remove the floor"
+            )
         return self
 
     @model_validator(mode="after")

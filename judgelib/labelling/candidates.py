@@ -1,7 +1,6 @@
 """The judged rows that a draw chooses from: a random pool of bounded size."""
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from judgelib.alignment.judges import load_judge
 from judgelib.config import Config
@@ -33,7 +33,6 @@ _SCHEMA = {
     "id": pl.String,
     "label": pl.String,
     "model": pl.String,
-    "passed": pl.Boolean,
     "weight": pl.Float64,
     "luck": pl.Float64,
 }
@@ -85,7 +84,7 @@ def newest_days(store: Bucket, name: str) -> Period:
 def find_candidates(
     config: Config, name: str, period: Period, size: int, random: np.random.Generator
 ) -> Candidates:
-    store, passing = Bucket(config.store), config.criteria[name].passing
+    store, criterion = Bucket(config.store), config.criteria[name]
     days, passed_over = _published(store, name, period)
     # A day may have been judged before `redact` changed the spelling of its ids.
     redactor, id_column = redactor_of(config.logs, config.redact), config.logs.id
@@ -93,11 +92,11 @@ def find_candidates(
         day.common_texts[:] = [
             t._replace(id=redactor.name(t.id, id_column)) for t in day.common_texts
         ]
-    limit = max(POOL_ROWS, _POOL_PER_LABEL * size)
+    each = max(POOL_ROWS // len(criterion.labels), _POOL_PER_LABEL * size // 2)
     while True:
-        pool = _Pool(limit)
+        pool = _Pool(each)
         for day in days:
-            if problem := pool.add_day(store, day, passing, random):
+            if problem := pool.add_day(store, day, random):
                 passed_over[day.day] = problem
         days = _remaining(days, passed_over, name)
         rows = pool.weighted_rows()
@@ -114,17 +113,16 @@ def find_candidates(
         # Where expired days took up most of the pool, it is filled again from the others.
         if not pool.is_thinned or 2 * len(rows) >= len(pool.rows) or gone.is_empty():
             break
-    segments = [
-        rows[column].cast(pl.String).rank("dense").cast(pl.Int64).to_numpy() - 1
-        for column in segment_columns(config.logs).values()
-    ]
+    segments = [_numbered(rows[column]) for column in segment_columns(config.logs).values()]
+    passed = rows["label"].is_in(criterion.passing).to_numpy()
+    numbers = _numbered(rows["label"]) if len(criterion.labels) > 2 else None
     versions = {day.day: day.version for day in days}
     labels = rows.select("day", "id", "label", "model").iter_rows()
     verdicts = {(day, id_): DrawnBy(versions[day], *rest) for day, id_, *rest in labels}
     return Candidates(
         rows=rows.select("day", "id").rows(),
         verdicts=verdicts,
-        traffic=Traffic(rows["weight"].to_numpy(), rows["passed"].to_numpy(), segments),
+        traffic=Traffic(rows["weight"].to_numpy(), passed, segments, labels=numbers),
         logs=logs,
         days=days,
         passed_over=dict(sorted(passed_over.items())),
@@ -132,22 +130,24 @@ def find_candidates(
     )
 
 
+def _numbered(values: pl.Series) -> NDArray[np.intp]:
+    return np.asarray(values.cast(pl.String).rank("dense") - 1, np.intp)
+
+
 class _Pool:
     """The luckiest rows of each verdict, so that a rare verdict is kept whole."""
 
-    def __init__(self, limit: int) -> None:
-        self.rows, self._each = pl.DataFrame(schema=_SCHEMA), limit // 2
-        self._seen = Counter[bool]()
+    def __init__(self, each: int) -> None:
+        self.rows, self._each = pl.DataFrame(schema=_SCHEMA), each
+        self._seen = Counter[str]()
 
     @property
     def is_thinned(self) -> bool:
         return self._seen.total() > len(self.rows)
 
-    def add_day(
-        self, store: Bucket, day: PublishedDay, passing: Sequence[str], random: np.random.Generator
-    ) -> str | None:
+    def add_day(self, store: Bucket, day: PublishedDay, random: np.random.Generator) -> str | None:
         """All of the day or, with the reason, none of it."""
-        rows, seen = self.rows, Counter[bool]()
+        rows, seen = self.rows, Counter[str]()
         try:
             for batch in verdict_batches(
                 store, day.verdicts_path, ["id", "label", "model", "weight"]
@@ -155,11 +155,11 @@ class _Pool:
                 judged = batch.drop_nulls(["id", "label"])
                 new = judged.with_columns(
                     day=day.day,
-                    passed=pl.col("label").cast(pl.String).is_in(passing),
+                    label=pl.col("label").cast(pl.String),
                     luck=pl.Series(random.random(len(judged))),
                 ).select(*_SCHEMA)
-                seen.update(dict(new["passed"].value_counts().rows()))
-                if len(rows := pl.concat([rows, new])) > 8 * self._each:
+                seen.update(dict(new["label"].value_counts().rows()))
+                if len(rows := pl.concat([rows, new])) > 4 * self._each * len(self._seen | seen):
                     rows = self._thinned(rows)
         except DamagedFile as error:
             return f"unreadable: {error}".rstrip(".")
@@ -169,12 +169,13 @@ class _Pool:
 
     def weighted_rows(self) -> pl.DataFrame:
         """Each also stands for the rows of its verdict that were not kept."""
-        seen = pl.when("passed").then(self._seen[True]).otherwise(self._seen[False])
-        return self.rows.with_columns(weight=pl.col("weight") * seen / pl.len().over("passed"))
+        seen = pl.col("label").replace_strict(self._seen, return_dtype=pl.Int64)
+        return self.rows.with_columns(weight=pl.col("weight") * seen / pl.len().over("label"))
 
     def _thinned(self, rows: pl.DataFrame) -> pl.DataFrame:
-        verdicts = (rows.filter(passed=passed) for passed in (True, False))
-        return pl.concat(own.top_k(self._each, by="luck") for own in verdicts)
+        return rows.filter(
+            pl.col("luck").rank("ordinal", descending=True).over("label") <= self._each
+        )
 
 
 def _published(

@@ -86,7 +86,9 @@ class RowChooser:
     def _drawn(self, n_rows: int, random: np.random.Generator) -> list[tuple[_Row, float]]:
         traffic = self._candidates.traffic
         raw_rate = float(np.average(traffic.passed, weights=traffic.weights))
-        if self._is_dev:
+        if self._criterion.not_applicable or not self._criterion.passing:
+            share = None  # the rows are not just passes and fails
+        elif self._is_dev:
             share = 1 / 3 if 1 - raw_rate < _RARE_FAILS else 1 / 2
         else:
             share = pass_share(raw_rate, self._candidates.accuracy)

@@ -61,8 +61,7 @@ class LabelPage:
     queues: list[Queue]
     done: int
     goal: int
-    passes: int
-    fails: int
+    counts: dict[str, int]  # passes, fails, and each label that is neither
     skipped: int
     can_undo: bool
     agreement: Score | None
@@ -109,15 +108,17 @@ class LabellingSession:
                 labels = [state.labels[place] for place in state.asked]
             else:
                 labels = [s.label for s in self._labels.item_states(name, criterion).values()]
-            passes = sum(map(labels.count, criterion.passing))
+            counts = dict.fromkeys(("pass", "fail") if criterion.passing else (), 0)
+            for label in criterion.labels:
+                kind = criterion.side_of(label) or label
+                counts[kind] = counts.get(kind, 0) + labels.count(label)
             done = len(labels) - labels.count(None)
             return LabelPage(
                 item=self._shown(task, item) if item else None,
                 queues=self._queues(name, draw),
                 done=done,
                 goal=len(labels) if draw else max(200, (done // 100 + 1) * 100),
-                passes=passes,
-                fails=done - passes,
+                counts=counts,
                 skipped=len(progress.skipped),
                 can_undo=bool(progress.steps),
                 agreement=None if draw else self._inline.agreement(name),

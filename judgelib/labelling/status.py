@@ -16,7 +16,7 @@ from judgelib.labels.examples import pin_examples, redacted_pin
 from judgelib.labels.items import prepare
 from judgelib.labels.records import SPLITS
 from judgelib.labels.store import LabelStore
-from judgelib.labels.votes import annotator_key, in_order, square_table
+from judgelib.labels.votes import annotator_key, square_table
 from judgelib.stats.agreement import cohen_kappa, krippendorff_alpha, landis_koch
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import unfinished_warnings
@@ -24,6 +24,7 @@ from judgelib.store.leases import in_use
 
 FEWEST_LABELS = 60
 FEWEST_OF_A_CLASS = 30
+FEWEST_OF_A_LABEL = 15  # where nothing passes
 _ANNOTATORS_COMPARED = 6
 
 
@@ -50,7 +51,8 @@ class LabelStatus:
     alpha_kind: str  # nominal or ordinal
     kappa_kind: str  # of the pairs: unweighted or quadratic-weighted
     pairs: list[Pair]  # among the busiest annotators
-    missing: dict[str, int]  # passes and fails still wanted across dev and test; 0 with draws
+    # Still wanted in dev and test: passes and fails, or each label where none passes. 0 with draws.
+    missing: dict[str, int]
     examples: list[str] | None  # None if none are pinned
     audits: list[AuditProgress]  # the draws
     retired: int  # held-out labels
@@ -91,18 +93,14 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
     ratings, unknown = _ratings(label_store, name, criterion)
     annotators = Counter(annotator for labels in ratings for annotator in labels)
     busiest = sorted(annotator for annotator, _ in annotators.most_common(_ANNOTATORS_COMPARED))
-    pairs = (_pair(ratings, *two, criterion) for two in combinations(busiest, 2))
-    measured = Counter(
-        "pass" if label in criterion.passing else "fail"
-        for split, label in counts.elements()
-        if split in ("dev", "test")
-    )
     draws = label_store.draws_for(name)
-    # Draws need no quota, and hunting for failures to fill one would bias the figures.
-    quota = 0 if draws else FEWEST_OF_A_CLASS
+    missing = _missing(criterion, [x for split, x in counts.elements() if split != "train"])
     held_out = held_out_items(config, label_store, name) if label_store.retired_before(name) else []
     pin = redacted_pin(label_store, name, criterion)
-    scale = in_order(criterion) if criterion.ordered else None
+    scale = list(criterion.scale) or None
+    if scale:  # a label that does not apply is at no distance from any grade
+        ratings = [{who: x for who, x in labels.items() if x in scale} for labels in ratings]
+    pairs = (_pair(ratings, *two, criterion) for two in combinations(busiest, 2))
     status = LabelStatus(
         counts={split: {x: counts[split, x] for x in criterion.labels} for split in SPLITS},
         ties=[id_ for id_, state in states.items() if state.label is None],
@@ -112,14 +110,15 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
         alpha_kind="ordinal" if scale else "nominal",
         kappa_kind="quadratic-weighted" if scale else "unweighted",
         pairs=[pair for pair in pairs if pair.n],
-        missing={side: max(quota - measured[side], 0) for side in ("pass", "fail")},
+        # Draws need no quota, and hunting for failures to fill one would bias the figures.
+        missing=dict.fromkeys(missing, 0) if draws else missing,
         examples=[item.id for item, _ in pin.examples] if pin else None,
         audits=[progress_of(label_store, draw, criterion) for draw in draws],
         retired=sum(label_store.is_retired(name, item) for item in held_out),
         retired_before=label_store.retired_before(name),
         warnings=unfinished_warnings(label_store.store),
     )
-    status.warnings.extend(_warnings(status))
+    status.warnings.extend(_warnings(status, criterion))
     if unknown:
         status.warnings.append(f"{unknown:,} stored labels are not in `labels`, and are ignored.")
     for item, label in pin.examples if pin else ():
@@ -131,7 +130,14 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
     return status
 
 
-def _warnings(status: LabelStatus) -> Iterator[str]:
+def _missing(criterion: Criterion, labels: list[str]) -> dict[str, int]:
+    if not criterion.passing:
+        return {x: max(FEWEST_OF_A_LABEL - labels.count(x), 0) for x in criterion.applicable}
+    sides = list(map(criterion.side_of, labels))
+    return {side: max(FEWEST_OF_A_CLASS - sides.count(side), 0) for side in ("pass", "fail")}
+
+
+def _warnings(status: LabelStatus, criterion: Criterion) -> Iterator[str]:
     drawn = sum(d.labelled - d.waiting - d.retired for d in status.audits if d.purpose == "test")
     total = drawn + sum(sum(counts.values()) for counts in status.counts.values())
     if not total:
@@ -143,12 +149,15 @@ def _warnings(status: LabelStatus) -> Iterator[str]:
         yield f"Only {total} items are labelled. Under {FEWEST_LABELS}, intervals are very wide."
     if total and status.audits and not (drawn or any(status.counts["test"].values())):
         yield "No held-out label measures the judge yet. `judgelib labels sample` draws them."
-    for side, missing in status.missing.items():
-        if missing and total:
-            yield (
-                f"Dev and test need {missing} more items that {side}: aim for 30 to 50 of each, "
-                "from rows read at random. Or let `judgelib labels sample` draw the rows."
-            )
+    missing = {kind: count for kind, count in status.missing.items() if count and total}
+    how = "from rows read at random. Or let `judgelib labels sample` draw the rows."
+    if criterion.passing:
+        for side, count in missing.items():
+            aim = "aim for 30 to 50 of each"
+            yield f"Dev and test need {count} more items that {side}: {aim}, {how}"
+    elif missing:
+        wanted = ", ".join(f"{count} labelled {label!r}" for label, count in missing.items())
+        yield f"Dev and test need more items ({wanted}), {how}"
     if status.ties:
         yield f"A tied item is not used until another vote settles it. Ties: {len(status.ties):,}."
     if status.left_out:
@@ -184,6 +193,6 @@ def _ratings(
 
 def _pair(ratings: list[dict[str, str]], first: str, second: str, criterion: Criterion) -> Pair:
     both = Counter((r[first], r[second]) for r in ratings if first in r and second in r)
-    table = square_table(both, in_order(criterion))
+    table = square_table(both, list(criterion.scale) or criterion.labels)
     kappa = cohen_kappa(table, quadratic=bool(criterion.ordered))
     return Pair(first, second, both.total(), kappa, landis_koch(kappa))

@@ -99,11 +99,10 @@ def _choose(
         if labelled.agreement >= rule.min_agreement and text and text not in texts:
             texts.add(text)
             by_label[labelled.label].append(labelled)
-    # Passing and failing labels alternate, so that a short list of a long scale shows both.
-    sides = (
-        [found for label, found in by_label.items() if found and (label in criterion.passing) is on]
-        for on in (True, False)
-    )
+    # High and low labels alternate, so that a short list of a long scale shows both.
+    upper = criterion.upper_side
+    lower = [label for label in criterion.applicable if label not in upper]
+    sides = (filter(None, map(by_label.get, s)) for s in (upper, lower, criterion.not_applicable))
     queues = [queue for pair in zip_longest(*sides) for queue in pair if queue]
     rounds = min(map(len, queues)) + 1 if len(queues) > 1 else 1
     chosen = [queue[turn] for turn in range(rounds) for queue in queues if turn < len(queue)]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
@@ -52,21 +51,24 @@ class VoteRule:
 
     def __init__(self, criterion: Criterion) -> None:
         self._choices, self._passing = Choices(in_order(criterion)), tuple(criterion.passing)
-        self._is_scale = bool(criterion.ordered)
-        self.key = self._choices.labels, self._passing, self._is_scale
+        self._scale = tuple(criterion.scale)
+        self.key = self._choices.labels, self._passing, self._scale
 
     def resolve(self, votes: Sequence[Vote]) -> Consensus | None:
         """One item's label. None if no vote is for one of today's labels."""
         labels = [x for vote in votes if vote.label and (x := self._choices.match(vote.label))]
         if len(labels) < 2:
             return Consensus(labels[0], 1.0) if labels else None
-        counts = Counter(labels)
-        (leader, most), *others = counts.most_common(2)
-        if self._is_scale:
-            label = self._median(counts, votes[0].id)
+        counts, on_scale = Counter(labels), Counter(x for x in labels if x in self._scale)
+        # On a scale, a majority first says whether the question applies.
+        if 2 * on_scale.total() > len(labels):
+            label = self._median(on_scale, votes[0].id)
+        elif 2 * on_scale.total() == len(labels):
+            label = None
         else:
+            (leader, most), *others = (counts - on_scale).most_common(2)
             label = None if others and others[0][1] == most else leader
-        return Consensus(label, (counts[label] if label else most) / len(labels))
+        return Consensus(label, (counts[label] if label else max(counts.values())) / len(labels))
 
     def _median(self, counts: Counter[str], id_: str) -> str | None:
         ranked = sorted(counts.elements(), key=self._choices.labels.index)
@@ -78,11 +80,8 @@ class VoteRule:
 
 
 def in_order(criterion: Criterion) -> list[str]:
-    """The labels along their scale: numbers by value, however they are listed; words as listed."""
-    if criterion.ordered:
-        with suppress(ValueError):
-            return sorted(criterion.labels, key=float)
-    return criterion.labels
+    """The labels along their scale, or else as listed. Those that do not apply come last."""
+    return [*(criterion.scale or criterion.applicable), *criterion.not_applicable]
 
 
 def square_table(pairs: Counter[tuple[str, str]], labels: Sequence[str]) -> list[list[int]]:

@@ -52,7 +52,8 @@ criteria:
       Label 'pass' only if the response is correct and answers what was asked.
     input: |
 {input}
-    labels: [pass, fail]
+    labels: [pass, fail]  # or classes, or a scale such as [1, 2, 3, 4, 5]
+    # not_applicable: [n/a]  # add it to `labels` too; such rows neither pass nor fail
 
 sample: auto  # just enough rows for an interval within 5% of judging them all; or `all`
 

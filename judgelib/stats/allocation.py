@@ -21,6 +21,7 @@ class Traffic(NamedTuple):
     weights: Floats  # how many rows of the logs each stands for
     passed: NDArray[np.bool_]
     segments: Sequence[NDArray[np.intp]] = ()  # for each breakdown, numbered from 0
+    labels: NDArray[np.intp] | None = None  # the verdicts by number, where there are over two
 
 
 class DrawnRows(NamedTuple):
@@ -48,27 +49,36 @@ def pass_share(raw_rate: float, judge: tuple[float, float] | None = None) -> flo
 
 
 def draw_rows(
-    traffic: Traffic, size: int, pass_share: float, random: np.random.Generator
+    traffic: Traffic, size: int, pass_share: float | None, random: np.random.Generator
 ) -> DrawnRows:
-    """Up to `size` distinct rows, by Madow's systematic draw, spread over verdicts and segments."""
+    """Up to `size` distinct rows, by Madow's systematic draw, spread over verdicts and segments.
+
+    Labels share the draw, or their side's part of it, by the square roots of their traffic.
+    """
     size = min(size, len(traffic.weights))
     if size == 0:
         return DrawnRows(np.zeros(0, np.intp), np.zeros(0))
     chances = _chances(_priorities(traffic, size, pass_share), size)
-    order = np.lexsort([random.random(len(chances)), *traffic.segments, traffic.passed])
+    labels = [] if traffic.labels is None else [traffic.labels]
+    order = np.lexsort([random.random(len(chances)), *traffic.segments, *labels, traffic.passed])
     ends = np.cumsum(chances[order])
     points = (random.random() + np.arange(size)) * ends[-1] / size
     rows = random.permutation(np.unique(order[np.searchsorted(ends, points)]))
     return DrawnRows(rows, traffic.weights[rows] / traffic.weights.sum() * size / chances[rows])
 
 
-def _priorities(traffic: Traffic, size: int, pass_share: float) -> Floats:
+def _priorities(traffic: Traffic, size: int, pass_share: float | None) -> Floats:
     boost = np.ones(len(traffic.weights))
     for segment in traffic.segments:
         shares = np.bincount(segment, traffic.weights) / traffic.weights.sum()
         if size >= _FEWEST_IN_A_SEGMENT * (count := np.count_nonzero(shares)):
             boost = np.maximum(boost, SEGMENT_SHARE / count / shares[segment])
     priorities = traffic.weights * np.minimum(boost, MOST_BOOST)
+    if (labels := traffic.labels) is not None:
+        roots = np.sqrt(np.bincount(labels, traffic.weights))
+        priorities *= roots[labels] / np.bincount(labels, priorities)[labels]
+    if pass_share is None:
+        return priorities
     for rows, share in (traffic.passed, pass_share), (~traffic.passed, 1 - pass_share):
         if rows.any():
             priorities[rows] *= max(share, 1e-9) / priorities[rows].sum()

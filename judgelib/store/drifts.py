@@ -28,10 +28,13 @@ class DriftCheck:
     @property
     def finding(self) -> str:
         test = self.test
+        ways = f" ({test.to_pass} to pass, {test.to_fail} to fail)"
+        if test.to_labels is not None:
+            ways = ", ".join(f"{count} to {label!r}" for label, count in test.to_labels.items())
+            ways = ways and f" ({ways})"
         flips = (
-            f"{test.flips} of {test.items} known items flipped ({test.to_pass} to pass, "
-            f"{test.to_fail} to fail), where the judge's own randomness explains "
-            f"{test.expected_flips:.1f} (p = {test.p_value:.2g})."
+            f"{test.flips} of {test.items} known items flipped{ways}, where the judge's own "
+            f"randomness explains {test.expected_flips:.1f} (p = {test.p_value:.2g})."
         )
         models = ", ".join(repr(model[:80]) for model in self.new_models[:3])
         return f"{flips} The replies now name {models}." if models else flips

@@ -20,10 +20,11 @@ def version_chart(points: tuple[Point, ...]) -> bytes:
     with DRAWING:
         figure = Figure(figsize=(5.2, 2.7), dpi=200, layout="constrained")
         axes = figure.subplots()
-        for index, (name, colour, marker) in enumerate(_SERIES):
+        has_rates = any(point[1:] != (None, None) for point in points)
+        for index, (name, colour, marker) in enumerate(_SERIES if has_rates else _SERIES[:1]):
             values = [math.nan if (value := point[index]) is None else value for point in points]
             axes.plot(range(1, len(points) + 1), values, color=colour, marker=marker, label=name)
-        for level, name in ((TARGET, "target"), (MINIMUM, "minimum")):
+        for level, name in ((TARGET, "target"), (MINIMUM, "minimum")) if has_rates else ():
             axes.axhline(level, color="#9ca3af", linestyle=":", linewidth=1, zorder=0)
             axes.text(1.01, level, name, transform=axes.get_yaxis_transform(), va="center", size=8)
         axes.set(xlabel="Version", xlim=(0.7, len(points) + 0.3))

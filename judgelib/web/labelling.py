@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from judgelib.config import Config
+from judgelib.config.model import Criterion
 from judgelib.labelling.session import NEW, LabellingSession, LabellingTask
 from judgelib.labels.files.label_file import UNNAMED
 from judgelib.web.access import Body, parse
@@ -46,7 +47,7 @@ def labelling_routes(config: Config, session: LabellingSession) -> APIRouter:
             shown=shown,
             criteria=list(config.criteria),
             criterion=settings,
-            keys=_keys(settings.labels),
+            keys=_keys(settings),
         )
 
     @router.post("/save")
@@ -80,7 +81,10 @@ def labelling_routes(config: Config, session: LabellingSession) -> APIRouter:
     return router
 
 
-def _keys(labels: list[str]) -> dict[str, str]:
+def _keys(criterion: Criterion) -> dict[str, str]:
     """A scale of digits is its own keys: pressing 1 must not give the grade 0."""
-    is_digits = all(len(label) == 1 and label.isdigit() for label in labels)
-    return dict(zip(labels, labels if is_digits else LABEL_KEYS, strict=False))
+    grades = criterion.applicable
+    if not all(len(label) == 1 and label.isdigit() for label in grades):
+        return dict(zip(criterion.labels, LABEL_KEYS, strict=False))
+    letters = filter(str.isalpha, LABEL_KEYS)
+    return {x: x for x in grades} | dict(zip(criterion.not_applicable, letters, strict=False))

@@ -98,7 +98,8 @@ def test_a_corrected_label_rescores_every_version_with_no_call(bench, server):
     [(0.7, 0.95, "too_strict"), (0.95, 0.85, "too_lenient"), (1, None, "one_class")],
 )
 def test_the_next_step_follows_the_weaker_rate(bench, tpr, tnr, step):
-    assert next_step([replace(align(bench.config).per_schema[NAME], tpr=tpr, tnr=tnr)]) == step
+    scores = [replace(align(bench.config).per_schema[NAME], tpr=tpr, tnr=tnr)]
+    assert next_step(scores, bench.config.criteria[NAME]) == step
 
 
 def test_a_scale_gets_a_weighted_kappa_and_near_misses_are_told_apart(bench, server):

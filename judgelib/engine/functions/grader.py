@@ -51,7 +51,7 @@ class FunctionGrader:
         if isinstance(given, bool):
             if self._truth:
                 return Reply(Verdict(_JUDGED, self._truth[given], None, reason))
-            reason = "returned a bool, which needs exactly two labels"
+            reason = "returned a bool, which needs exactly two labels: a pass and a fail"
         elif given is not None:
             if label := self._match(given):
                 return Reply(Verdict(_JUDGED, label, None, reason))

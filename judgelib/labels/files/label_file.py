@@ -1,6 +1,7 @@
 """Which columns of a label file mean what, and the labels in its rows."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from judgelib.choices import Choices, spelling
+from judgelib.choices import NOT_APPLICABLE_SPELLINGS, Choices, spelling
 from judgelib.config import Config
 from judgelib.errors import InputError, suggest
 from judgelib.labels.files.cells import answers_in, cell_text, holds_labels, is_placeholder, several
@@ -145,6 +146,10 @@ def read_label_file(
     reader.problems.check()
     if reader.placeholders:
         reader.warnings.append(f"{reader.placeholders:,} cells such as n/a were taken as no label.")
+    reader.warnings += [
+        f"{count:,} cells that say {value!r} were read as the label {label!r}."
+        for (value, label), count in reader.respelt.items()
+    ]
     if not (labelled := sum(bool(row.answers) for row in rows)):
         raise InputError(f"{path} holds no labels: {reader.sources[0].header!r} is blank.")
     cells = [
@@ -180,8 +185,9 @@ class _Reader:
         self.problems = Problems(sheet.path)
         self.warnings: list[str] = []
         self.placeholders = 0
+        self.respelt = Counter[tuple[str, str]]()  # R and Python also write a blank as NA or None
         self._sheet, self._config, self._layout = sheet, config, layout
-        self._choices = {name: Choices(c.labels) for name, c in config.criteria.items()}
+        self._choices = {n: Choices(c.labels, c.not_applicable) for n, c in config.criteria.items()}
         self._any_label = Choices(x for c in config.criteria.values() for x in c.labels)
         self._criteria = {header_key(name): name for name in config.criteria}
         self._annotator, self._split = sheet.find(*_ANNOTATOR), sheet.find("split")
@@ -280,12 +286,17 @@ class _Reader:
             return None
         label = self._choices[name].match(value := values[0])
         if label is None:
-            if is_placeholder(value):
+            may_be_meant = self._config.criteria[name].not_applicable
+            if is_placeholder(value) and not (
+                may_be_meant and spelling(value) in NOT_APPLICABLE_SPELLINGS
+            ):
                 self.placeholders += 1
             else:
                 labels = ", ".join(self._choices[name].labels)
                 self.problems.add(row.number, f"{value[:40]!r} is no label of {name} ({labels}).")
             return None
+        if spelling(value) != spelling(label):
+            self.respelt[value, label] += 1
         who = source.annotator or self._text(row, self._annotator) or self._layout.annotator
         return Answer(name, " ".join((who or UNNAMED).split()), label)
 
