@@ -89,6 +89,10 @@ def export(config: judgelib.Config, file: Path, **options: Any) -> None:
     show_default=True,
     help="Held out to measure the judge, or for aligning it.",
 )
+@click.option("--column", help="Draw for `compare`: mostly from two values of this column.")
+@click.option("--a", help="Its value for A.")
+@click.option("--b", help="Its value for B.")
+@click.option("--where", metavar="SQL", help="The comparison's filter.")
 @click.option("--out", type=click.Path(path_type=Path), help="[default: audit-CRITERION-DATES.csv]")
 @_criterion_option
 @_force_option
@@ -99,6 +103,7 @@ def sample(
     first: date | None,
     last: date | None,
     out: Path | None,
+    purpose: str,
     **options: Any,
 ) -> None:
     """Draw rows to label, as a blind sheet to fill in.
@@ -107,7 +112,16 @@ def sample(
     """
     if bool(first) != bool(last) or (day and first):
         raise click.UsageError("Give --date, or both --from and --to, or none of them.")
-    emit(judgelib.sample_audit(config, day or first, out, last=last, **options), _show_sample)
+    aim = {name: options.pop(name) for name in ("column", "a", "b", "where")}
+    if all(value is None for value in aim.values()):
+        sheet = judgelib.sample_audit(
+            config, day or first, out, last=last, purpose=purpose, **options
+        )
+    elif None in (aim["column"], aim["a"], aim["b"]) or purpose != "test":
+        raise click.UsageError("A draw for a comparison needs --column, --a and --b, and no --for.")
+    else:
+        sheet = judgelib.sample_comparison(config, day or first, last, out, **aim, **options)
+    emit(sheet, _show_sample)
 
 
 @labels.command()

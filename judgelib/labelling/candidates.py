@@ -1,6 +1,7 @@
 """The judged rows that a draw chooses from: a random pool of bounded size."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -28,6 +29,7 @@ from judgelib.store.verdicts import verdict_batches
 
 POOL_ROWS, _POOL_PER_LABEL = 50_000, 20
 _MOST_MISSING = 0.02  # of a day's rows; with more gone from the logs, the rest are no fair sample
+_GONE = "no longer whole in the logs"
 _SCHEMA = {
     "day": pl.Date,
     "id": pl.String,
@@ -35,7 +37,16 @@ _SCHEMA = {
     "model": pl.String,
     "weight": pl.Float64,
     "luck": pl.Float64,
+    "side": pl.Int8,
 }
+_STRATUM = "side", "label"
+
+
+class Aim(NamedTuple):
+    """The comparison that a draw is for."""
+
+    id: str
+    rows: Callable[[date], Iterable[pl.DataFrame]]  # a day's verdicts, each with its `side`
 
 
 class PublishedDay(NamedTuple):
@@ -60,6 +71,7 @@ class Candidates:
     days: list[PublishedDay]  # oldest first
     passed_over: dict[date, str]
     accuracy: tuple[float, float] | None  # the newest day's TPR and TNR
+    sides: NDArray[np.intp] | None = None  # of each row, if the draw has an aim
 
     def common_rows(self) -> list[tuple[date, str]]:
         """A row of each text that many share, the commonest first."""
@@ -82,7 +94,12 @@ def newest_days(store: Bucket, name: str) -> Period:
 
 
 def find_candidates(
-    config: Config, name: str, period: Period, size: int, random: np.random.Generator
+    config: Config,
+    name: str,
+    period: Period,
+    size: int,
+    random: np.random.Generator,
+    aim: Aim | None = None,
 ) -> Candidates:
     store, criterion = Bucket(config.store), config.criteria[name]
     days, passed_over = _published(store, name, period)
@@ -94,7 +111,7 @@ def find_candidates(
         ]
     each = max(POOL_ROWS // len(criterion.labels), _POOL_PER_LABEL * size // 2)
     while True:
-        pool = _Pool(each)
+        pool = _Pool(each, aim)
         for day in days:
             if problem := pool.add_day(store, day, random):
                 passed_over[day.day] = problem
@@ -127,6 +144,7 @@ def find_candidates(
         days=days,
         passed_over=dict(sorted(passed_over.items())),
         accuracy=_accuracy(store, name, days[-1].day),
+        sides=np.asarray(rows["side"], np.intp) if aim else None,
     )
 
 
@@ -135,11 +153,11 @@ def _numbered(values: pl.Series) -> NDArray[np.intp]:
 
 
 class _Pool:
-    """The luckiest rows of each verdict, so that a rare verdict is kept whole."""
+    """The luckiest rows of each verdict and side, so that a rare one is kept whole."""
 
-    def __init__(self, each: int) -> None:
-        self.rows, self._each = pl.DataFrame(schema=_SCHEMA), each
-        self._seen = Counter[str]()
+    def __init__(self, each: int, aim: Aim | None) -> None:
+        self.rows, self._each, self._aim = pl.DataFrame(schema=_SCHEMA), each, aim
+        self._seen = Counter[tuple[int, str]]()
 
     @property
     def is_thinned(self) -> bool:
@@ -147,34 +165,40 @@ class _Pool:
 
     def add_day(self, store: Bucket, day: PublishedDay, random: np.random.Generator) -> str | None:
         """All of the day or, with the reason, none of it."""
-        rows, seen = self.rows, Counter[str]()
+        rows, seen = self.rows, Counter[tuple[int, str]]()
         try:
-            for batch in verdict_batches(
-                store, day.verdicts_path, ["id", "label", "model", "weight"]
-            ):
+            for batch in self._batches(store, day):
                 judged = batch.drop_nulls(["id", "label"])
                 new = judged.with_columns(
                     day=day.day,
                     label=pl.col("label").cast(pl.String),
                     luck=pl.Series(random.random(len(judged))),
                 ).select(*_SCHEMA)
-                seen.update(dict(new["label"].value_counts().rows()))
+                seen.update({row[:2]: row[2] for row in new.group_by(_STRATUM).len().rows()})
                 if len(rows := pl.concat([rows, new])) > 4 * self._each * len(self._seen | seen):
                     rows = self._thinned(rows)
         except DamagedFile as error:
             return f"unreadable: {error}".rstrip(".")
+        except InputError:  # from an aim, which reads the logs
+            return _GONE
         self.rows = self._thinned(rows)
         self._seen += seen
         return None if seen else "without a verdict"
 
     def weighted_rows(self) -> pl.DataFrame:
         """Each also stands for the rows of its verdict that were not kept."""
-        seen = pl.col("label").replace_strict(self._seen, return_dtype=pl.Int64)
-        return self.rows.with_columns(weight=pl.col("weight") * seen / pl.len().over("label"))
+        seen = pl.Series([self._seen[own] for own in self.rows.select(_STRATUM).rows()], dtype=pl.Int64)
+        return self.rows.with_columns(weight=pl.col("weight") * seen / pl.len().over(_STRATUM))
+
+    def _batches(self, store: Bucket, day: PublishedDay) -> Iterable[pl.DataFrame]:
+        if self._aim:
+            return self._aim.rows(day.day)
+        batches = verdict_batches(store, day.verdicts_path, ["id", "label", "model", "weight"])
+        return (batch.with_columns(side=pl.lit(0, pl.Int8)) for batch in batches)
 
     def _thinned(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(
-            pl.col("luck").rank("ordinal", descending=True).over("label") <= self._each
+            pl.col("luck").rank("ordinal", descending=True).over(_STRATUM) <= self._each
         )
 
 
@@ -195,7 +219,7 @@ def _why_gone(config: Config, day: PublishedDay) -> str:
     judge = load_judge(Bucket(config.store), day.version)
     if judge and not set(judge.redact) <= set(sealed(rule_names(config.redact))):
         return "judged under other `redact` rules, and must be judged again"
-    return "no longer whole in the logs"
+    return _GONE
 
 
 def _remaining(

@@ -20,6 +20,7 @@ from judgelib.labels.records import DrawnBy, DrawnRow, Item, Link
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.store import LabelStore
 from judgelib.stats.allocation import draw_rows, pass_share
+from judgelib.stats.side_allocation import draw_for_sides
 
 _COMMON_SHARE = 0.25  # of a sheet, at most
 _RARE_FAILS = 0.1  # under this share, many of the judge's fails are false, so dev takes more
@@ -92,7 +93,10 @@ class RowChooser:
             share = 1 / 3 if 1 - raw_rate < _RARE_FAILS else 1 / 2
         else:
             share = pass_share(raw_rate, self._candidates.accuracy)
-        drawn = draw_rows(traffic, n_rows, share, random)
+        if (sides := self._candidates.sides) is None:
+            drawn = draw_rows(traffic, n_rows, share, random)
+        else:
+            drawn = draw_for_sides(traffic, sides, n_rows, random, by_passing=share is not None)
         rows = self._fetch([self._candidates.rows[number] for number in drawn.rows])
         if None in rows:
             raise LogsChanged("Rows left the logs while they were being drawn. Draw again.")

@@ -5,11 +5,12 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError, suggest
-from judgelib.labelling.candidates import find_candidates, newest_days
+from judgelib.labelling.candidates import Aim, find_candidates, newest_days
 from judgelib.labelling.choosing import RowChooser
 from judgelib.labels.draws import open_draws
 from judgelib.labels.files.label_file import sole_criterion
@@ -64,31 +65,55 @@ def sample_audit(
     A draw for "test" is held out, and one for "dev" is for aligning. What is left of an unfinished
     draw of the same period, size and purpose is written again, so a lost sheet costs nothing.
     """
-    name, store = sole_criterion(config, criterion), Bucket(config.store)
+    name = sole_criterion(config, criterion)
+    period = draw_period(config, name, day, last)
+    return draw_sheet(config, name, period, path, size, purpose, overwrite=overwrite)
+
+
+def draw_period(
+    config: Config, name: str, first: date | str | None, last: date | str | None
+) -> Period:
+    if last and not first:
+        raise InputError("The period has a last day but no first. Give both, or neither.")
+    return Period.of(first, last) if first else newest_days(Bucket(config.store), name)
+
+
+def draw_sheet(
+    config: Config,
+    name: str,
+    period: Period,
+    path: str | Path | None,
+    size: int,
+    purpose: str,
+    *,
+    overwrite: bool,
+    aim: Aim | None = None,
+) -> AuditSheet:
+    """Store a draw, or find what is left of it, and write its sheet."""
     if not 2 <= size <= MAX_SIZE:
         raise InputError(f"A draw has from 2 to {MAX_SIZE:,} rows, not {size}.")
     if purpose not in PURPOSES:
         raise InputError(
             f"A draw is for test or dev, not {purpose!r}. {suggest(purpose, PURPOSES)}"
         )
-    if last and not day:
-        raise InputError("The period has a last day but no first. Give both, or neither.")
-    period = Period.of(day, last) if day else newest_days(store, name)
+    kind = "compare" if aim else "audit" if purpose == "test" else purpose
     days = span(period.first, period.last).replace(" ", "-")
-    path = Path(path or f"{'audit' if purpose == 'test' else purpose}-{name}-{days}.csv")
+    path = Path(path or f"{kind}-{name}-{days}.csv")
     check_target(path, overwrite=overwrite)
 
-    label_store, request = LabelStore(store, config), (period.first, period.last, size, purpose)
+    label_store = LabelStore(Bucket(config.store), config)
+    request = period.first, period.last, size, purpose, aim.id if aim else ""
     unfinished = [
         (draw, places)
         for draw, places in open_draws(label_store, name, config.criteria[name])
-        if (draw.first, draw.last, draw.size, draw.purpose) == request and not draw.is_declared
+        if (draw.first, draw.last, draw.size, draw.purpose, draw.aim) == request
+        and not draw.is_declared
     ]
     passed_over: dict[date, str] = {}
     if unfinished:
         draw, places = unfinished[-1]
     else:
-        draw, passed_over = _draw(config, label_store, name, period, size, purpose)
+        draw, passed_over = _draw(config, label_store, name, period, size, purpose, aim)
         places = [place for place, row in enumerate(draw.rows) if not row.same_as]
         # The votes of a draw for dev are plain ones, on stored items.
         items = [] if draw.audit else [draw.rows[place].item for place in places]
@@ -116,15 +141,15 @@ def sample_audit(
 
 
 def _draw(
-    config: Config, label_store: LabelStore, name: str, period: Period, size: int, purpose: str
+    config: Config, label_store: LabelStore, name: str, period: Period, size: int, purpose: str, aim: Aim | None
 ) -> tuple[Draw, dict[date, str]]:
     seed = [config.statistics.seed, len(label_store.draws), name, len(period), size, purpose]
     random = np.random.default_rng(int(digest(seed), 16))
     id_ = f"a_{digest([seed, period, list(label_store.draws)])[:10]}"
-    candidates = find_candidates(config, name, period, size, random)
+    candidates = find_candidates(config, name, period, size, random, aim)
     regroup_redacted(config, label_store, name)
     rows = RowChooser(config, label_store, name, candidates, id_, purpose).choose(size, random)
     version = candidates.days[-1].version
     day_rows = {day.day: day.n_rows for day in candidates.days}
     draw = Draw(id_, name, purpose, period.first, period.last, version, size, rows, day_rows)
-    return draw, candidates.passed_over
+    return replace(draw, aim=aim.id if aim else ""), candidates.passed_over

@@ -83,6 +83,7 @@ class Draw(msgspec.Struct, frozen=True):
     rows: list[DrawnRow]
     day_rows: dict[date, int]  # each day's n_rows when it was drawn
     is_declared: bool = False  # a file that its owner calls a simple random sample
+    aim: str = ""  # a digest of the comparison whose two sides have most of its rows, if any
 
     @property
     def audit(self) -> str:

@@ -1,0 +1,217 @@
+"""`compare`: the true difference between two values of a column."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Literal
+
+from judgelib import gate
+from judgelib.config import Config
+from judgelib.dates import Period
+from judgelib.errors import InputError
+from judgelib.labels.store import LabelStore
+from judgelib.metrics.difference import Compared, compared, contrasts_of, counts_of
+from judgelib.questions.pairs import Pairs, count_pairs
+from judgelib.questions.query import Query, criteria_asked
+from judgelib.questions.sides import find_sides
+from judgelib.questions.slices import Slicing
+from judgelib.stats.advice import Obstacle
+from judgelib.stats.difference_advice import Need, labels_needed
+from judgelib.store.bucket import Bucket
+from judgelib.store.classes import ClassFigure
+from judgelib.store.metrics import Basis
+
+Verdict = Literal["a_better", "b_better", "undecided"]
+
+_FIRST_LABELS = 200  # where there is no interval to forecast from
+_WITHOUT_LABELS = {
+    "uncalibrated": "No label has measured this judge.",
+    "mismatch": "The judge's verdicts on a side contradict its labels.",
+}
+_OBSTACLES = {
+    "rows": "there are too few judged rows. Compare a longer period, or raise `sample`",
+    "unjudged": "too many rows have no verdict. Backfill the period to try them again",
+    "labels": "it would take over 10,000",
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """A or B, with its corrected rate or mean. With `pair_by`, only its paired rows count."""
+
+    value: str
+    estimate: float | None
+    ci_low: float | None
+    ci_high: float | None
+    raw: float | None  # the judge's own
+    n_rows: int
+    n_judged: int
+    n_unjudged: int
+    n_left_out: int  # rows with no key, or one that the other side lacks
+
+
+@dataclass(frozen=True)
+class Difference:
+    """B less A, for one criterion. Where a figure is None, `status` says why."""
+
+    criterion: str
+    first: date
+    last: date
+    column: str
+    a: Side
+    b: Side
+    measure: str | None  # pass_rate, or mean with no `passing`; None for categories with neither
+    verdict: Verdict
+    status: str
+    estimate: float | None
+    ci_low: float | None
+    ci_high: float | None
+    raw_difference: float | None
+    n_days: int  # that are published
+    n_pairs: int | None
+    judge_version: str
+    shares: dict[str, ClassFigure]  # B's less A's, by label, where there are over two
+    mean: ClassFigure | None
+    not_applicable: ClassFigure | None
+    more_labels: int | None = None  # to draw, for the end that `notes` gives
+    obstacle: Obstacle | None = None  # why labels would not help
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether a figure is missing or marked. An undecided comparison is an answer."""
+        return self.status not in ("ok", "weak_judge")
+
+
+def compare(
+    config: Config,
+    first: date | str,
+    last: date | str | None = None,
+    *,
+    column: str,
+    a: object,
+    b: object,
+    pair_by: str | None = None,
+    where: str | None = None,
+    criterion: str | None = None,
+) -> list[Difference]:
+    """The true rate of the rows whose `column` is `b`, less that of `a`'s, with no calls.
+
+    With `pair_by`, only the keys that both sides have count, each once.
+    """
+    if pair_by == column:
+        raise InputError(
+            f"--pair-by and --column are both {column!r}. Pair by a column that the two sides "
+            "share, such as a question's id."
+        )
+    period, slicing = Period.of(first, last), Slicing([[column]], where)
+    labels = LabelStore(Bucket(config.store), config)
+    queries = (Query(config, name, slicing, labels) for name in criteria_asked(config, criterion))
+    return [_Comparer(query, period, column, (a, b), pair_by).difference() for query in queries]
+
+
+class _Comparer:
+    """One criterion's comparison."""
+
+    def __init__(
+        self,
+        query: Query,
+        period: Period,
+        column: str,
+        typed: tuple[object, object],
+        pair_by: str | None,
+    ) -> None:
+        self._query, self._period, self._column = query, period, column
+        self._sides = find_sides(query, period, column, *typed)
+        self._unpaired = query.basis(period)
+        self._pairs: Pairs | None = None
+        if pair_by is not None:
+            self._pairs = count_pairs(query, period, self._unpaired, self._sides, pair_by)
+        self._basis: Basis = self._pairs.basis if self._pairs else self._unpaired
+
+    def difference(self) -> Difference:
+        query, period, pairs = self._query, self._period, self._pairs
+        found = compared(self._basis, *self._sides.parts, pairs and pairs.table)
+        gap, classes = found.difference, found.classes
+        result = Difference(
+            *(query.name, period.first, period.last, self._column),
+            a=self._side(0, found.a),
+            b=self._side(1, found.b),
+            measure=found.measure,
+            verdict=_verdict(gap),
+            status=gap.status,
+            estimate=gap.estimate,
+            ci_low=gap.ci_low,
+            ci_high=gap.ci_high,
+            raw_difference=gap.raw,
+            n_days=len(query.days(period)),
+            n_pairs=pairs.keys if pairs else None,
+            judge_version=self._basis.counted.version,
+            shares=classes.shares if classes else {},
+            mean=classes.mean if classes else None,
+            not_applicable=classes.not_applicable if classes else None,
+            notes=list(self._notes(found)),
+        )
+        return self._advised(result, found) if result.verdict == "undecided" else result
+
+    def _side(self, number: int, figure: ClassFigure) -> Side:
+        value, part = self._sides.values[number], self._sides.parts[number]
+        counts = counts_of(self._basis, part)
+        return Side(
+            *(value, figure.estimate, figure.ci_low, figure.ci_high, figure.raw),
+            *(counts.n_rows, counts.n_judged, counts.n_unjudged),
+            n_left_out=max(counts_of(self._unpaired, part).n_rows - counts.n_rows, 0),
+        )
+
+    def _notes(self, found: Compared) -> Iterator[str]:
+        yield from self._query.notes(self._period)
+        if advice := gate.ADVICE.get(found.difference.status):
+            yield advice
+        if found.difference.status == "no_data":
+            yield "A side has no judged row. Compare a longer period, or raise `sample`."
+        if not found.measure:
+            yield "With neither `passing` nor `ordered`, no label is better than another."
+        if (test := self._basis.test) and test.used.unknown:
+            yield f"Drawn rows that were skipped or tied ({test.used.unknown:,}) widen it."
+
+    def _advised(self, result: Difference, found: Compared) -> Difference:
+        if reason := _WITHOUT_LABELS.get(result.status):
+            note = f"{reason} Begin with {_FIRST_LABELS}: `{self._command(_FIRST_LABELS)}`"
+            return replace(result, more_labels=_FIRST_LABELS, notes=[*result.notes, note])
+        if result.ci_low is None or result.ci_high is None or result.status == "judge_moved":
+            return result
+        parts, pairs = self._sides.parts, self._pairs
+        need = labels_needed(
+            contrasts_of(self._basis, *parts, pairs and pairs.table)[0],
+            result.estimate or 0,
+            result.ci_high - result.ci_low,
+            self._query.config.statistics.target_width * found.span,
+            sum(counts_of(self._unpaired, part).n_judged for part in parts),
+        )
+        notes = [*result.notes, self._wording(need)]
+        return replace(result, more_labels=need.labels, obstacle=need.obstacle, notes=notes)
+
+    def _wording(self, need: Need) -> str:
+        end = f"narrow the interval to {need.width:.3g}"
+        end = "decide a difference of this size" if need.decides else end
+        if need.labels:
+            return f"About {need.labels:,} more labels would {end}: `{self._command(need.labels)}`"
+        return f"More labels are unlikely to {end}: {_OBSTACLES[need.obstacle or 'labels']}."
+
+    def _command(self, size: int) -> str:
+        query, (a, b) = self._query, self._sides.values
+        options = {"from": self._period.first, "to": self._period.last, "column": self._column}
+        options |= {"a": a, "b": b, "where": query.slicing.where, "size": size}
+        options |= {"criterion": query.name} if len(query.config.criteria) > 1 else {}
+        words = (f"--{name} {shlex.quote(str(own))}" for name, own in options.items() if own)
+        return f"judgelib labels sample CONFIG {' '.join(words)}"
+
+
+def _verdict(gap: ClassFigure) -> Verdict:
+    """A judge that has moved may have judged one side before, and the other after."""
+    if gap.ci_low is None or gap.ci_high is None or gap.estimate is None:
+        return "undecided"
+    if gap.status == "judge_moved" or gap.ci_low <= 0 <= gap.ci_high:
+        return "undecided"
+    return "b_better" if gap.ci_low > 0 else "a_better"
