@@ -25,6 +25,9 @@ from judgelib.judge.stored import Identity, cache_of
 from judgelib.labels.draws import drawn_labels
 from judgelib.labels.store import LabelledItem, LabelStore
 from judgelib.metrics.restate import restate
+from judgelib.questions.periods import keep_periods
+from judgelib.questions.query import Query
+from judgelib.questions.slices import Slicing
 from judgelib.stats.drift import drift_test
 from judgelib.store.bucket import Bucket
 from judgelib.store.cache import DRIFT, GOLD
@@ -124,6 +127,7 @@ def check_in_session(
             continue
         if days := _mark_days(session.store, check):
             marked[check.criterion] = days
+            keep_periods(Query(config, check.criterion, Slicing(), labels), days)
     finished = [checker.add_first_verdicts(check) for checker, check in checks.items()]
     return Drift(finished, session.spend, marked), stops
 

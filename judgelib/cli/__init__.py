@@ -15,6 +15,7 @@ from judgelib.cli import (
     init,
     labels,
     plan,
+    rate,
     results,
     run,
     serve,
@@ -29,6 +30,7 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
+    rate.rate,
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 

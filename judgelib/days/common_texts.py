@@ -23,6 +23,7 @@ _CANDIDATE_SHARE = 0.999 * _LEAST_SHARE  # a task's sums depend on the order of 
 _BINS = 1024
 
 _Segment = tuple[str, str]  # with its dimension first
+_Traffic = dict[_Segment, float]  # the rows that some stand for
 _Rows = tuple[str, str, float, int]  # a dimension, a segment, a weight, and how many have them
 
 
@@ -31,7 +32,7 @@ class _Counted(NamedTuple):
     key: str
     id: str
     label: str
-    traffic: dict[_Segment, float]
+    traffic: _Traffic
 
 
 def find_candidates(rows: pl.DataFrame) -> pl.DataFrame:
@@ -50,7 +51,7 @@ def find_common_texts(
     by_label: Mapping[int, Sequence[LabelCounts]],
 ) -> dict[int, list[CommonText]]:
     """For each target, from each partition's keyed rows with its candidates."""
-    judged = cache(lambda target: _judged_traffic(by_label[target]))
+    judged = cache(lambda target: judged_traffic(by_label[target]))
     parts = []
     for rows, texts in candidates:
         totals = pl.Series([judged(n)[WHOLE_DAY] for n in texts["target"]], dtype=pl.Float64)
@@ -61,9 +62,24 @@ def find_common_texts(
     for text in sorted(counted, key=lambda text: (-text.traffic[WHOLE_DAY], text.key)):
         own, whole = text.traffic, judged(text.target)
         if own[WHOLE_DAY] >= _LEAST_SHARE * whole[WHOLE_DAY]:
-            shares = [(*s, own[s] / whole[s]) for s in sorted(own, key=whole_day_first)]
+            shares = shares_of(own, whole)
             found[text.target].append(CommonText(text.key, text.id, text.label, shares))
     return found
+
+
+def shares_of(own: _Traffic, whole: _Traffic) -> list[tuple[str, str, float]]:
+    return [(*part, own[part] / whole[part]) for part in sorted(own, key=whole_day_first)]
+
+
+def traffic_of(rows: pl.DataFrame, dimensions: Mapping[str, pl.Expr]) -> _Traffic:
+    return _traffic(
+        (name, segment, weight, count)
+        for name, value in dimensions.items()
+        for segment, weight, count in rows.with_columns(segment=value)
+        .group_by("segment", "weight")
+        .len()
+        .rows()
+    )
 
 
 def _heavy(rows: pl.DataFrame, *same: str) -> pl.DataFrame:
@@ -77,26 +93,23 @@ def _count_texts(
     dimensions: Mapping[str, pl.Expr], part: tuple[Partition, pl.DataFrame]
 ) -> list[_Counted]:
     rows = load(part[0]).join(part[1], on=["sample", "key"])
-    groups: dict[tuple[int, int], list[_Rows]] = defaultdict(list)
-    for name, value in dimensions.items():
-        alike = rows.with_columns(segment=value).group_by("target", "key", "segment", "weight")
-        for target, key, segment, weight, count in alike.len().iter_rows():
-            groups[target, key].append((name, segment, weight, count))
+    texts = rows.partition_by("target", "key", "label", as_dict=True)
     least_id = pl.col("id").filter(~pl.col("is_forgotten")).min().fill_null("")
-    texts = rows.group_by("target", "key", "label").agg(least_id)
     return [
-        _Counted(target, f"{key:032x}", id_, label, _traffic(groups[target, key]))
-        for target, key, label, id_ in texts.iter_rows()
+        _Counted(
+            target, f"{key:032x}", own.select(least_id).item(), label, traffic_of(own, dimensions)
+        )
+        for (target, key, label), own in texts.items()
     ]
 
 
-def _judged_traffic(by_label: Iterable[LabelCounts]) -> dict[_Segment, float]:
+def judged_traffic(by_label: Iterable[LabelCounts]) -> _Traffic:
     return _traffic(
         (c.dimension, c.segment, c.weight, c.units * sum(c.labels.values())) for c in by_label
     )
 
 
-def _traffic(groups: Iterable[_Rows]) -> dict[_Segment, float]:
+def _traffic(groups: Iterable[_Rows]) -> _Traffic:
     """The rows that these stand for in each segment, the same to the last bit in any grouping."""
     rows: dict[_Segment, Counter[float]] = defaultdict(Counter)
     for dimension, segment, weight, count in groups:

@@ -1,8 +1,10 @@
 """Columns that SQL makes of the stored ones: those of `logs.derive`, and the filters' answers."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import polars as pl
@@ -125,6 +127,16 @@ class DerivingFile:
         stored = [name for name in needed if name not in derivation.sql] or fragments[0].columns[:1]
         for table in self.file.read(fragments, list(stored)):
             yield self._extend(table, columns).select(columns)
+
+    def check(self, fragment: Fragment) -> None:
+        """Try each expression on the columns' types. A bad value is left to stop its own day."""
+        derivation = self.derivation
+        stored = [n for n in derivation.needs([*derivation.sql]) if n not in derivation.sql]
+        tables: list[pa.Table] = []
+        with suppress(InputError):
+            tables += islice(self.file.read([fragment], stored or fragment.columns[:1]), 1)
+        for table in tables:
+            self._extend(table.slice(0, 0), [*derivation.sql])
 
     def _extend(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
         try:

@@ -1,6 +1,7 @@
 """The light columns of the logs: each row's id, day, segments and cluster, but not its text."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from uuid import UUID
 
@@ -26,6 +27,8 @@ from judgelib.store.forgotten import ForgottenIds
 NO_SEGMENT = "(none)"
 KEPT = "(logs.where)"  # the column of the traffic that holds that filter's answers
 _FILTERED_ROWS = 500_000  # at a time
+# Each column of each batch has a fixed cost, so batches of light columns are large.
+_read_light = partial(read_rows, batch_bytes=16 << 20)
 _ZERO_FRACTION = r"\.0+$"
 _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactly
 
@@ -64,7 +67,7 @@ def read_index(
     columns = list(dict.fromkeys([logs.id, logs.time, *_optional_columns(logs)]))
     columns += trace_filters(logs)
     nothing = Rows(np.zeros(0, np.int64), pa.table({name: pa.nulls(0) for name in columns}))
-    batches = (_read_kept if logs.where else read_rows)(fragments, columns)
+    batches = _read_kept(fragments, columns) if logs.where else _read_light(fragments, columns)
     redactor = redactor_of(logs, redact)
     return (_index_batch(rows, logs, redactor, forgotten) for rows in chain([nothing], batches))
 
@@ -77,7 +80,9 @@ def with_segments(index: pl.DataFrame, logs: Logs) -> pl.DataFrame:
     }
     columns = {}
     for column, names in zip(segment_columns(logs).values(), logs.dimensions.values(), strict=True):
-        escaped = (parts[name].str.replace_all("|", r"\|", literal=True) for name in names)
+        escaped = (
+            parts[name].cast(pl.String).str.replace_all("|", r"\|", literal=True) for name in names
+        )
         segment = pl.concat_str(escaped, separator=CROSS) if names[1:] else parts[names[0]]
         columns[column] = segment.cast(pl.Categorical)
     if logs.cluster:
@@ -89,7 +94,7 @@ def _read_kept(fragments: Sequence[Fragment], columns: Sequence[str]) -> Iterato
     """The filter's columns first, so that no more is read of a fragment that it empties."""
     for some in gather(fragments, lambda fragment: fragment.rows, _FILTERED_ROWS):
         kept = [found[table[KEPT].to_numpy()] for found, table in read_rows(some, [KEPT])]
-        yield from read_rows(some, columns, np.concatenate([np.zeros(0, np.int64), *kept]))
+        yield from _read_light(some, columns, np.concatenate([np.zeros(0, np.int64), *kept]))
 
 
 def _optional_columns(logs: Logs) -> dict[str, str]:
@@ -121,7 +126,8 @@ def _index_batch(
         "has_time": pl.Series(batch.table[logs.time].is_valid(), dtype=pl.Boolean),
     }
     columns |= {
-        f"part_{number}": stored_names(name) for number, name in enumerate(logs.segment_columns)
+        f"part_{number}": _as_segments(batch.table, name, redactor)
+        for number, name in enumerate(logs.segment_columns)
     }
     if forgotten is not None:  # by either spelling, since the rules may have changed
         ids = pl.DataFrame({"raw": raw_ids, "id": columns["id"]})
@@ -143,6 +149,16 @@ def _index_batch(
     for name in trace_filters(logs):
         columns[name] = pl.Series(batch.table[name], dtype=pl.Boolean)
     return pl.DataFrame(columns)
+
+
+def _as_segments(table: pa.Table, column: str, redactor: Redactor) -> pl.Series:
+    """Each value is named once, however many rows have it."""
+    values, codes = table[column], None
+    if is_text(values.type) or pa.types.is_integer(values.type):
+        encoded = values.combine_chunks().dictionary_encode()
+        table, codes = pa.table({column: encoded.dictionary}), pl.Series(encoded.indices)
+    names = redactor.names(as_names(series(table, column)), column).cast(pl.Categorical)
+    return names if codes is None else names.gather(codes)
 
 
 def _as_numbers(values: pl.Series, logs: Logs) -> pl.Series:

@@ -25,7 +25,10 @@ class Rows(NamedTuple):
 
 
 def read_rows(
-    fragments: Sequence[Fragment], columns: Sequence[str] | None, positions: Positions | None = None
+    fragments: Sequence[Fragment],
+    columns: Sequence[str] | None,
+    positions: Positions | None = None,
+    batch_bytes: int = BATCH_BYTES // 2,
 ) -> Iterator[Rows]:
     """These columns (None for all) at these sorted positions (None for all), in order."""
     if positions is not None:
@@ -36,7 +39,7 @@ def read_rows(
     ahead = max((fragment.file.reads_at_once for fragment in fragments), default=1)
     batches = chain.from_iterable(map_ahead(partial(_start, columns, positions), by_file, ahead))
     for _, alike in groupby(batches, key=lambda batch: batch.table.schema):
-        for group in gather(alike, lambda b: b.table.get_total_buffer_size(), BATCH_BYTES // 2):
+        for group in gather(alike, lambda b: b.table.get_total_buffer_size(), batch_bytes):
             found, tables = zip(*group, strict=True)
             yield Rows(np.concatenate(found), pa.concat_tables(tables).combine_chunks())
 

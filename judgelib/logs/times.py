@@ -45,10 +45,11 @@ def within_calendar(values: pl.Series) -> pl.Series:
     """Null in place of any time that is too far off to convert or to print."""
     if values.dtype not in (pl.Datetime, pl.Date):
         return values
-    days = values.to_physical()
-    if isinstance(values.dtype, pl.Datetime):
-        days //= 86_400 * _EPOCH_UNITS[values.dtype.time_unit]
-    is_within = days.is_between(*_CALENDAR_DAYS)
+    unit = getattr(values.dtype, "time_unit", None)
+    if unit == "ns":  # which cannot reach so far
+        return values
+    day, (first, last) = 86_400 * _EPOCH_UNITS[unit] if unit else 1, _CALENDAR_DAYS
+    is_within = values.to_physical().is_between(first * day, (last + 1) * day, "left")
     return values if is_within.all() else pl.select(pl.when(is_within).then(values)).to_series()
 
 

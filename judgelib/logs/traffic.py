@@ -73,7 +73,9 @@ class DerivedLogs:
         # A trace takes a column from any of its rows, so no one file needs to have it.
         made = (*self._logs.derive, *[ROWS] * bool(group))
         with_made = cache(lambda names: (*names, *made))
-        fragments = [
+        if fragments and derivation.sql:  # so that one which nothing uses yet is checked too
+            DerivingFile(fragments[-1].file, derivation).check(fragments[-1])
+        return [
             replace(
                 fragment,
                 file=DerivingFile(fragment.file, derivation),
@@ -83,9 +85,6 @@ class DerivedLogs:
             )
             for fragment in fragments
         ]
-        if fragments and derivation.sql:  # so that one which nothing uses yet is checked too
-            next(fragments[-1].file.read(fragments[-1:], list(derivation.sql)), None)
-        return fragments
 
 
 class Shares(NamedTuple):

@@ -10,36 +10,44 @@ from judgelib.days.fragments import FragmentGroups
 from judgelib.days.scan import deduplicate, scan
 from judgelib.engine.executors.exchange import Partition, by_hash, exchange, load
 from judgelib.engine.executors.in_process import InProcess
-from judgelib.errors import InputError
 from judgelib.logs.index import check_index_columns, redactor_of
-from judgelib.logs.source import numbered
+from judgelib.logs.source import LogSource, numbered, require_column
 from judgelib.logs.traffic import open_logs
+from judgelib.questions.unanswered import LogsExpired
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.verdicts import verdict_batches
 
 _MOST_MISSING = 0.005  # of a day's judged rows; with more gone, the rest are no fair sample
+# Numbers join three times as fast as text. One day of a million rows in 30 million has a clash.
+_ID_HASH = pl.when(pl.col("id").is_not_null()).then(pl.col("id").hash()).alias("id_hash")
 
 
-class LogsExpired(InputError):
-    """The logs no longer hold the rows that a day was published with."""
+def logs_of(config: Config, days: Sequence[DayCounts]) -> LogSource:
+    """The logs of these days. A column need be in only some of them."""
+    judged = {file for day in days for file in day.sources}
+    source = open_logs(config, [day.day for day in days], judged)
+    for name in config.logs.segment_columns:
+        require_column(source.fragments(), name, "The question", everywhere=False)
+    check_index_columns(source.fragments(), config.logs)
+    return source
 
 
 class JudgedDay:
     """While all of the day's files are unchanged, no other file speaks for it."""
 
-    def __init__(self, config: Config, counted: DayCounts) -> None:
+    def __init__(self, config: Config, counted: DayCounts, source: LogSource | None = None) -> None:
         self._config, self._counted, self._executor = config, counted, InProcess()
         day, judged = counted.day, set(counted.sources)
-        source = open_logs(config, [day], judged)
-        is_unchanged = judged <= set(source.versions)
-        if not is_unchanged and (damage := source.damage_to(day)):
+        source = source or logs_of(config, [counted])
+        self._is_unchanged = judged <= set(source.versions)
+        if not self._is_unchanged and (damage := source.damage_to(day)):
             raise damage
         fragments = (f for f in source.fragments() if f.may_hold(day))
         self.fragments = numbered(
-            [f for f in fragments if not is_unchanged or f.file.version in judged]
+            [f for f in fragments if not self._is_unchanged or f.file.version in judged]
         )
-        if not self.fragments:
+        if not self.fragments and counted.counts[0].n_rows:
             raise LogsExpired(f"The logs no longer have {day}.")
 
     def rows(self, verdict_columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
@@ -48,16 +56,17 @@ class JudgedDay:
         A row that was not sampled has no weight. Raises LogsExpired after the last part.
         """
         config, counted, executor = self._config, self._counted, self._executor
-        check_index_columns(self.fragments, config.logs)
         groups = FragmentGroups(self.fragments, executor.cpus(), 1)
         partitions = scan(executor, groups, config, [counted.day])[1]
         count = len(partitions)
-        read = partial(self._verdicts, ["id", "label", "weight", *verdict_columns])
-        verdicts = exchange(executor, read, [counted], by_hash("id", count), count)[1]
+        read = partial(self._verdicts, ["id", "label", "weight", *verdict_columns], count)
+        verdicts = exchange(executor, read, [counted], pl.col("part"), count)[1]
         missing = sum(block.rows for own in verdicts for block in own)
         for logged, judged in zip(partitions, verdicts, strict=True):
-            if judged and (rows := self._latest(logged)) is not None:
-                rows = rows.join(load(judged), "id", "left")
+            if logged and (index := self._latest(logged)) is not None:
+                found = load(judged) if judged else next(read(counted)).clear()
+                joined = index.lazy().with_columns(_ID_HASH).join(found.lazy(), "id_hash", "left")
+                rows = joined.drop("id_hash", "part").collect(engine="streaming")
                 missing -= rows["weight"].count()
                 yield self._with_the_unknown(rows)
         if missing > _MOST_MISSING * sum(counted.outcomes.values()):
@@ -65,18 +74,29 @@ class JudgedDay:
 
     def _latest(self, logged: Partition) -> pl.DataFrame | None:
         logs, days = self._config.logs, [self._counted.day]
-        kept = deduplicate(
-            self._executor, [logged], self.fragments, logs, days, sought_ids={}, with_draws=False
-        )[1]
-        return load(kept[0]).drop("copies", "differs", strict=False) if kept else None
+        if logs.group or self._counted.duplicate_ids or not self._is_unchanged:
+            kept = deduplicate(
+                self._executor,
+                [logged],
+                self.fragments,
+                logs,
+                days,
+                sought_ids={},
+                with_draws=False,
+            )[1]
+            logged = kept[0] if kept else []
+        unused = "time", "version", "version_number", "copies", "differs"
+        return load(logged).drop(unused, strict=False) if logged else None
 
-    def _verdicts(self, columns: Sequence[str], counted: DayCounts) -> Iterator[pl.DataFrame]:
+    def _verdicts(
+        self, columns: Sequence[str], parts: int, counted: DayCounts
+    ) -> Iterator[pl.DataFrame]:
         config = self._config
         redactor = redactor_of(config.logs, config.redact)  # which may be newer than the day
+        part = by_hash("id", parts) if parts > 1 else pl.lit(0)
         for batch in verdict_batches(Bucket(config.store), counted.verdicts_path, columns):
-            yield batch.with_columns(id=redactor.names(batch["id"], config.logs.id)).drop_nulls(
-                "id"
-            )
+            named = batch.with_columns(id=redactor.names(batch["id"], config.logs.id))
+            yield named.drop_nulls("id").with_columns(_ID_HASH, part=part).drop("id")
 
     def _with_the_unknown(self, rows: pl.DataFrame) -> pl.DataFrame:
         """No verdict can be found for a row with no id, or a forgotten one, so it is unjudged."""

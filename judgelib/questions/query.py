@@ -3,33 +3,39 @@
 A question is answered as if its slices had been the config's segments, and its period one day.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
+from threading import Lock
 
 from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion, resolve_criterion
-from judgelib.alignment.judges import load_judge
+from judgelib.alignment.judges import identity_of, load_judge
 from judgelib.alignment.trials import calibrator_for
 from judgelib.calibration.calibrator import Calibrator, Span
 from judgelib.calibration.sources import StoredSources
 from judgelib.config import Config
+from judgelib.config.logs import OVERALL
 from judgelib.dates import Period
 from judgelib.days.passing import under_passing
 from judgelib.days.pooling import pool_days
 from judgelib.errors import InputError
+from judgelib.labelling.candidates import describe_passed_over
 from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
+from judgelib.logs.source import LogSource
 from judgelib.metrics.publish import basis_of
-from judgelib.questions.judged_day import LogsExpired
+from judgelib.questions.judged_day import logs_of
 from judgelib.questions.recount import recount
 from judgelib.questions.slices import Slicing
+from judgelib.questions.unanswered import LogsExpired, NoRows, SeveralJudges
+from judgelib.redaction.redactor import rule_names, unsealed
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
-from judgelib.store.calibrations import SourceKey
+from judgelib.store.calibrations import SourceKey, load_calibration
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
 from judgelib.store.formats import DamagedFile
@@ -38,14 +44,6 @@ from judgelib.store.metrics import Basis
 from judgelib.threads import map_ahead
 
 _DAYS_AT_ONCE = 2
-
-
-class NothingPublished(InputError):
-    """A period has no published day."""
-
-
-class SeveralJudges(InputError):
-    """A period's days were judged by more than one version."""
 
 
 def criteria_asked(config: Config, criterion: str | None) -> list[str]:
@@ -57,8 +55,14 @@ class Query:
     """One criterion's published days, in the slices of one question. It writes nothing."""
 
     def __init__(
-        self, config: Config, name: str, slicing: Slicing, labels: LabelStore | None = None
+        self,
+        config: Config,
+        name: str,
+        slicing: Slicing,
+        labels: LabelStore | None = None,
+        resolved: Sequence[ResolvedCriterion] = (),
     ) -> None:
+        """`resolved` saves finding a judge again, where the slices are the config's own."""
         self.config = config.model_copy(update={"logs": slicing.applied_to(config.logs)})
         self.name, self.slicing = name, slicing
         self.expired: set[date] = set()  # days whose stored segments stood in for their logs
@@ -66,8 +70,10 @@ class Query:
         self._labels = labels or LabelStore(self._store, config)
         self._published: dict[date, Basis | None] = {}
         self._sliced: dict[str, DayCounts] = {}  # by name
-        self._criteria: dict[str, ResolvedCriterion] = {}  # by judge version
+        self._criteria = {criterion.judge.version: criterion for criterion in resolved}
         self._sources: dict[str, StoredSources] = {}
+        self._logs: dict[date, Callable[[], LogSource]] = {}
+        self._lock = Lock()
 
     def published(self, period: Period) -> list[Basis]:
         """Of each day that has figures, oldest first, with the segments that it was given."""
@@ -81,7 +87,7 @@ class Query:
         """The published days' counts. Refuses a period with none, or with several judges."""
         days = [basis.counted for basis in self.published(period)]
         if not days:
-            raise NothingPublished(
+            raise NoRows(
                 f"{self.name!r} is not published for {span(period.first, period.last)}. Judge it "
                 "with `judgelib run` or `judgelib backfill`."
             )
@@ -94,14 +100,25 @@ class Query:
             )
         return days
 
+    def read_together(self, period: Period) -> None:
+        """If these days' logs are needed, list them once. A day that lacks a column has nulls."""
+        days = [basis.counted for basis in self.published(period)]
+        source = cache(partial(logs_of, self.config, days))
+        self._logs = {day.day: source for day in days} | self._logs
+
+    def notes(self, period: Period) -> list[str]:
+        """What a reader should know of the days behind an answer that has been given."""
+        published, notes = {day.day for day in self.days(period)}, []
+        if lacking := {day: "not published" for day in period if day not in published}:
+            notes.append(f"Left out: {describe_passed_over(lacking)}.")
+        if expired := {day: "no longer whole in the logs" for day in self.expired if day in period}:
+            notes.append(f"From the stored segments, since {describe_passed_over(expired)}.")
+        return notes
+
     def criterion(self, version: str) -> ResolvedCriterion:
         """With that judge, which need not be the config's, and today's labels."""
         if version not in self._criteria:
-            if not (judge := load_judge(self._store, version)):
-                raise DamagedFile(f"{self._store.locate(judge_path(version))} is missing.")
-            self._criteria[version] = resolve_criterion(
-                self.config, self._labels, self.name, replace(judge, criterion=self.name)
-            )
+            self._criteria[version] = self._resolve(version)
         return self._criteria[version]
 
     def sliced(self, counted: DayCounts) -> DayCounts:
@@ -114,7 +131,11 @@ class Query:
         """The period as one day, for `compute_rows`."""
         days = self.days(period)
         criterion = self.criterion(days[0].version)
-        pooled = pool_days(list(map_ahead(self.sliced, days, _DAYS_AT_ONCE)))
+        self.read_together(period)
+        sliced = list(map_ahead(self.sliced, days, _DAYS_AT_ONCE))
+        # A breakdown that only some days were given would speak for those alone.
+        common = {OVERALL}.union(set.intersection(*(set(d.dimensions) for d in _with_rows(sliced))))
+        pooled = pool_days(sliced, lambda part: part if part[0] in common else None)
         basis = basis_of(self.config, criterion, self._calibrator(days, pooled), pooled)
         moves = read_moves(self._store, pooled.version)
         has_moved = any(
@@ -129,6 +150,31 @@ class Query:
     def _days(self) -> list[date]:
         return metrics.published_days(self._store)
 
+    def _resolve(self, version: str) -> ResolvedCriterion:
+        config, name = self.config, self.name
+        if not (judge := load_judge(self._store, version)):
+            raise DamagedFile(f"{self._store.locate(judge_path(version))} is missing. Restore it.")
+        judge = replace(
+            judge, criterion=name, redact=unsealed(judge.redact, rule_names(config.redact))
+        )
+        with suppress(InputError):
+            found = resolve_criterion(config, self._labels, name, judge)
+            if found.calibration:
+                return found
+        # An earlier judge may not fit today's labels. It keeps those that it was published with.
+        days = filter(None, map(self._published.get, sorted(self._published, reverse=True)))
+        test = next((day.test for day in days if day.counted.version == version), None)
+        criterion = config.criteria[name]
+        calibration = load_calibration(self._store, name, test.calibration_id) if test else None
+        if calibration and (
+            calibration.passing != criterion.passing or self._labels.retired_before(name)
+        ):
+            calibration = None
+        identity = identity_of(self._store, name, version)
+        return ResolvedCriterion(
+            name, criterion, judge, calibration, identity, config.logs, config.sample
+        )
+
     def _read(self, day: date) -> Basis | None:
         current = metrics.read_current(self._store, day, self.name)
         return current.publication.basis if current else None
@@ -139,11 +185,16 @@ class Query:
         if stored and self.slicing.dimensions.keys() <= set(counted.dimensions):
             return stored
         try:
-            return recount(self.config, self.criterion(counted.version).judge, counted)
-        except LogsExpired as error:
+            with self._lock:
+                criterion, shared = self.criterion(counted.version), self._logs.get(counted.day)
+                source = shared() if shared else logs_of(self.config, [counted])
+            return recount(self.config, criterion, counted, source)
+        except InputError as error:
             if stored:
                 self.expired.add(counted.day)
                 return stored
+            if not isinstance(error, LogsExpired):
+                raise
             kept = ", ".join(counted.dimensions) or "none"
             raise LogsExpired(
                 f"{error} That day can be sliced only by its stored segments: {kept}."
@@ -176,3 +227,7 @@ class Query:
         with suppress(InputError):
             return self.sliced(counted)
         return replace(counted, counts=counted.counts[:1])
+
+
+def _with_rows(days: list[DayCounts]) -> list[DayCounts]:
+    return [day for day in days if day.counts[0].n_rows] or days

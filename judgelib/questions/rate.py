@@ -1,17 +1,18 @@
 """`rate`: the corrected rate of any period and slice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
 
 from judgelib import gate
 from judgelib.config import Config
 from judgelib.dates import Period, Unit
-from judgelib.errors import InputError
+from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import compute_rows
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.slices import Slicing
+from judgelib.questions.unanswered import NoRows, Unanswered
 from judgelib.store.bucket import Bucket
 
 
@@ -35,6 +36,10 @@ class Rate:
     judge_version: str | None = None
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def needs_attention(self) -> bool:
+        return self.estimate is None or self.status in gate.ADVICE
+
 
 _FROM_THE_ROW = {field.name for field in fields(Rate)}
 
@@ -49,32 +54,51 @@ def rate(
     where: str | None = None,
     criterion: str | None = None,
 ) -> list[Rate]:
-    """The corrected rate of the rows of which the SQL `where` is true, with no calls."""
-    period, slicing = Period.of(first, last), Slicing([by], where)
-    labels, found = LabelStore(Bucket(config.store), config), list[Rate]()
+    """The corrected rate of the rows of which the SQL `where` is true, with no calls.
+
+    A period that has no answer gets a status and a note. If none has any, that is an InputError.
+    """
+    periods, columns = Period.of(first, last).split(per), [by] if isinstance(by, str) else by
+    slicing = Slicing([list(dict.fromkeys(columns))], where)
+    labels, found, errors = LabelStore(Bucket(config.store), config), list[Rate](), []
     for name in criteria_asked(config, criterion):
         query = Query(config, name, slicing, labels)
-        for part in period.split(per):
-            found += rates_of(query, part)
-    if not found:
-        raise InputError("No row.")
+        query.read_together(Period.of(first, last))
+        for period in periods:
+            try:
+                found += _rates(query, period)
+            except Unanswered as error:
+                errors.append(error)
+                found += [
+                    Rate(name, period.first, period.last, {}, error.status, notes=[f"{error}"])
+                ]
+    if len(errors) == len(found):
+        raise min(errors, key=lambda error: isinstance(error, NoRows))
     return found
 
 
-def rates_of(query: Query, period: Period) -> Iterator[Rate]:
+def _rates(query: Query, period: Period) -> list[Rate]:
     basis, values_of = query.basis(period), query.slicing.values_of
     whole, *segments = basis.counted.counts
     asked = [counts for counts in segments if values_of(counts[:2]) is not None]
+    if query.slicing.dimensions and not asked:
+        raise NoRows(
+            f"None of the {whole.n_rows:,} rows of {span(period.first, period.last)} is one where "
+            f"{query.slicing.where or 'TRUE'}. Text is matched exactly; --by lists the values."
+        )
     basis = replace(basis, counted=replace(basis.counted, counts=[whole, *asked]))
-    for row in compute_rows(basis):
-        if (group := values_of((row["dimension"], row["segment"]))) is not None:
-            yield Rate(
-                query.name,
-                period.first,
-                period.last,
-                group,
-                n_days=len(query.days(period)),
-                judge_version=basis.counted.version,
-                notes=list(filter(None, [gate.ADVICE.get(row["status"])])),
-                **{name: row[name] for name in _FROM_THE_ROW & row.keys()},
-            )
+    notes, n_days = query.notes(period), len(query.days(period))
+    return [
+        Rate(
+            query.name,
+            period.first,
+            period.last,
+            group,
+            n_days=n_days,
+            judge_version=basis.counted.version,
+            notes=[*notes, *filter(None, [gate.ADVICE.get(row["status"])])],
+            **{name: row[name] for name in _FROM_THE_ROW & row.keys()},
+        )
+        for row in compute_rows(basis)
+        if (group := values_of((row["dimension"], row["segment"]))) is not None
+    ]

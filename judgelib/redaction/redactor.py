@@ -33,6 +33,12 @@ def sealed(rules: Sequence[str]) -> tuple[str, ...]:
     return tuple(f"pattern {digest(r)}" if r.startswith(PATTERN) else r for r in rules)
 
 
+def unsealed(stored: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    """Stored rules as they can run. A pattern that is not among the `known` ones stays sealed."""
+    patterns = dict(zip(sealed(known), known, strict=True))
+    return tuple(patterns.get(rule, rule) for rule in stored)
+
+
 class Redactor:
     """Replaces what some rules find with a placeholder. This one has none, and changes nothing.
 

@@ -35,6 +35,9 @@ from judgelib.judge.reply import Outcome
 from judgelib.logs.opening import one_run
 from judgelib.metrics.corrections import Corrections, correct_days
 from judgelib.metrics.origin import require_same_logs, save_origin
+from judgelib.questions.periods import keep_periods
+from judgelib.questions.query import Query
+from judgelib.questions.slices import Slicing
 from judgelib.runs.plan import Plan, predict
 from judgelib.runs.run_plan import DueBatch, RunPlan
 from judgelib.store.batches import open_batches
@@ -181,6 +184,7 @@ class DaysJob:
         self._publish(self._counted)
         if not self._shadow:
             self._correct_other_days()
+            self._keep_periods()
         if errors := [*self._stopped.values(), *self._errors]:
             raise errors[0]
         if all(result.action == "no_logs" for result in self._results.values()):
@@ -384,6 +388,12 @@ class DaysJob:
                 self._record.misfits[criterion.name] = found.new
             if criterion.calibration and criterion.calibration.waiting:
                 self._record.waiting_labels[criterion.name] = criterion.calibration.waiting
+
+    def _keep_periods(self) -> None:
+        config, labels = self._session.config, self._run_plan.labels
+        for criterion, corrections in self._corrections.items():
+            query = Query(config, criterion.name, Slicing(), labels, [criterion])
+            keep_periods(query, [*self._period, *(day.date for day in corrections.days)])
 
     def _has_figures(self) -> bool:
         return any(result.action not in ("held", "no_logs") for result in self._results.values())

@@ -1,5 +1,6 @@
 """The metrics contract, and publications: every set of figures, with all that it came from."""
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
@@ -212,6 +213,22 @@ def current_id(store: Bucket, day: date, criterion: str) -> str | None:
     except FileNotFoundError:
         return None
     return table["publication_id"][0].as_py() if table else None
+
+
+def current_ids(store: Bucket, criterion: str, days: Container[date]) -> dict[date, str]:
+    """For those of these days that are published. One whose file is damaged has a blank."""
+
+    def read(day: date) -> str | None:
+        try:
+            return str(read_overall(store, metrics_path(day, criterion))["publication_id"])
+        except FileNotFoundError:
+            return None
+        except DamagedFile:
+            return ""
+
+    wanted = [day for day in published_days(store) if day in days]
+    found = zip(wanted, map_ahead(read, wanted, store.reads_at_once), strict=True)
+    return {day: name for day, name in found if name is not None}
 
 
 def publication_ids(store: Bucket, day: date) -> dict[str, list[str]]:

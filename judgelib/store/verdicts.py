@@ -20,10 +20,11 @@ def verdict_batches(store: Bucket, path: str, columns: Sequence[str]) -> Iterato
 
 
 def batches_of(store: Bucket, file: Entry, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+    rows = BATCH_ROWS if columns is None or "reasoning" in columns else 5 * BATCH_ROWS
     with open_table(store, file) as parquet:
         # Asked for all row groups at once, pyarrow would keep each one's bytes until the end.
         for group in range(parquet.num_row_groups):
-            for batch in parquet.iter_batches(BATCH_ROWS, [group], columns):
+            for batch in parquet.iter_batches(rows, [group], columns, use_threads=False):
                 yield pl.DataFrame(batch)
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.deploy.rig import BUCKET, RayCluster, s3_client, seaweedfs
-from tests.deploy.servers import wait_until
+from tests.deploy.servers import PATIENCE_SECONDS, wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -77,7 +77,7 @@ class Site:
 
 
 def finish(driver):
-    output, errors = driver.communicate(timeout=60)
+    output, errors = driver.communicate(timeout=PATIENCE_SECONDS)
     assert driver.returncode == 0, errors
     return json.loads(output), errors
 
@@ -101,7 +101,7 @@ def test_jobs_share_one_limit_and_the_nightly_run_goes_ahead_of_a_backfill(site,
     site.wait_for_calls(backfill, server.calls + 100)
     backfill.terminate()
 
-    assert backfill.wait(60) == 3
+    assert backfill.wait(PATIENCE_SECONDS) == 3
     nightly = [n for n, request in enumerate(server.requests) if str(project.day) in request.trace]
     assert len(nightly) / (nightly[-1] - nightly[0] + 1) > 0.8
     assert server.counts["refused"] <= 0.02 * server.calls

@@ -241,3 +241,15 @@ def test_a_filtered_day_that_is_cached_needs_no_ray_wherever_its_rows_lie(calibr
     calibrated.write_logs(rows, row_group_size=10)
     record = calibrated.run()
     assert (record["engine"], record["days"][0]["action"]) == ("local", "published")
+
+
+@pytest.mark.parametrize("bad", [0, 1])
+def test_a_value_that_an_expression_fails_on_stops_only_its_own_day(calibrated, bad):
+    for offset in 0, 1:
+        size = pl.lit("large" if offset == bad else "3")
+        rows = calibrated.rows(20, day=day(offset)).with_columns(size=size)
+        calibrated.write_logs(rows, f"{offset}.parquet")
+    calibrated.set(logs__derive={"n": "CAST(size AS INT)"}, logs__segments=["n"])
+    with pytest.raises(judgelib.InputError, match=r"logs\.derive\.n"):
+        judgelib.backfill(calibrated.config, DAY, day(1))
+    assert calibrated.overall(day=day(1 - bad))["n_judged"] == 20

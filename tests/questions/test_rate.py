@@ -1,7 +1,11 @@
+import json
+
 import polars as pl
 import pytest
 
 import judgelib
+from judgelib.testing import verdict
+from tests.calibration.team import Team
 from tests.conftest import DAY, day
 
 
@@ -43,3 +47,143 @@ def test_a_filter_keeps_its_rows(drawn):
     [rate] = judgelib.rate(drawn.config, DAY, where="product <> 'a'")
     assert rate.n_rows == len(logs.filter(pl.col("product") != "a"))
     assert rate.ci_low < 0.8 < rate.ci_high
+
+
+def publish(project, *offsets, rows=200):
+    for offset in offsets:
+        project.write_logs(project.rows(rows, day=day(offset)), f"{offset}.parquet")
+    judgelib.backfill(project.config, day(min(offsets)), day(max(offsets)))
+
+
+def as_segments(project, *segments):
+    """The figures that the day is given once these are configured."""
+    project.set(logs__segments=list(segments))
+    project.run()
+    return list(map(published, project.metrics()[1:].to_dicts()))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"sample": {"fraction": 0.5}},
+        {"logs__cluster": "chat"},
+        {"logs__group": {"order_by": "at"}, "logs__id": "chat"},
+        {"redact": [{"pattern": r"01-1\d\b"}]},
+    ],
+    ids=["sampled", "clustered", "traces", "redacted ids"],
+)
+def test_rows_are_chosen_and_weighted_as_a_run_does_it(project, settings):
+    project.set(**settings)
+    project.calibrate()
+    rows = project.rows(400).with_columns(chat=pl.int_range(400) // 3)
+    project.write_logs(rows)
+    project.write_logs(rows[:30].with_columns(product=pl.lit("later copy")), "part-2.parquet")
+    project.run()
+    rates = judgelib.rate(project.config, DAY, by=["product"])
+    assert list(map(figures, rates)) == as_segments(project, "product")
+
+
+@pytest.mark.parametrize("has_own_reply", [True, False])
+def test_a_common_text_counts_in_the_slices_that_have_it(calibrated, server, has_own_reply):
+    if has_own_reply:
+        server.judge = lambda r: verdict("fail" if "BAD" in r.trace else "pass", reasoning=r.trace)
+    is_canned = (pl.col("product") == "a") & (pl.int_range(600) % 2 == 0)
+    canned = pl.when(is_canned).then(pl.lit("fine answer 2027-01-01-xxx.")).otherwise("text")
+    calibrated.write_logs(calibrated.rows(600).with_columns(text=canned))
+    calibrated.run()
+    rates = judgelib.rate(calibrated.config, DAY, by=["product"])
+    assert rates[0].ci_low < rates[1].ci_low - 0.2
+    assert list(map(figures, rates)) == as_segments(calibrated, "product")
+
+
+def test_rows_that_came_after_the_run_are_not_counted(drawn):
+    before = judgelib.rate(drawn.config, DAY, by=["product"])
+    drawn.write_logs(drawn.rows(50, start=1000), "late.parquet")
+    assert judgelib.rate(drawn.config, DAY, by=["product"]) == before
+    pl.read_parquet(drawn.folder / "logs").write_parquet(drawn.folder / "logs/part.parquet")
+    assert judgelib.rate(drawn.config, DAY, by=["product"]) == before
+
+
+def test_a_draw_from_the_period_serves_it_even_if_the_judge_is_at_chance(project):
+    team = Team(project)
+    for number in 0, 1:
+        team.start(number, rows=400, tpr=0.5, tnr=0.5)
+    team.draw(0, 150, last=1)
+    [rate] = judgelib.rate(project.config, DAY, day(1))
+    assert rate.ci_low < (team.truth[0] + team.truth[1]) / 2 < rate.ci_high < rate.ci_low + 0.16
+
+
+def test_weeks_begin_on_monday_and_one_with_no_days_says_so(calibrated):
+    publish(calibrated, 1, 2, 3)
+    result = calibrated.cli(
+        "rate", "--from", DAY, "--to", day(12), "--per", "week", "--json", code=4
+    )
+    weeks = json.loads(result.stdout)
+    assert [(w["first"], w["last"], w["n_rows"], w["status"]) for w in weeks] == [
+        ("2027-01-01", "2027-01-03", 400, "ok"),
+        ("2027-01-04", "2027-01-10", 200, "ok"),
+        ("2027-01-11", "2027-01-13", 0, "no_data"),
+    ]
+    assert weeks[0]["notes"] == ["Left out: 2027-01-01 is not published."]
+
+
+def test_a_column_that_only_later_days_have_is_null_before(calibrated):
+    calibrated.write_logs(calibrated.rows(100, day=day(1)).with_columns(tier=1), "new.parquet")
+    calibrated.write_logs(60)
+    judgelib.backfill(calibrated.config, DAY, day(1))
+    rates = judgelib.rate(calibrated.config, DAY, day(1), by="tier")
+    assert [(r.group["tier"], r.n_rows) for r in rates] == [("(none)", 60), ("1", 100)]
+    assert judgelib.rate(calibrated.config, DAY, day(1), where="tier = 1")[0].n_rows == 100
+
+
+def test_stored_segments_stand_in_for_expired_logs(calibrated):
+    calibrated.set(logs__segments=[["product", "tier"]])
+    calibrated.write_logs(calibrated.rows(300).with_columns(tier=pl.int_range(300) % 2))
+    calibrated.run()
+    question = {"by": ["product"], "where": "tier = 1"}
+    before = judgelib.rate(calibrated.config, DAY, **question)
+    calibrated.write_logs(calibrated.rows(9, day=day(40)).with_columns(tier=0))
+    after = judgelib.rate(calibrated.config, DAY, **question)
+    assert list(map(figures, after)) == list(map(figures, before))
+    assert (before[0].notes, after[0].notes[0][:24]) == ([], "From the stored segments")
+    with pytest.raises(judgelib.InputError, match=r"only by its stored segments: product \| tier"):
+        judgelib.rate(calibrated.config, DAY, by=["text"])
+
+
+def test_logs_that_have_lost_rows_are_no_sample_of_the_day(drawn):
+    drawn.write_logs(drawn.rows(1000)[100:])
+    with pytest.raises(judgelib.InputError, match="lost 100 judged rows of 2027-01-01"):
+        judgelib.rate(drawn.config, DAY, by=["product"])
+
+
+def test_each_question_without_an_answer_names_the_cause(calibrated):
+    publish(calibrated, 0, 1)
+    for options, message in [
+        (["--by", "prodcut"], "no column 'prodcut'. Did you mean 'product'?"),
+        (["--where", "product = 'z'"], "None of the 200 rows of 2027-01-01 is one where product"),
+        (["--where", "product = z"], "--where: the logs have no column 'z'"),
+        (["--where", "1 = 1) OR (2"], "--where: a bracket is closed"),
+        (["--where", "product"], "--where"),
+        (["--criterion", "god"], "Did you mean 'good'?"),
+        (["--from", day(9)], "'good' is not published for 2027-01-10"),
+    ]:
+        assert message in calibrated.cli("rate", "--from", DAY, *options, code=2).output
+
+
+def test_a_period_of_two_judges_is_refused_and_each_part_has_its_own(calibrated):
+    publish(calibrated, 0, 1)
+    old = calibrated.overall()
+    calibrated.set(criteria__good__rubric="Pass a very good answer.")
+    judgelib.calibrate(calibrated.config)
+    calibrated.run(day=day(1))
+    with pytest.raises(judgelib.InputError, match=f"{old['judge_version']} for 2027-01-01; v_"):
+        judgelib.rate(calibrated.config, DAY, day(1))
+    first, second = judgelib.rate(calibrated.config, DAY, day(1), per="day")
+    assert figures(first) == published(old)
+    assert first.judge_version != second.judge_version
+
+
+def test_another_passing_applies_to_days_that_were_counted_before_it(calibrated):
+    publish(calibrated, 0)
+    calibrated.set(criteria__good__passing=["fail"])
+    assert judgelib.rate(calibrated.config, DAY)[0].raw_rate == 0.2

@@ -1,0 +1,60 @@
+"""`judgelib rate`: any period and slice."""
+
+from datetime import date
+from itertools import groupby
+
+import click
+
+import judgelib
+from judgelib.cli import shared
+from judgelib.cli.shared import DAY, config_argument, emit, interval, json_option, say, say_table
+from judgelib.dates import UNITS, Unit
+
+
+@click.command()
+@config_argument
+@click.option("--from", "first", type=DAY, required=True, help="The first day.")
+@click.option("--to", "last", type=DAY, help="The last day.  [default: the first]")
+@click.option(
+    "--per",
+    type=click.Choice(UNITS, case_sensitive=False),
+    help="Give a rate for each. Weeks begin on Monday.",
+)
+@click.option("--by", metavar="A,B", multiple=True, help="Columns of the logs to group by.")
+@click.option("--where", metavar="SQL", help="Keep the rows of which this is true.")
+@click.option("--criterion", help="[default: all]")
+@json_option
+def rate(
+    config: judgelib.Config,
+    first: date,
+    last: date | None,
+    per: Unit | None,
+    by: tuple[str, ...],
+    where: str | None,
+    criterion: str | None,
+) -> None:
+    """Give the corrected rate of any period and slice, with no calls."""
+    columns = [name for names in by for name in map(str.strip, names.split(",")) if name]
+    rates = judgelib.rate(
+        config, first, last, per=per, by=columns, where=where, criterion=criterion
+    )
+    emit(rates, _show, needs_attention=any(rate.needs_attention for rate in rates))
+
+
+def _show(rates: list[judgelib.Rate]) -> None:
+    for number, (name, found) in enumerate(groupby(rates, lambda rate: rate.criterion)):
+        own = list(found)
+        columns = max((list(rate.group) for rate in own), key=len)
+        say("\n" * bool(number) + name)
+        header = ["from", "to", *columns, "rows", "raw", "estimate", "interval", "status"]
+        say_table(header, (_cells(rate, columns) for rate in own), left=2 + len(columns))
+        for note in dict.fromkeys(note for rate in own for note in rate.notes):
+            say(note)
+
+
+def _cells(rate: judgelib.Rate, columns: list[str]) -> list[object]:
+    return [
+        *(rate.first, rate.last, *(rate.group.get(column, "-") for column in columns)),
+        *(f"{rate.n_rows:,}", shared.rate(rate.raw_rate), shared.rate(rate.estimate)),
+        *(interval(rate.ci_low, rate.ci_high), rate.status),
+    ]
