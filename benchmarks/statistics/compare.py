@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from benchmarks.statistics import public
 from benchmarks.statistics.labelled_days import DIMENSION, Day, Labels, Places, Rows
 from benchmarks.statistics.score import Row, Trial, score
-from judgelib.metrics.difference import contrasts_of, difference_of
+from judgelib.metrics.difference import compared, contrasts_of
 from judgelib.questions.pairs import PairCounter
 from judgelib.questions.sides import Sides
 from judgelib.stats.allocation import Traffic
@@ -26,7 +26,6 @@ from judgelib.store.metrics import Basis
 
 LABELS, SIDE_ROWS, _MANY_KEYS = 300, 5000, 3000
 _KEYS = {"nq301 by system": "question_id", "xstest": "prompt_id"}
-_NO_FIGURE = Figure(0, -1, 1)
 
 
 class Arms(NamedTuple):
@@ -68,8 +67,11 @@ def sides_of(a: int = 0, b: int = 1) -> Sides:
 
 
 def difference(basis: Basis) -> Figure:
-    figures = difference_of(basis, *sides_of().parts).figures
-    return figures.difference if figures else _NO_FIGURE
+    """With no estimate there is no winner, so its interval then counts as everything."""
+    gap = compared(basis, *sides_of().parts).difference
+    if gap.estimate is None or gap.ci_low is None or gap.ci_high is None:
+        return Figure(0, -1, 1)
+    return Figure(gap.estimate, gap.ci_low, gap.ci_high)
 
 
 def aimed(
@@ -145,9 +147,7 @@ def all_pairs(folder: Path, name: str, n_keys: int | None, trials: int) -> Itera
         yield row
 
 
-def _resampled(
-    rng: np.random.Generator, rows: Rows, key: Places, size: int
-) -> tuple[Rows, Places]:
+def _resampled(rng: np.random.Generator, rows: Rows, key: Places, size: int) -> tuple[Rows, Places]:
     groups = [np.flatnonzero(key == own) for own in np.unique(key)]
     chosen = [groups[n] for n in rng.integers(len(groups), size=size)]
     return rows.take(np.concatenate(chosen)), np.repeat(np.arange(size), list(map(len, chosen)))
@@ -159,10 +159,10 @@ def _intervals(
     """The raw difference's Wald interval, and ours under each set of labels."""
     frame = pl.DataFrame({"key": keys, **rows._asdict()}).filter(pl.col("segment").is_in(pair))
     frame = frame.with_columns(side=(pl.col("segment") == pair[1]).cast(pl.Int8), weight=1.0)
-    counter, sides = PairCounter(["fail", "pass"]), sides_of(*pair)
+    counter, sides = PairCounter(["fail", "pass"], ["pass"]), sides_of(*pair)
     if is_paired:
         label = pl.when("judge").then(pl.lit("pass")).otherwise(pl.lit("fail"))
-        counter.add(frame.with_columns(label=label), ["pass"])
+        counter.add(frame.with_columns(label=label))
         frame = frame.filter(pl.len().over("key") == 2).sort("key")
     a, b = (frame.filter(side=n).select("human", "judge").to_numpy() * 1.0 for n in (0, 1))
     truth, raw = b.mean(axis=0) - a.mean(axis=0)
@@ -171,10 +171,8 @@ def _intervals(
     found: dict[str, Trial] = {"raw": (raw - reach, raw + reach, truth)}
     for kind, basis in bases.items():
         pairs = counter.pairs(basis, sides) if is_paired else None
-        figures = difference_of(
-            pairs.basis if pairs else basis, *sides.parts, pairs.by_passing if pairs else None
-        ).figures
-        found[kind] = (*figures.difference[1:], truth) if figures else (None, None, truth)
+        ours = compared(pairs.basis if pairs else basis, *sides.parts, pairs and pairs.table)
+        found[kind] = ours.difference.ci_low, ours.difference.ci_high, truth
     return found
 
 

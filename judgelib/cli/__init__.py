@@ -9,12 +9,14 @@ import click
 from judgelib.cli import (
     align,
     calibration,
+    compare,
     demo,
     estimate,
     forget,
     init,
     labels,
     plan,
+    rate,
     results,
     run,
     serve,
@@ -29,6 +31,8 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
+    rate.rate,
+    compare.compare,
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 

@@ -43,7 +43,10 @@ def _show(found: list[judgelib.Difference]) -> None:
         a, b = own.a, own.b
         verdicts = {"a_better": f"A ({a.value}) is better", "b_better": f"B ({b.value}) is better"}
         status = "" if own.status == "ok" else f" ({own.status})"
-        say("\n" * bool(number) + f"{own.criterion}: {verdicts.get(own.verdict, own.verdict)}{status}")
+        say(
+            "\n" * bool(number)
+            + f"{own.criterion}: {verdicts.get(own.verdict, own.verdict)}{status}"
+        )
         rows = [
             [f"{name}: {side.value}", f"{side.n_rows:,}", rate(side.raw), *_corrected(side)]
             for name, side in (("A", a), ("B", b))

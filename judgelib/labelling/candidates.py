@@ -187,7 +187,9 @@ class _Pool:
 
     def weighted_rows(self) -> pl.DataFrame:
         """Each also stands for the rows of its verdict that were not kept."""
-        seen = pl.Series([self._seen[own] for own in self.rows.select(_STRATUM).rows()], dtype=pl.Int64)
+        seen = pl.Series(
+            [self._seen[own] for own in self.rows.select(_STRATUM).rows()], dtype=pl.Int64
+        )
         return self.rows.with_columns(weight=pl.col("weight") * seen / pl.len().over(_STRATUM))
 
     def _batches(self, store: Bucket, day: PublishedDay) -> Iterable[pl.DataFrame]:

@@ -141,7 +141,13 @@ def draw_sheet(
 
 
 def _draw(
-    config: Config, label_store: LabelStore, name: str, period: Period, size: int, purpose: str, aim: Aim | None
+    config: Config,
+    label_store: LabelStore,
+    name: str,
+    period: Period,
+    size: int,
+    purpose: str,
+    aim: Aim | None,
 ) -> tuple[Draw, dict[date, str]]:
     seed = [config.statistics.seed, len(label_store.draws), name, len(period), size, purpose]
     random = np.random.default_rng(int(digest(seed), 16))

@@ -51,7 +51,11 @@ def compared(basis: Basis, a: Part, b: Part, pairs: PairTable | None = None) -> 
     if not (found and counted.classes) or (counted.passing and not counted.not_applicable):
         return _by_pass_rate(basis, a, b, pairs)._replace(classes=found)
     if found.pass_rate:
-        name, gap, measure = "pass_rate", found.pass_rate, pass_rate(counted.classes, counted.passing)
+        name, gap, measure = (
+            "pass_rate",
+            found.pass_rate,
+            pass_rate(counted.classes, counted.passing),
+        )
     elif found.mean:
         name, gap, measure = "mean", found.mean, Measure.mean(counted.classes.values)
     else:

@@ -123,8 +123,8 @@ class _Comparer:
         pair_by: str | None,
     ) -> None:
         self._query, self._period, self._column = query, period, column
-        self._sides = find_sides(query, period, column, *typed)
         self._unpaired = query.basis(period)
+        self._sides = find_sides(query.slicing, self._unpaired, period, *typed)
         self._pairs: Pairs | None = None
         if pair_by is not None:
             self._pairs = count_pairs(query, period, self._unpaired, self._sides, pair_by)

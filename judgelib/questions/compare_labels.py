@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +12,7 @@ from judgelib.dates import Period
 from judgelib.labelling.candidates import Aim
 from judgelib.labelling.sampling import AuditSheet, draw_period, draw_sheet
 from judgelib.labels.files.label_file import sole_criterion
+from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query
 from judgelib.questions.sides import find_sides
 from judgelib.questions.slices import Slicing
@@ -38,11 +40,13 @@ def sample_comparison(
     name = sole_criterion(config, criterion)
     period = draw_period(config, name, first, last)
     query = Query(config, name, Slicing([[column]], where))
-    sides = find_sides(query, period, column, a, b)
+    sides = find_sides(query.slicing, query.basis(period), period, a, b)
+    logs = cache(lambda: logs_of(query.config, query.days(period)))
 
     def rows(day: date) -> Iterator[pl.DataFrame]:
         [counted] = query.days(Period.of(day))
-        return sides.rows(query, counted, ["model"])
+        for part in JudgedDay(query.config, counted, logs()).rows(["model"]):
+            yield part.with_columns(sides.of_row(query.config))
 
     aim = Aim(digest([column, sorted(sides.values), where]), rows)
     return draw_sheet(config, name, period, path, size, "test", overwrite=overwrite, aim=aim)

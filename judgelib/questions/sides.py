@@ -1,7 +1,7 @@
 """The two sides of a comparison, from the values that a user typed."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,9 +13,8 @@ from judgelib.days.pooling import Part
 from judgelib.errors import InputError
 from judgelib.labels.records import span
 from judgelib.logs.index import NO_SEGMENT, segment_columns
-from judgelib.questions.judged_day import JudgedDay
-from judgelib.questions.query import Query
-from judgelib.store.day_counts import DayCounts
+from judgelib.questions.slices import Slicing
+from judgelib.store.metrics import Basis
 
 _VALUES_SHOWN = 20
 
@@ -26,24 +25,20 @@ class Sides(NamedTuple):
     values: Sequence[str]
     parts: Sequence[Part]
 
-    def rows(
-        self, config: Config, counted: DayCounts, verdict_columns: Sequence[str] = ()
-    ) -> Iterator[pl.DataFrame]:
-        """Parts of a day's rows, each with its `side`: 0 for A, 1 for B, and 2 for the rest."""
+    def of_row(self, config: Config) -> pl.Expr:
+        """The `side` of a judged day's row: 0 for A, 1 for B, and 2 for the rest."""
         (dimension, a), (_, b) = self.parts
         segment = pl.col(segment_columns(config.logs)[dimension])
         side = pl.when(segment == a).then(0).when(segment == b).then(1).otherwise(2)
-        for rows in JudgedDay(config, counted).rows(verdict_columns):
-            yield rows.with_columns(side=side.cast(pl.Int8))
+        return side.cast(pl.Int8).alias("side")
 
 
-def find_sides(query: Query, period: Period, column: str, a: object, b: object) -> Sides:
+def find_sides(slicing: Slicing, basis: Basis, period: Period, a: object, b: object) -> Sides:
     """Refuses a value that no row has, or that several fit, and the same one twice."""
-    slicing, found = query.slicing, dict[str, Part]()
-    for counted in map(query.sliced, query.days(period)):
-        for counts in counted.counts:
-            if counts.n_rows and (values := slicing.values_of(counts[:2])):
-                found[values[column]] = counts[:2]
+    [[column]], found = slicing.breakdowns, dict[str, Part]()
+    for counts in basis.counted.counts:
+        if counts.n_rows and (values := slicing.values_of(counts[:2])):
+            found[values[column]] = counts[:2]
     rows = f"row of {span(period.first, period.last)}"
     rows += f" where {slicing.where}" if slicing.where else ""
     if not found:

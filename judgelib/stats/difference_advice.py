@@ -79,6 +79,10 @@ def _labelled(contrast: Contrast, arm: Arm, size: float) -> Arm:
     tp, fn = passes * table.among_passed.mean(), (size - passes) * table.among_failed.mean()
     new = Confusion(*map(float, (tp, fn, size - passes - fn, passes - tp)))
     by_class, by_verdict, source = arm.evidence
-    evidence = Evidence(by_class, Confusion.total(by_verdict, new), source if source.judged else rest)
+    evidence = Evidence(
+        by_class, Confusion.total(by_verdict, new), source if source.judged else rest
+    )
     # A draw begins with the common texts that have no label.
-    return Arm(arm.observed, evidence, arm.common._replace(unlabelled_passed=0, unlabelled_failed=0))
+    return Arm(
+        arm.observed, evidence, arm.common._replace(unlabelled_passed=0, unlabelled_failed=0)
+    )

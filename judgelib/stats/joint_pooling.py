@@ -79,8 +79,7 @@ class Pool:
             cells.append(tuple(map(_cell, table.judge)))
             apart = apart * self._prior(evidence)[cells[-1]]
         (tprs, of_tpr), (fprs, of_fpr) = map(_both, (self._tprs, self._fprs), *cells, strict=True)
-        joint = np.einsum("dh,dh->d", (tprs @ others)[of_tpr], fprs[of_fpr])
-        return np.asarray(joint / (apart + 1e-300))
+        return np.asarray((tprs.T @ others @ fprs)[of_tpr, of_fpr] / (apart + 1e-300))
 
     def _likelihood(self, evidence: Evidence) -> Floats:
         if not evidence.has_drawn:
@@ -104,7 +103,7 @@ class Pool:
         """Weigh each prior of TPR with each of FPR. The grids of μ close in on their mass."""
         angles = [np.linspace(0, np.pi / 2, _MEAN_STEPS + 1)] * 2
         while True:
-            self._tprs, self._fprs = (_priors(own, self._kappas) for own in angles)
+            self._tprs, self._fprs = (_priors(tuple(own), self._kappas) for own in angles)
             log_weight = np.log(self._tprs @ likelihoods @ self._fprs.T).sum(axis=0)
             log_weight -= log_weight.max()
             matters = (log_weight > -NEGLIGIBLE).reshape((_MEAN_STEPS, _KAPPA_STEPS) * 2)
@@ -136,8 +135,10 @@ def _size(evidence: Evidence) -> float:
     return sum(evidence.by_class) + sum(evidence.by_verdict)
 
 
-def _priors(angles: Floats, kappas: Range = _KAPPA_RANGE) -> Floats:
+@lru_cache(maxsize=64)  # Every pool begins with the same grid, and many close in alike.
+def _priors(edges: tuple[float, ...], kappas: Range = _KAPPA_RANGE) -> Floats:
     """For each μ and κ, the mass of their Beta distribution in each cell."""
+    angles = np.array(edges)
     mean = np.sin((angles[1:] + angles[:-1]) / 2)[:, None, None] ** 2
     kappa = np.geomspace(*kappas, 2 * _KAPPA_STEPS + 1)[1::2, None]
     below: Floats = betainc(mean * kappa, (1 - mean) * kappa, _EDGES)
@@ -146,7 +147,8 @@ def _priors(angles: Floats, kappas: Range = _KAPPA_RANGE) -> Floats:
 
 @cache
 def _rate_priors() -> Floats:
-    return np.asarray((1 - _UNLIKE) * _priors(np.linspace(0, np.pi / 2, 49)) + _UNLIKE / _CELLS)
+    priors = _priors(tuple(np.linspace(0, np.pi / 2, 49)))
+    return np.asarray((1 - _UNLIKE) * priors + _UNLIKE / _CELLS)
 
 
 def _fits_of_rate(table: Table, weight: Floats) -> Floats:
@@ -157,7 +159,7 @@ def _fits_of_rate(table: Table, weight: Floats) -> Floats:
 def _both(priors: Floats, first: Cells, second: Cells) -> tuple[Floats, Cells]:
     """Each prior's mass for each distinct pair of cells, and which of those each draw has."""
     pairs, places = np.unique(first * _CELLS + second, return_inverse=True)
-    return (priors[:, pairs // _CELLS] * priors[:, pairs % _CELLS]).T.copy(), places
+    return priors[:, pairs // _CELLS] * priors[:, pairs % _CELLS], places
 
 
 def _cell(shares: Floats) -> Cells:

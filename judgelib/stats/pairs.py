@@ -1,8 +1,7 @@
 """Keys that both sides of a comparison have, as a table of the judge's verdicts on them."""
 
-from collections.abc import Sequence
-
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from judgelib.stats.draws import Floats
@@ -26,7 +25,7 @@ class PairSums:
         self._weight += float(weights.sum())
         self._squares += float((weights**2).sum())
 
-    def table(self, passes: Sequence[bool], most: float) -> Floats:
+    def table(self, passes: NDArray[np.bool_], most: float) -> Floats:
         """Effective counts, `most` at most, by A's verdict and then B's. The last is none."""
         shares = self._products[: self._size, self._size :] / self._weight
         keys = self._weight**2 / self._squares
@@ -34,7 +33,7 @@ class PairSums:
         trust = (stdtrit(max(most, 1), 0.975) / stdtrit(max(keys - 1, 1), 0.975)) ** 2
         return np.asarray(shares * min(keys * max(trust * self._gain(shares, passes), 1), most))
 
-    def _gain(self, table: Floats, passes: Sequence[bool]) -> float:
+    def _gain(self, table: Floats, passes: NDArray[np.bool_]) -> float:
         """How many single pairs a key is worth, for the figure that gains least by its rows."""
         sets = np.vstack([np.eye(self._size)[:-1], [*passes, False]])
         figures = np.block([[sets, 0 * sets], [0 * sets, sets], [-sets, sets]])
