@@ -45,6 +45,11 @@ from judgelib.stats.rate import Estimate as Estimate, estimate_rate as estimate_
 from judgelib.stats.segments import estimate_segments as estimate_segments
 from judgelib.stats.advice import Advice as Advice
 from judgelib.store.accuracy import LabelsUsed as LabelsUsed
+from judgelib.store.classes import (
+    ClassDifferences as ClassDifferences,
+    ClassFigure as ClassFigure,
+    ClassFigures as ClassFigures,
+)
 from judgelib.store.misfits import Misfit as Misfit
 from judgelib.store.runs import Alert as Alert, DayResult as DayResult, RunRecord as RunRecord
 from judgelib.store.warehouse import table_definition as table_definition

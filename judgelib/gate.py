@@ -18,6 +18,7 @@ from judgelib.store.metrics import CHANGE_COLUMNS, Basis, Publication
 
 MOST_UNJUDGED = 0.05
 MOST_LOST = 0.1
+NO_PASSING = "no_passing"  # the status of a rate that the criterion does not have
 
 ADVICE = {
     "incomplete": "Over 5% of its rows have no verdict or no time.",
@@ -63,13 +64,13 @@ def no_replies(verdicts: Sequence[Verdict], waiting: int, consequence: str) -> S
 def is_incomplete(counts: Counts) -> bool:
     """By the rows that were sampled, or by the traffic that they stand for."""
     by_rows = is_partial(counts.n_unjudged, counts.n_judged + counts.n_unjudged)
-    return by_rows or is_partial(counts.unjudged, counts.judged + counts.unjudged)
+    return by_rows or is_partial(*_unjudged_of_all(counts))
 
 
 def status_without_estimate(basis: Basis) -> str | None:
     """Why no row of the day can be corrected, if none can."""
     counted, test = basis.counted, basis.test
-    if test is None:
+    if test is None or (counted.classes and not test.class_readings):
         return "uncalibrated"
     is_other = is_most(counted.outcomes.get(Outcome.OTHER_MODEL, 0), sum(counted.outcomes.values()))
     if is_other or (test.models and not set(counted.models) <= set(test.models)):
@@ -113,6 +114,7 @@ def is_baseline(
     other = earlier.counted
     return (
         (other.version, other.settings) == (counted.version, counted.settings)
+        and other.passes_alike(counted)
         and is_sound(replace(earlier, test=test))
         and not counts_other_judge(other, moves)
         and other.day >= ((test and test.used.judge_since) or date.min)
@@ -217,7 +219,14 @@ def _strength(basis: Basis) -> int:
 
 
 def _is_mostly_unjudged(counts: Counts) -> bool:
-    return is_most(counts.unjudged, counts.judged + counts.unjudged)
+    return is_most(*_unjudged_of_all(counts))
+
+
+def _unjudged_of_all(counts: Counts) -> tuple[float, float]:
+    """As effective counts. A row that is not applicable has a verdict."""
+    observed = counts.classes.observed if counts.classes else None
+    judged, unjudged = (observed.size, observed.unjudged) if observed else counts.observed[1:]
+    return unjudged, judged + unjudged
 
 
 def _knows_end(counted: DayCounts, move: Move) -> bool:

@@ -15,6 +15,7 @@ from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity
 from judgelib.labels.store import LabelStore
 from judgelib.store.calibrations import Calibration
+from judgelib.store.classes import Classes
 from judgelib.store.formats import digest, hashed_fields
 
 
@@ -29,6 +30,11 @@ class ResolvedCriterion:
     identity: Identity
     logs: Logs
     sample: str | Sample
+
+    @cached_property
+    def classes(self) -> Classes | None:
+        """No part of `settings`, since a day's stored counts give its figures under any."""
+        return Classes.of(self.config)
 
     @cached_property
     def settings(self) -> str:

@@ -29,6 +29,7 @@ from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
 from judgelib.logs.items import is_trace
 from judgelib.store.calibrations import Calibration, Drawn, Trial, latest_calibration, usual_models
+from judgelib.store.classes import Classes
 
 _NAMING_LABELS = 20
 
@@ -130,12 +131,13 @@ def calibration_of(
     return Calibration(
         name,
         judge.version,
-        config.criteria[name].passing,
+        config.criteria[name].upper_side,
         trials,
         datetime.now(UTC),
         fmean([reply.output_tokens or 0 for _, reply in replies] or [0]),
         PARSER_VERSION,
         waiting=sum(not is_asked(held) for held in tests) + sum(map(len, draws)) - len(counted),
+        classes=Classes.of(config.criteria[name]),
     )
 
 
@@ -183,9 +185,14 @@ def current_calibration(
     if calibration.is_usable:
         return calibration
     if tested:
+        lack = (
+            f"With today's labels and `passing`, the calibration of {name!r} lacks passes or fails"
+        )
+        if not config.criteria[name].passing:
+            side = ", ".join(calibration.passing)
+            lack = f"The calibration of {name!r} needs labels both among {side} and among the rest"
         raise InputError(
-            f"With today's labels and `passing`, the calibration of {name!r} lacks passes or "
-            "fails. Draw labels with `judgelib labels sample`, or import more test labels and "
+            f"{lack}. Draw labels with `judgelib labels sample`, or import more test labels and "
             "run `judgelib calibrate`."
         )
     return None
@@ -204,12 +211,19 @@ def calibrator_for(
         store, calibration, calibrated_identity(config, label_store, name, judge.version)
     )
     texts = cache(lambda: _text_labels(config, label_store, name, judge))  # most days need none
-    return Calibrator(calibration, config.statistics, sources, lambda key: texts().get(key), span)
+
+    def votes(key: str) -> list[str]:
+        return texts().get(key, [])
+
+    def passes(key: str) -> float | None:
+        return fmean(label in calibration.passing for label in votes(key)) if votes(key) else None
+
+    return Calibrator(calibration, config.statistics, sources, passes, span, votes)
 
 
 def _text_labels(
     config: Config, label_store: LabelStore, name: str, judge: Judge
-) -> dict[str, float]:
+) -> dict[str, list[str]]:
     """What people said of each text, in any split or draw."""
     criterion = config.criteria[name]
     labelled = [
@@ -222,11 +236,11 @@ def _text_labels(
         for row in chain(*drawn_labels(label_store, name, criterion))
         if row.label and not row.is_repeat
     ]
-    passes: defaultdict[str, list[bool]] = defaultdict(list)
+    votes: defaultdict[str, list[str]] = defaultdict(list)
     for item, label in labelled:
         with suppress(InputError):  # a train or dev item that today's template does not fit
-            passes[_key(judge, item)].append(label in criterion.passing)
-    return {key: fmean(own) for key, own in passes.items()}
+            votes[_key(judge, item)].append(label)
+    return votes
 
 
 def _key(judge: Judge, item: Item) -> str:

@@ -6,12 +6,14 @@ from datetime import date
 from statistics import fmean
 from typing import NamedTuple
 
+from judgelib.calibration.class_weighing import ClassWeigher
 from judgelib.calibration.cuts import days_of, known
 from judgelib.calibration.misfits import Choice, Chooser
-from judgelib.calibration.text_labels import TextLabels, pooled_shares
+from judgelib.calibration.text_labels import TextLabels, TextVotes, common_classes, pooled_shares
 from judgelib.calibration.weighing import Sources, Weigher
 from judgelib.calibration.window import near
 from judgelib.config.model import Statistics
+from judgelib.stats.common_classes import CommonClasses
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Confusion
 from judgelib.stats.evidence import Evidence
@@ -45,10 +47,13 @@ class Calibrator:
         sources: Sources,
         texts: TextLabels,
         span: Span | None = None,
+        votes: TextVotes = lambda _: (),
     ) -> None:
-        self._span = span
+        self._span, self._votes = span, votes
         self._calibration, self._statistics, self._texts = calibration, statistics, texts
         self._weigher = Weigher(calibration.passing, sources, texts)
+        if classes := calibration.classes:
+            self._weigher = ClassWeigher(calibration.passing, sources, texts, classes, votes)
         self._chooser = Chooser(self._test, self._raw_rate)
         self._choices: dict[tuple[date, float | None], _Chosen] = {}
 
@@ -88,22 +93,25 @@ class Calibrator:
 
     def accuracy(self, counted: DayCounts, models: Sequence[str]) -> Accuracy:
         calibration, choice = self._calibration, self.choice(counted)
-        imported = choice.imported
+        imported, weigher = choice.imported, self._weigher
+        choices = choice.trials, *choice.others
         by_segment: defaultdict[tuple[str, str | None], list[Trial]] = defaultdict(list)
         for dimension in counted.dimensions:
             for trial in imported:
                 by_segment[dimension, trial.segments.get(dimension)].append(trial)
+        by_class = []
+        if isinstance(weigher, ClassWeigher) and weigher.fits(counted):
+            by_class = [
+                own for trials in choices for own in weigher.class_readings(trials, counted)
+            ]
         return Accuracy(
             calibration.id,
             list(models),
             calibration.count(imported),
             [(*part, calibration.count(own)) for part, own in by_segment.items()],
-            [
-                reading
-                for trials in (choice.trials, *choice.others)
-                for reading in self._weigher.readings(trials, counted)
-            ],
+            [reading for trials in choices for reading in weigher.readings(trials, counted)],
             self.used(counted),
+            by_class,
         )
 
     def drawn_counts(self, day: DayCounts) -> Confusion | None:
@@ -118,6 +126,16 @@ class Calibrator:
             (name, *part, shares)
             for name, days in periods.items()
             for part, shares in pooled_shares(days, self._texts).items()
+        ]
+
+    def common_classes(
+        self, periods: Mapping[str, Sequence[DayCounts]]
+    ) -> list[tuple[str, str, str, CommonClasses]]:
+        """The same by label."""
+        return [
+            (name, *part, shares)
+            for name, days in periods.items()
+            for part, shares in common_classes(days, self._votes).items()
         ]
 
     def _choose(self, when: date | DayCounts) -> _Chosen:
@@ -140,22 +158,23 @@ class Calibrator:
 
     def _near(self, day: date) -> tuple[list[Trial], bool]:
         """For a span, those near any of its days. It is stale if either end is, or its middle."""
-        every, days, passing = (
-            self._calibration.trials,
-            self._statistics.label_days,
-            self._calibration.passing,
-        )
+        calibration, days = self._calibration, self._statistics.label_days
         if not self._span:
-            return near(every, day, days, passing)
+            return near(calibration, day, days)
         first, last, _ = self._span
-        is_stale = any(near(every, own, days, passing)[1] for own in (first, day, last))
-        return near(every, day, days + max(day - first, last - day).days, passing)[0], is_stale
+        is_stale = any(near(calibration, own, days)[1] for own in (first, day, last))
+        return near(calibration, day, days + max(day - first, last - day).days)[0], is_stale
 
     def _raw_rate(self, trials: Sequence[Trial]) -> float | None:
         return self._weigher.evidence(trials).source.rate
 
     def _test(self, newer: Sequence[Trial], older: Sequence[Trial]) -> float:
-        known = [t for t in newer if t.human]
+        left_out = self._calibration.not_applicable
+        known, earlier = (
+            [t for t in own if t.human and t.applies(left_out)] for own in (newer, older)
+        )
+        if left_out and not (known and earlier):
+            return 1.0
         passes = [t.human in self._calibration.passing for t in known]
         rate = fmean(passes, [t.drawn.weight if t.drawn else 1 for t in known])
         count = self._weigher.evidence

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, rel_entr
 
+from judgelib.stats.class_evidence import Cells, ClassEvidence, ClassLabel, count_class_evidence
 from judgelib.stats.counts import Confusion
 from judgelib.stats.evidence import Evidence, Label, count_evidence
 from judgelib.stats.rate import rogan_gladen, smoothed
@@ -49,25 +50,11 @@ class _Groups(NamedTuple):
 def evidence_for_mix(
     plain: Evidence, labels: Mapping[str, BySegment], counts: Sequence[Counts]
 ) -> Evidence:
-    """By the breakdown that differs most. `plain` is the evidence of the labels as they are."""
-    breakdowns = []
-    for dimension, own in labels.items():
-        segments = [c for c in counts if c.dimension == dimension and c.judged]
-        placed = sum(len(own.get(c.segment, ())) for c in segments)
-        # A breakdown that has left most labels behind, as one by release does, cannot weigh them.
-        if 2 * placed > sum(map(len, own.values())):
-            shares = _wanted(plain.by_class, segments)
-            breakdowns.append({kind: _group(own, kind, shares[kind]) for kind in _Kind})
-    gaps = [sum(groups.gap for groups in breakdown.values()) for breakdown in breakdowns]
-    if not any(gaps):
+    """`plain` is the evidence of the labels as they are."""
+    factors, unsure = _factors(plain.by_class, labels, counts)
+    if not factors:
         return plain
-    weighted, unsure = [], {}
-    for kind, (groups, wanted, _) in breakdowns[gaps.index(max(gaps))].items():
-        given = _shares_given({name: len(group) for name, group in groups.items()}, wanted)
-        for name, group in groups.items():
-            factor = given[name] / fsum(label.weight for label in group)
-            weighted += [label._replace(weight=label.weight * factor) for label in group]
-        unsure[kind] = fsum((share - given.get(name, 0)) ** 2 for name, share in wanted.items())
+    weighted = [label._replace(weight=label.weight * factor) for label, factor in factors]
     (by_class, by_verdict, source), was = count_evidence(weighted), plain.by_class
     tp, fn = _shrunk(*_steadied((by_class.tp, by_class.fn), (was.tp, was.fn)), unsure[_Kind.PASSES])
     fp, tn = _shrunk(*_steadied((by_class.fp, by_class.tn), (was.fp, was.tn)), unsure[_Kind.FAILS])
@@ -77,10 +64,63 @@ def evidence_for_mix(
     return Evidence(by_class, Confusion(tp, fn, tn, fp), source)
 
 
+def class_evidence_for_mix(
+    labels: Mapping[str, Mapping[str | None, Sequence[tuple[Label, ClassLabel]]]],
+    counts: Sequence[Counts],
+    k: int,
+) -> ClassEvidence | None:
+    """Each label is weighted as its side would be. None where they need no weights."""
+    sides = {
+        dimension: {segment: [side for side, _ in own] for segment, own in groups.items()}
+        for dimension, groups in labels.items()
+    }
+    every = [side for own in next(iter(sides.values()), {}).values() for side in own]
+    factors, unsure = _factors(count_evidence(every).by_class, sides, counts)
+    if not factors:
+        return None
+    of_side = {id(s): c for groups in labels.values() for own in groups.values() for s, c in own}
+    weighted = [of_side[id(s)]._replace(weight=s.weight * factor) for s, factor in factors]
+    by_class, by_verdict, source = count_class_evidence(weighted, k)
+    chosen = max(unsure[_Kind.PASSES], unsure[_Kind.FAILS])
+    return ClassEvidence(
+        _shrunk_cells(by_class, 0, chosen),
+        _shrunk_cells(by_verdict, 1, unsure[_Kind.TRAFFIC]),
+        source,
+    )
+
+
+def _factors(
+    test: Confusion, labels: Mapping[str, BySegment], counts: Sequence[Counts]
+) -> tuple[list[tuple[Label, float]], dict[_Kind, float]]:
+    """What each label's weight is multiplied by, and how far each kind is left from its mix.
+
+    They follow the breakdown that differs most, and are empty if none does.
+    """
+    breakdowns = []
+    for dimension, own in labels.items():
+        segments = [c for c in counts if c.dimension == dimension and c.judged]
+        placed = sum(len(own.get(c.segment, ())) for c in segments)
+        # A breakdown that has left most labels behind, as one by release does, cannot weigh them.
+        if 2 * placed > sum(map(len, own.values())):
+            shares = _wanted(test, segments)
+            breakdowns.append({kind: _group(own, kind, shares[kind]) for kind in _Kind})
+    gaps = [sum(groups.gap for groups in breakdown.values()) for breakdown in breakdowns]
+    if not any(gaps):
+        return [], {}
+    factors, unsure = [], {}
+    for kind, (groups, wanted, _) in breakdowns[gaps.index(max(gaps))].items():
+        given = _shares_given({name: len(group) for name, group in groups.items()}, wanted)
+        for name, group in groups.items():
+            factor = given[name] / fsum(label.weight for label in group)
+            factors += [(label, factor) for label in group]
+        unsure[kind] = fsum((share - given.get(name, 0)) ** 2 for name, share in wanted.items())
+    return factors, unsure
+
+
 def _wanted(test: Confusion, counts: Sequence[Counts]) -> dict[_Kind, _Shares]:
     """Each segment's share of the true passes, of the true fails, and of all the traffic."""
     tpr, tnr = smoothed(test.tp, test.fn)[0], smoothed(test.tn, test.fp)[0]
-    raw, rows = np.array([(c.passed / c.judged, c.n_rows) for c in counts]).T
+    raw, rows = np.array([(c.passed / c.judged, c.applicable_rows) for c in counts]).T
     rates = rogan_gladen(raw, tpr, tnr) if tpr + tnr > 1 else np.full(len(raw), 0.5)
     rates = np.clip(rates, 0.05, 0.95)  # they are rough
     sizes = {_Kind.PASSES: rows * rates, _Kind.FAILS: rows * (1 - rates), _Kind.TRAFFIC: rows}
@@ -138,3 +178,9 @@ def _shrunk(hits: float, misses: float, unsure: float) -> tuple[float, float]:
     """Segments differ, so 1/n grows by Σ (share wanted - share given)² / likeness."""
     factor = 1 / (1 + (hits + misses) * unsure / _LIKENESS)
     return hits * factor, misses * factor
+
+
+def _shrunk_cells(cells: Cells, axis: int, unsure: float) -> Cells:
+    """Each against the others that share its human's label (0), or its verdict (1)."""
+    sizes = {cell[axis]: fsum(c[2] for c in cells if c[axis] == cell[axis]) for cell in cells}
+    return tuple((*c[:2], _shrunk(c[2], sizes[c[axis]] - c[2], unsure)[0]) for c in cells)

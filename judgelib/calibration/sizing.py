@@ -22,8 +22,8 @@ def as_test_sets(calibration: Calibration | None, day: date, config: Config) -> 
     usual: TestSets = _USUAL_TEST, {dimension: {None: _USUAL_TEST} for dimension in dimensions}
     if calibration is None:
         return usual
-    weigher = Weigher(calibration.passing, lambda _: {}, lambda _: None)
-    trials, _ = near(calibration.trials, day, config.statistics.label_days, calibration.passing)
+    weigher = Weigher(calibration.passing, lambda _: {}, lambda _: None, calibration.not_applicable)
+    trials, _ = near(calibration, day, config.statistics.label_days)
     trials = weigher.for_error_rates(trials)
 
     def count(own: Sequence[Trial]) -> Confusion:

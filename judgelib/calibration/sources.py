@@ -1,10 +1,12 @@
 """The judge's verdicts on the days that labels were drawn from."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
 from judgelib import gate
+from judgelib.errors import InputError
 from judgelib.judge.stored import Identity
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import Calibration, SourceKey
@@ -25,7 +27,7 @@ class StoredSources:
         identity: Identity,
         view: Callable[[DayCounts], DayCounts] = lambda counted: counted,
     ) -> None:
-        """`view` may count a day by other segments."""
+        """`view` may count a day by other segments, or under the calibration's classes."""
         self._view = view
         self._store, self._calibration, self._identity = store, calibration, identity
         self._known: dict[SourceKey, DayCounts | None] = {}
@@ -45,12 +47,18 @@ class StoredSources:
         (day, rows), ours = key, self._calibration
         for counted in every_day_counts(self._store, ours.criterion, ours.version, day):
             if (
-                counted.passing == ours.passing
+                (ours.classes or counted.passing == ours.passing)
                 and (not rows or abs(counted.counts[0].n_rows - rows) <= MOST_GROWTH * rows)
                 and counted.counts[0].n_judged
                 and not any(map(self._identity.is_other_model, counted.models))
                 and not gate.counts_other_judge(counted, moves)
             ):
-                # Less what takes most of its memory.
-                return replace(self._view(counted), by_label=[], sources=[])
+                with suppress(InputError):  # it is too old to be counted under other classes
+                    seen = self._view(counted)
+                    if (seen.upper_side, seen.not_applicable) == (
+                        ours.passing,
+                        ours.not_applicable,
+                    ):
+                        # Less what takes most of its memory.
+                        return replace(seen, by_label=[], sources=[])
         return None

@@ -1,7 +1,7 @@
 """From labelled items to the counts that the estimator takes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from judgelib.calibration.reweighting import evidence_for_mix
 from judgelib.calibration.text_labels import Part, TextLabels, common_shares
@@ -23,7 +23,14 @@ _GUESSES = (False, False), (True, True), (True, False), (False, True)
 class Weigher:
     """Counts each label by how it was chosen."""
 
-    def __init__(self, passing: Sequence[str], sources: Sources, texts: TextLabels) -> None:
+    def __init__(
+        self,
+        passing: Sequence[str],
+        sources: Sources,
+        texts: TextLabels,
+        not_applicable: Collection[str] = (),
+    ) -> None:
+        self._left_out = set[str | None](not_applicable)
         self._passing, self._sources, self._texts = set(passing), sources, texts
         self._verdicts: dict[SourceKey | None, dict[Part, Observed]] = {None: {}}
         self._common: dict[SourceKey | None, set[str]] = {}
@@ -37,8 +44,7 @@ class Weigher:
         unread = {key for t in trials if (key := t.source_key) and key not in self._verdicts}
         self._verdicts |= {key: {} for key in unread}
         for key, day in self._sources(sorted(unread)).items():
-            self._verdicts[key] = self._without_common(day, day.counts)
-            self._common[key] = {t.key for t in day.common_texts if self._texts(t.key) is not None}
+            self._add_source(key, day)
         usual = [
             trial
             for trial in trials
@@ -48,6 +54,7 @@ class Weigher:
         declared = {t.drawn.draw for t in usual if t.drawn and not t.drawn.day_rows}
         for draw in declared - self._is_random.keys():
             own = [t for t in usual if t.drawn and t.drawn.draw == draw]
+            own = [t for t in own if t.judge not in self._left_out]
             self._is_random[draw] = is_like_its_source([self._label(t, WHOLE_DAY) for t in own])
         return usual
 
@@ -60,10 +67,12 @@ class Weigher:
 
     def evidence(self, trials: Sequence[Trial]) -> Evidence:
         """Of the whole traffic, from the labels that are known."""
-        return count_evidence([self._label(t, WHOLE_DAY) for t in trials if t.human])
+        known = (t for t in trials if t.human and t.applies(self._left_out))
+        return count_evidence([self._label(t, WHOLE_DAY) for t in known])
 
     def readings(self, trials: Sequence[Trial], counted: DayCounts) -> list[Reading]:
         """With the known labels alone and then, if some are not, with each guess at those."""
+        trials = [trial for trial in trials if trial.applies(self._left_out)]
         known = [trial for trial in trials if trial.human]
         guesses = _GUESSES if len(known) < len(trials) else ()
         verdicts = self._without_common(counted, counted.counts[:1]).get(WHOLE_DAY)
@@ -71,7 +80,11 @@ class Weigher:
             self._reading(known, counted, verdicts),
             *(self._reading(trials, counted, verdicts, guess) for guess in guesses),
         ]
-        return [reading for n, reading in enumerate(found) if reading not in found[:n]]
+        return distinct(found)
+
+    def _add_source(self, key: SourceKey, day: DayCounts) -> None:
+        self._verdicts[key] = self._without_common(day, day.counts)
+        self._common[key] = {t.key for t in day.common_texts if self._texts(t.key) is not None}
 
     def _reading(
         self,
@@ -81,21 +94,15 @@ class Weigher:
         guess: _Guess = _GUESSES[0],
     ) -> Reading:
         whole = [self._label(trial, WHOLE_DAY, guess) for trial in trials]
-        labels: dict[str, dict[str | None, list[Label]]] = {}
-        for dimension in counted.dimensions:
-            labels[dimension] = defaultdict(list)
-            for trial in trials:
-                segment = trial.segments.get(dimension)
-                label = self._label(trial, (dimension, segment or ""), guess)
-                labels[dimension][segment].append(label)
+        labels = by_segment(trials, counted, lambda trial, part: self._label(trial, part, guess))
         is_source = {label.source for label in whole if label.source} == {(counted.day, verdicts)}
         overall = count_evidence(whole, is_source=is_source)
         if not is_source or any(overall.by_class):
             overall = evidence_for_mix(overall, labels, counted.counts)
         segments = [
             (dimension, segment, count_evidence(own, is_source=is_source))
-            for dimension, by_segment in labels.items()
-            for segment, own in by_segment.items()
+            for dimension, groups in labels.items()
+            for segment, own in groups.items()
         ]
         return Reading(overall, segments, is_source)
 
@@ -113,3 +120,21 @@ class Weigher:
         common = common_shares(day, self._texts)
         verdicts = {c[:2]: common.get(c[:2], CommonShares()).rest(c.observed) for c in counts}
         return {part: observed for part, observed in verdicts.items() if observed.judged > 1e-6}
+
+
+def by_segment[L](
+    trials: Sequence[Trial], counted: DayCounts, label_of: Callable[[Trial, Part], L]
+) -> dict[str, dict[str | None, list[L]]]:
+    """For each of a day's breakdowns."""
+    labels: dict[str, dict[str | None, list[L]]] = {}
+    for dimension in counted.dimensions:
+        labels[dimension] = defaultdict(list)
+        for trial in trials:
+            segment = trial.segments.get(dimension)
+            labels[dimension][segment].append(label_of(trial, (dimension, segment or "")))
+    return labels
+
+
+def distinct[E](readings: Iterable[Reading[E]]) -> list[Reading[E]]:
+    found = list(readings)
+    return [reading for n, reading in enumerate(found) if reading not in found[:n]]

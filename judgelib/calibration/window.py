@@ -1,25 +1,23 @@
 """The labels that lie near enough to a day."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
 from datetime import date
 
-from judgelib.store.calibrations import Trial
+from judgelib.store.calibrations import Calibration, Trial
 
 FEWEST_LABELS = 30  # with fewer in the window, older ones are brought in
 
 
-def near(
-    trials: Sequence[Trial], day: date, label_days: int, passing: Collection[str]
-) -> tuple[list[Trial], bool]:
+def near(calibration: Calibration, day: date, label_days: int) -> tuple[list[Trial], bool]:
     """Those within `label_days`, or else the nearest; and whether it had to be the nearest."""
+    trials = calibration.trials
 
     def within(days: int) -> list[Trial]:
         return [trial for trial in trials if _distance(trial, day) <= days]
 
     def is_enough(days: int) -> bool:
         known = [trial for trial in within(days) if trial.human and trial.judge]
-        has_both_classes = len({trial.human in passing for trial in known}) == 2
+        has_both_classes = calibration.count(known).has_both_classes
         return len(known) >= FEWEST_LABELS and (has_both_classes or any(t.drawn for t in known))
 
     inside = within(label_days)

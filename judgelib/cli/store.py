@@ -17,14 +17,15 @@ from judgelib.errors import InputError
     required=True,
     help="Whose SQL to write.",
 )
+@click.option("--table", default="metrics", show_default=True, help="`metrics` or `classes`.")
 @json_option
-def schema(dialect: str) -> None:
-    """Print the warehouse table definition for the metrics."""
-    from judgelib.store.metrics import COLUMNS
+def schema(dialect: str, table: str) -> None:
+    """Print the definition of a warehouse table."""
+    from judgelib.store.warehouse import columns_of
 
-    sql = judgelib.table_definition(dialect)
-    columns = [{"name": n, "type": str(kind), "meaning": meaning} for n, kind, meaning in COLUMNS]
-    emit({"dialect": dialect, "sql": sql, "columns": columns}, lambda _: say(sql))
+    sql = judgelib.table_definition(dialect, table)
+    columns = [{"name": n, "type": str(kind), "meaning": m} for n, kind, m in columns_of(table)]
+    emit({"dialect": dialect, "table": table, "sql": sql, "columns": columns}, lambda _: say(sql))
 
 
 class _SizeByDefault(click.Group):

@@ -4,13 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from math import fsum
 
+import numpy as np
 import polars as pl
 
+from judgelib.stats.arrays import divide
+from judgelib.stats.class_evidence import ClassObserved
 from judgelib.stats.design import pool_counts
+from judgelib.store.classes import ClassCounts
 from judgelib.store.day_counts import CommonText, Counts, DayCounts, whole_day_first
 
 Part = tuple[str, str]  # a dimension and a segment
+_POOLED = {"dimension": pl.String, "segment": pl.String} | dict.fromkeys(
+    ("n_rows", "passed", "judged", "unjudged"), pl.Float64
+)
 
 
 def pool_days(
@@ -32,6 +40,7 @@ def pool_days(
         without_time_share=sum(d.without_time_share * d.counts[0].n_rows for d in days) / rows,
         common_texts=_pooled_texts(days, rename, counts),
         by_label=[],
+        classes=days[0].classes if len({day.classes for day in days}) == 1 else None,
     )
 
 
@@ -39,14 +48,37 @@ def pooled_counts(counts: Iterable[Counts]) -> list[Counts]:
     """One for each dimension and segment, with the whole traffic first."""
     rows = sorted(counts, key=lambda row: whole_day_first(row[:2]))
     sums = []
-    for key, group in groupby(rows, lambda row: row[:2]):
-        columns = zip(*(row[2:] for row in group), strict=True)
-        sums.append(Counts._make([*key, *map(sum, columns)]))
+    for key, found in groupby(rows, lambda row: row[:2]):
+        group = list(found)
+        columns = zip(*(row[2:-1] for row in group), strict=True)
+        sums.append(Counts._make([*key, *map(sum, columns), _pooled_classes(group)]))
     if len(sums) == len(rows) or all(map(_is_plain, rows)):  # exact, and cheaper than weighting
         return sums
-    pooled = pool_counts(pl.DataFrame(rows, Counts._fields, orient="row"), ["dimension", "segment"])
+    parts = [(*row[:2], row.applicable_rows, *row.observed) for row in rows]
+    frame = pl.DataFrame(parts, _POOLED, orient="row")
+    pooled = pool_counts(frame, ["dimension", "segment"])
     weighted = pooled.drop("n_rows").rows_by_key(["dimension", "segment"], named=True, unique=True)
     return [row._replace(**weighted[row[:2]]) for row in sums]
+
+
+def _pooled_classes(group: Sequence[Counts]) -> ClassCounts | None:
+    """As `pool_counts` does for two sides. None if any lacks them."""
+    found = [row.classes for row in group if row.classes]
+    if len(found) < len(group) or len({len(own.rows) for own in found}) > 1:
+        return None
+    if len(found) == 1:
+        return found[0]
+    traffic = np.array([row.n_rows for row in group], float)
+    counts = np.array([(*own.observed.judged, own.observed.unjudged) for own in found], float)
+    weights, sizes = divide(traffic, counts.sum(axis=1)), counts[:, :-1].sum(axis=1)
+    if sizes.any():
+        weights *= (weights @ sizes) / (weights**2 @ sizes)
+    *judged, unjudged = (weights @ counts if sizes.any() else counts.sum(axis=0)).tolist()
+    return ClassCounts(
+        tuple(map(sum, zip(*(own.rows for own in found), strict=True))),
+        ClassObserved(tuple(judged), unjudged),
+        fsum(row.applicable_rows for row in group) / (float(traffic.sum()) or 1),
+    )
 
 
 def _is_plain(row: Counts) -> bool:

@@ -32,7 +32,7 @@ def overall_change(
     plain = change_of(before[0].observed, after[0].observed)
     if plain.estimate is None or plain.ci_low is None or plain.ci_high is None:
         return plain
-    if not (shifts := mix_shifts(before, after)):
+    if youden <= 0 or not (shifts := mix_shifts(before, after)):
         return plain
     shift = shifts[0]
     raw, rate, low, high = _rates(shift, after, segment_rows)

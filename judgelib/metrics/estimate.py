@@ -1,7 +1,6 @@
 """From counts to the rows of a metrics file. A pure function, so `explain` can repeat it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -11,6 +10,8 @@ import pyarrow as pa
 from judgelib import gate
 from judgelib.calibration.text_labels import Part
 from judgelib.metrics.changes import overall_change
+from judgelib.metrics.class_estimator import ClassEstimator, pass_rate
+from judgelib.metrics.widening import widened
 from judgelib.stats.change import Change
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import NO_LABELS, Observed, tail_of
@@ -19,6 +20,7 @@ from judgelib.stats.fit import Fit, IntervalOptions, fit_segments, fit_whole
 from judgelib.stats.rate import Estimate, tidy
 from judgelib.stats.segments import map_rows
 from judgelib.store.accuracy import Accuracy, Reading
+from judgelib.store.classes import Classes
 from judgelib.store.day_counts import WHOLE_DAY, Counts
 from judgelib.store.metrics import SCHEMA, THE_DAY, Basis, Publication
 
@@ -26,9 +28,14 @@ Row = dict[str, Any]
 
 
 def compute_metrics(publication: Publication) -> pa.Table:
+    shared = shared_columns(publication)
+    return pa.Table.from_pylist([shared | row for row in compute_rows(publication.basis)], SCHEMA)
+
+
+def shared_columns(publication: Publication) -> Row:
     basis = publication.basis
     counted, test = basis.counted, basis.test
-    shared = {
+    return {
         "date": counted.day,
         "criterion": counted.criterion,
         "judge_version": counted.version,
@@ -39,14 +46,17 @@ def compute_metrics(publication: Publication) -> pa.Table:
         "computed_at": publication.computed_at,
         "confidence": basis.confidence,
     }
-    return pa.Table.from_pylist([shared | row for row in compute_rows(basis)], SCHEMA)
 
 
 def compute_rows(basis: Basis) -> list[Row]:
     """The counts and figures of the whole day, and then of each segment."""
     counts, status = basis.counted.counts, gate.status_without_estimate(basis)
+    if not basis.counted.passing:
+        return [_without_rate(own) for own in counts]
     if status or basis.test is None:
         figures = [{"status": status}] * len(counts)
+    elif (classes := basis.counted.classes) and classes.not_applicable:
+        figures = _AmongApplicable(basis, basis.test, classes).rows()
     else:
         figures = _Estimator(basis, basis.test).rows()
     return [
@@ -60,6 +70,13 @@ def _counted(counts: Counts) -> Row:
         "n_effective": counts.judged,
         "raw_rate": counts.observed.rate,
     }
+
+
+def _without_rate(counts: Counts) -> Row:
+    """The record of a day on which nothing counts as a pass."""
+    unknown = dict.fromkeys(("n_passed", "passed", "raw_rate", "estimate", "ci_low", "ci_high"))
+    size = counts.classes.observed.size if counts.classes else None
+    return _counted(counts) | unknown | {"n_effective": size, "status": gate.NO_PASSING}
 
 
 class _Fitted(NamedTuple):
@@ -103,9 +120,8 @@ class _Estimator:
         row |= {"n_audit": accuracy.used.drawn or None, "calibration_fit": accuracy.used.fit}
         for name, baseline in self._basis.baselines.items() if row["estimate"] is not None else ():
             change_of = partial(self._change, name, WHOLE_DAY, fits)
-            change = overall_change(
-                baseline, self._basis.counted.counts, segments, change_of, fits[0].fit.youden
-            )
+            before, after = map(_as_applicable, (baseline, self._basis.counted.counts))
+            change = overall_change(before, after, segments, change_of, fits[0].fit.youden)
             row |= _change_columns(name, change)
         return row
 
@@ -123,7 +139,8 @@ class _Estimator:
             own = counts[number]
             fits = [fitter(own.segment) for fitter in fitters]
             is_plain = not any(own.segment in known for known in evidence)
-            key = own.observed if is_plain and (THE_DAY, *own[:2]) not in self._common else number
+            is_plain = is_plain and (THE_DAY, *own[:2]) not in self._common
+            key = own.observed if is_plain and not self._basis.counted.not_applicable else number
             if key not in rates:
                 rates[key] = self._rate(own, fits, evidence[0].get(own.segment, Evidence()))
             found = dict(rates[key])
@@ -137,18 +154,21 @@ class _Estimator:
         return map_rows(row, len(counts))
 
     def _rate(self, counts: Counts, fits: Sequence[_Fitted], evidence: Evidence) -> Row:
-        common = self._common.get((THE_DAY, *counts[:2]), CommonShares())
-        first, *others = (common.rate(counts.observed, f, is_source=own) for f, own in fits)
         test, fit = self._tests.get(counts[:2], NO_LABELS), fits[0].fit
         rates = evidence.by_class.tpr, evidence.by_class.tnr
         if evidence.has_drawn:
             rates = tidy(fit.tpr), tidy(fit.tnr)
-        return vars(_widened(first, others, 0.0)) | {
+        return vars(self._estimate(counts, fits)) | {
             "tpr": rates[0],
             "tnr": rates[1],
             "n_test_pass": test.tp + test.fn,
             "n_test_fail": test.tn + test.fp,
         }
+
+    def _estimate(self, counts: Counts, fits: Sequence[_Fitted]) -> Estimate:
+        common = self._common.get((THE_DAY, *counts[:2]), CommonShares())
+        first, *others = (common.rate(counts.observed, f, is_source=own) for f, own in fits)
+        return widened(first, others, 0.0)
 
     def _change(
         self, name: str, part: Part, fits: Sequence[_Fitted], before: Observed, after: Observed
@@ -159,7 +179,29 @@ class _Estimator:
         first, *others = (
             fit.change(then.as_usual(before, fit), now.as_usual(after, fit)) for fit, _ in fits
         )
-        return _widened(first, others, -1.0)
+        return widened(first, others, -1.0)
+
+
+class _AmongApplicable(_Estimator):
+    """The judge also errs about what is applicable, so rates and changes come from every class."""
+
+    def __init__(self, basis: Basis, accuracy: Accuracy, classes: Classes) -> None:
+        super().__init__(basis, accuracy)
+        self._classes = ClassEstimator(basis, classes)
+        self._measures = [pass_rate(classes, basis.counted.passing)]
+
+    def _estimate(self, counts: Counts, fits: Sequence[_Fitted]) -> Estimate:
+        return self._classes.estimates(counts[:2], self._measures)[0]
+
+    def _change(
+        self, name: str, part: Part, fits: Sequence[_Fitted], before: Observed, after: Observed
+    ) -> Change:
+        return self._classes.changes(name, part, self._measures)[0]
+
+
+def _as_applicable(counts: Sequence[Counts]) -> list[Counts]:
+    """The mix that moves a rate is that of the rows in its denominator."""
+    return [own._replace(n_rows=round(own.applicable_rows)) for own in counts]
 
 
 def _fitter(
@@ -169,15 +211,6 @@ def _fitter(
     every = dict.fromkeys((own.segment for own in counts), Evidence()) | evidence
     fit_of = fit_segments(list(every.values()), whole)
     return lambda segment: _Fitted(fit_of(every[segment]), reading.is_source)
-
-
-def _widened[T: (Estimate, Change)](first: T, others: Sequence[T], least: float) -> T:
-    """A reading that gives no interval rules nothing out."""
-    if first.ci_low is None or first.ci_high is None or not others:
-        return first
-    lows = (least if other.ci_low is None else other.ci_low for other in others)
-    highs = (1.0 if other.ci_high is None else other.ci_high for other in others)
-    return replace(first, ci_low=min(first.ci_low, *lows), ci_high=max(first.ci_high, *highs))
 
 
 def _change_columns(name: str, change: Change) -> Row:

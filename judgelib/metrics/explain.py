@@ -3,22 +3,26 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from judgelib.alignment.judges import load_judge
 from judgelib.config import Config
 from judgelib.dates import as_day
 from judgelib.errors import InputError, suggest
+from judgelib.metrics.classes import compute_classes
 from judgelib.metrics.estimate import compute_metrics
 from judgelib.store import metrics
 from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
+from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.formats import DamagedFile, read_record, read_table
 from judgelib.store.layout import judge_path
 from judgelib.store.metrics import Publication
@@ -62,6 +66,7 @@ class Explanation:
     verdicts_file: str
     checks: list[Check]
     is_verified: bool
+    classes: list[dict[str, Any]] = field(default_factory=list)  # the whole day's rows
 
 
 def explain(
@@ -99,18 +104,26 @@ def _explain(
     publication = metrics.require_publication(store, day, name, chosen)
     basis, counted = publication.basis, publication.basis.counted
     table = recomputed = compute_metrics(publication)
+    classes = recomputed_classes = compute_classes(publication)
     if not publication.has_current_estimator:  # only its own can repeat its figures
         with suppress(FileNotFoundError, DamagedFile):
             table = read_table(store, publication.table_path)
+            classes = classes and read_table(store, publication.classes_path)
+    class_files = [publication.classes_path]
     figure_files, verdict_files = [publication.table_path], [counted.verdicts_path]
     if chosen == current:
         figure_files.append(metrics.metrics_path(day, name))
+        class_files.append(metrics.current_classes_path(day, name))
         verdict_files.append(metrics.current_verdicts_path(day, name))
     checks = [
         _check("inputs", lambda _: _check_inputs(store, publication), [publication.id]),
         _check("figures", lambda path: _check_figures(store, table, path), figure_files),
         _check("verdicts", lambda path: _check_verdicts(store, publication, path), verdict_files),
     ]
+    whole_day = []
+    if shown := classes:
+        checks.append(_check("classes", partial(_check_figures, store, shown), class_files))
+        whole_day = shown.filter(pc.field("dimension") == WHOLE_DAY[0]).to_pylist()
     return Explanation(
         date=day,
         criterion=name,
@@ -122,7 +135,7 @@ def _explain(
         computed_at=publication.computed_at,
         code_version=publication.code_version,
         estimator_version=publication.estimator_version,
-        is_outdated=not table.equals(recomputed),
+        is_outdated=(table, classes) != (recomputed, recomputed_classes),
         overall=table.slice(0, 1).to_pylist()[0],
         logs_path=counted.logs_path,
         input_files=[source._asdict() for source in counted.sources],
@@ -137,6 +150,7 @@ def _explain(
         verdicts_file=store.locate(counted.verdicts_path),
         checks=checks,
         is_verified=not any(check.problems for check in checks),
+        classes=whole_day,
     )
 
 
@@ -182,18 +196,24 @@ def _check_figures(store: Bucket, recomputed: pa.Table, path: str) -> Iterator[s
 def _check_verdicts(store: Bucket, publication: Publication, path: str) -> Iterator[str]:
     counted, whole_day = publication.basis.counted, publication.basis.counted.counts[0]
     found: Counter[str] = Counter()
-    passes = pl.col("label").is_in(counted.passing)
+    passes = pl.col("label").is_in(counted.upper_side)
     for batch in verdict_batches(store, path, ["outcome", "label", "passed"]):
         found.update(dict(batch["outcome"].value_counts().iter_rows()))
         counts = batch.select(
             n_judged=passes.count(),
             n_passed=passes.sum(),
             n_unjudged=passes.null_count(),
-            rows_whose_label_contradicts_passed=passes.ne_missing(pl.col("passed")).sum(),
+            rows_whose_label_contradicts_passed=counted.passed.ne_missing(pl.col("passed")).sum(),
         )
         found.update(counts.row(0, named=True))
+        if whole_day.classes:
+            labels = batch["label"].drop_nulls().value_counts().iter_rows()
+            found.update({f"rows labelled {label!r}": n for label, n in labels})
     stated = Counter(counted.outcomes)
     stated.update({n: getattr(whole_day, n) for n in ("n_judged", "n_passed", "n_unjudged")})
+    if counted.classes and whole_day.classes:
+        by_label = zip(counted.classes.labels, whole_day.classes.rows, strict=True)
+        stated.update({f"rows labelled {label!r}": n for label, n in by_label})
     for name in sorted(found.keys() | stated.keys()):
         if found[name] != stated[name]:
             yield f"{path} gives {name} = {found[name]:,}, and the publication {stated[name]:,}."

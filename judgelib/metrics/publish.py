@@ -11,8 +11,10 @@ from judgelib.alignment.trials import calibrator_for
 from judgelib.calibration.calibrator import Calibrator
 from judgelib.calibration.sources import StoredSources
 from judgelib.config import Config
+from judgelib.days.passing import under_passing, with_passing
 from judgelib.days.pooling import pooled_counts
 from judgelib.labels.store import LabelStore
+from judgelib.metrics.classes import compute_classes
 from judgelib.metrics.estimate import compute_metrics
 from judgelib.metrics.origin import save_origin
 from judgelib.metrics.restate import publishing, restate
@@ -47,7 +49,9 @@ class Publisher:
         self.calibrator: Calibrator | None = None
         self._sources = None
         if calibration := criterion.calibration:
-            self._sources = StoredSources(self._store, calibration, criterion.identity)
+            self._sources = StoredSources(
+                self._store, calibration, criterion.identity, self._as_configured
+            )
         self.look_again(())
 
     def look_again(self, counted_days: Collection[date]) -> None:
@@ -73,7 +77,7 @@ class Publisher:
             )
         self._save_inputs()
         publication = Publication.of(basis, self._run_id, self._as_of)
-        table = compute_metrics(publication)
+        table, classes = compute_metrics(publication), compute_classes(publication)
         with publishing(self._store, day, counted.criterion) as current:
             old = current.publication if current else None
             hold = gate.superseded(old, basis, self._as_of) if old else None
@@ -82,7 +86,7 @@ class Publisher:
                 publication = replace(publication, most_rows=gate.most_rows(old))
             if not hold:
                 save_origin(self._config, self._store, counted.criterion)
-                metrics.publish(self._store, publication, table)
+                metrics.publish(self._store, publication, table, classes)
         if hold:
             return self.hold(day, hold)
         self._current[day] = current = Current(publication, table)
@@ -104,7 +108,8 @@ class Publisher:
             return None
         counted = current.basis.counted
         is_same_judge = counted.version == criterion.judge.version
-        is_counted_alike = is_same_judge and counted.passing == criterion.config.passing
+        asked = criterion.config.passing, tuple(criterion.config.not_applicable)
+        is_counted_alike = is_same_judge and (counted.passing, counted.not_applicable) == asked
         if not is_counted_alike or gate.counts_other_judge(counted, self.moves):
             return None
         return self.publish(counted, may_replace=False)
@@ -137,7 +142,15 @@ class Publisher:
     def _stands(self, current: Current, basis: Basis) -> bool:
         publication = current.publication
         is_same = publication.has_current_estimator and publication.is_from(basis)
-        return is_same and metrics.has_both_copies(self._store, publication)
+        return (
+            is_same
+            and metrics.has_both_copies(self._store, publication)
+            and metrics.has_its_classes(self._store, publication)
+        )
+
+    def _as_configured(self, counted: DayCounts) -> DayCounts:
+        criterion = self._criterion
+        return under_passing(self._store, counted, criterion.config.passing, criterion.classes)
 
     def _save_inputs(self) -> None:
         if not self._has_saved_inputs:
@@ -151,7 +164,11 @@ class Publisher:
             self._has_saved_inputs = True
 
     def _basis(self, counted: DayCounts) -> Basis:
-        basis = basis_of(self._config, self._criterion, self.calibrator, counted)
+        criterion, calibrator = self._criterion, self.calibrator
+        counted = with_passing(
+            self._store, criterion.config.passing, counted.settings, counted, criterion.classes
+        )
+        basis = basis_of(self._config, criterion, calibrator, counted)
         earlier = {
             name: comparable
             for name, days in BASELINE_DAYS.items()
@@ -161,7 +178,8 @@ class Publisher:
         is_marked = bool(
             current and current.basis.has_judge_moved and current.basis.counted.name == counted.name
         )
-        shares = self.calibrator.common_shares(earlier) if self.calibrator else []
+        shares = calibrator.common_shares(earlier) if calibrator else []
+        by_class = calibrator.common_classes(earlier) if calibrator else []
         return replace(
             basis,
             baselines={
@@ -170,6 +188,7 @@ class Publisher:
             },
             has_judge_moved=is_marked or gate.has_judge_moved(counted, self.moves),
             common_shares=basis.common_shares + shares,
+            common_classes=basis.common_classes + by_class,
         )
 
     def _comparable(self, counted: DayCounts, days: int, test: Accuracy | None) -> list[DayCounts]:
@@ -197,4 +216,5 @@ def basis_of(
         method=statistics.method,
         seed=statistics.seed,
         common_shares=calibrator.common_shares({THE_DAY: [counted]}) if calibrator else [],
+        common_classes=calibrator.common_classes({THE_DAY: [counted]}) if calibrator else [],
     )

@@ -6,10 +6,12 @@ from dataclasses import replace
 from datetime import date
 
 from judgelib import gate
+from judgelib.metrics.classes import compute_classes
 from judgelib.metrics.estimate import compute_metrics
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import read_moves
+from judgelib.store.formats import read_table
 from judgelib.store.leases import lease
 from judgelib.store.metrics import Basis, Current, Publication
 
@@ -32,7 +34,7 @@ def restate(store: Bucket, day: date, name: str, run_id: str) -> Current | None:
         old = current.publication
         publication = Publication.of(basis, run_id, old.as_of, old.most_rows)
         table = compute_metrics(publication)
-        metrics.publish(store, publication, table)
+        metrics.publish(store, publication, table, compute_classes(publication))
         return Current(publication, table)
 
 
@@ -42,7 +44,10 @@ def _new_basis(store: Bucket, current: Current) -> Basis | None:
     moves = read_moves(store, basis.counted.version)
     if not basis.has_judge_moved and gate.has_judge_moved(basis.counted, moves):
         return replace(basis, has_judge_moved=True)
-    is_same = current.table is not None and (
-        publication.has_current_estimator or compute_metrics(publication).equals(current.table)
-    )
-    return None if is_same else basis
+    if current.table is None or not metrics.has_its_classes(store, publication):
+        return basis
+    if publication.has_current_estimator:
+        return None
+    classes = compute_classes(publication)
+    is_same = not classes or classes.equals(read_table(store, publication.classes_path))
+    return None if is_same and compute_metrics(publication).equals(current.table) else basis

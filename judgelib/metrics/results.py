@@ -6,7 +6,9 @@ import polars as pl
 import pyarrow as pa
 
 from judgelib import gate
+from judgelib.metrics.classes import class_figures
 from judgelib.store import metrics
+from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.metrics import THE_DAY, Basis, Publication
 from judgelib.store.runs import Action, DayResult, WeakSegment
 
@@ -18,7 +20,10 @@ def day_result(publication: Publication, table: pa.Table, action: Action) -> Day
     basis, counted = publication.basis, publication.basis.counted
     overall = table.select(_SHOWN).slice(0, 1).to_pylist()[0]
     segments = sum(map(gate.is_incomplete, counted.counts[1:]))
-    note = gate.ADVICE.get(overall["status"])
+    classes = class_figures(basis, [WHOLE_DAY]).get(WHOLE_DAY)
+    # With no pass rate, the shares and the mean are what the day is for.
+    figures = list(map(vars, classes.figures)) if classes and not counted.passing else [overall]
+    note = next(filter(None, (gate.ADVICE.get(own["status"]) for own in figures)), None)
     if segments and not note:
         note = f"Over 5% of the rows have no verdict in {segments:,} of its segments."
     path = metrics.metrics_path(counted.day, counted.criterion)
@@ -32,10 +37,11 @@ def day_result(publication: Publication, table: pa.Table, action: Action) -> Day
         without_time=counted.without_time,
         left_out=counted.left_out,
         note=note,
-        needs_attention=bool(note) or overall["estimate"] is None,
+        needs_attention=bool(note) or any(own["estimate"] is None for own in figures),
         labels=basis.test.used if basis.test else None,
         weakest_segments=_weakest(table),
         unlabelled_texts=_unlabelled_share(basis),
+        classes=classes,
         **overall,
     )
 

@@ -1,8 +1,9 @@
 """The labels behind one day's figures, as counts. A publication holds them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
+from judgelib.stats.class_evidence import ClassEvidence
 from judgelib.stats.counts import Confusion
 from judgelib.stats.evidence import Evidence
 
@@ -25,11 +26,11 @@ class LabelsUsed:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading[E = Evidence]:
     """One way to count the labels. Where some are unknown or in doubt, there are several."""
 
-    overall: Evidence
-    segments: list[tuple[str, str | None, Evidence]]  # by dimension and segment
+    overall: E
+    segments: list[tuple[str, str | None, E]]  # by dimension and segment
     is_source: bool = False  # the drawn labels are all of this very day
 
 
@@ -41,5 +42,6 @@ class Accuracy:
     models: list[str]
     overall: Confusion  # plain counts of the imported labels
     segments: list[tuple[str, str | None, Confusion]]
-    readings: list[Reading]  # the likeliest first
+    readings: list[Reading[Evidence]]  # the likeliest first
     used: LabelsUsed
+    class_readings: list[Reading[ClassEvidence]] = field(default_factory=list)

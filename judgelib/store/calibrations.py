@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from judgelib.stats.counts import Confusion
 from judgelib.store.bucket import Bucket
+from judgelib.store.classes import Classes
 from judgelib.store.formats import (
     digest,
     hashed_fields,
@@ -53,6 +54,10 @@ class Trial:
     def source_key(self) -> SourceKey | None:
         return (self.day, self.drawn.day_rows) if self.day and self.drawn else None
 
+    def applies(self, not_applicable: Container[str | None]) -> bool:
+        """Whether it is applicable by both its label and its verdict."""
+        return self.human not in not_applicable and self.judge not in not_applicable
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -60,13 +65,18 @@ class Calibration:
 
     criterion: str
     version: str
-    passing: list[str]
+    passing: list[str]  # or else the upper side
     trials: list[Trial]
     measured_at: datetime
     output_tokens: float  # of the mean reply, for predicting cost
     parser_version: int = 1  # that read the trials' replies
     waiting: int = 0  # labels that are no trial yet, since the judge has not seen their items
     amended: tuple[str, str] | None = None  # by `forget`: its id, and the hash of what is left
+    classes: Classes | None = None
+
+    @property
+    def not_applicable(self) -> tuple[str, ...]:
+        return self.classes.not_applicable if self.classes else ()
 
     @cached_property
     def id(self) -> str:
@@ -92,7 +102,7 @@ class Calibration:
     def _hash(self) -> str:
         names = "id key human judge model segments"
         trials = [hashed_fields(trial, names, drawn=None) for trial in self.trials]
-        return f"c_{digest([self.version, sorted(self.passing), trials])}"
+        return f"c_{digest([self.version, sorted(self.passing), trials, *self.not_applicable])}"
 
     @property
     def models(self) -> list[str]:
@@ -107,14 +117,16 @@ class Calibration:
     @property
     def is_usable(self) -> bool:
         """Imported labels need both passes and fails. Drawn ones say something even without."""
-        drawn = self.count(trial for trial in self.trials if trial.drawn and trial.drawn.weight)
-        return any(drawn) or self.count(self.trials).has_both_classes
+        drawn = (t for t in self.trials if t.drawn and t.drawn.weight)
+        return any(t.human and t.judge for t in drawn) or self.count(self.trials).has_both_classes
 
     def count(self, trials: Iterable[Trial]) -> Confusion:
-        """Plain counts of those that have both a label and a verdict."""
-        passing = self.passing
+        """Plain counts of those that have both a label and a verdict, and are applicable."""
+        passing, left_out = self.passing, self.not_applicable
         cells = Counter(
-            (t.human in passing, t.judge in passing) for t in trials if t.human and t.judge
+            (t.human in passing, t.judge in passing)
+            for t in trials
+            if t.human and t.judge and t.applies(left_out)
         )
         return Confusion.from_cells(cells)
 

@@ -16,6 +16,7 @@ from judgelib.config.logs import OVERALL
 from judgelib.stats.counts import Observed
 from judgelib.store.bucket import Bucket
 from judgelib.store.cache import VERDICT_FIELDS
+from judgelib.store.classes import ClassCounts, Classes
 from judgelib.store.formats import (
     DamagedFile,
     open_table,
@@ -66,12 +67,18 @@ class Counts(NamedTuple):
     segment: str
     n_rows: int
     n_judged: int
-    n_passed: int
+    n_passed: int  # without `passing`, those of the upper side, which is no pass rate
     n_unjudged: int
     # The same as effective counts, which allow for sampling weights and clusters.
     passed: float
-    judged: float
+    judged: float  # less those that are not applicable
     unjudged: float
+    classes: ClassCounts | None = None  # where there are more than two labels
+
+    @property
+    def applicable_rows(self) -> float:
+        """`n_rows`, less those that the judge would call not applicable."""
+        return self.n_rows * self.classes.applicable_share if self.classes else self.n_rows
 
     @property
     def observed(self) -> Observed:
@@ -114,6 +121,26 @@ class DayCounts:
     by_label: list[LabelCounts] = field(default_factory=list)  # a publication leaves them out
     common_texts: list[CommonText] = field(default_factory=list)  # the commonest first
     rows_around: tuple[int, int] = 0, 0  # of the days before and after it that its traces may reach
+    classes: Classes | None = None
+
+    @property
+    def not_applicable(self) -> tuple[str, ...]:
+        return self.classes.not_applicable if self.classes else ()
+
+    @property
+    def upper_side(self) -> list[str]:
+        """The labels that its counts take as passed."""
+        return self.passing or list(self.classes.upper_side if self.classes else ())
+
+    @property
+    def passed(self) -> pl.Expr:
+        """Of a verdict's `label`. Null where the row is no part of a pass rate."""
+        label = pl.col("label")
+        counts = ~label.is_in(self.not_applicable) & bool(self.passing)
+        return pl.when(counts).then(label.is_in(self.passing))
+
+    def passes_alike(self, other: DayCounts) -> bool:
+        return (self.passing, self.not_applicable) == (other.passing, other.not_applicable)
 
     @property
     def dimensions(self) -> list[str]:
@@ -137,7 +164,7 @@ def write_verdicts(store: Bucket, counted: DayCounts, frames: Iterable[pl.DataFr
                 date=counted.day,
                 criterion=pl.lit(counted.criterion),
                 judge_version=pl.lit(counted.version),
-                passed=pl.col("label").is_in(counted.passing),
+                passed=counted.passed,
             )
             for part in rows.select(VERDICT_SCHEMA.names).iter_slices(_ROW_GROUP_ROWS):
                 writer.write_table(part.to_arrow().cast(VERDICT_SCHEMA))

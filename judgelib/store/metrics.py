@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import pyarrow as pa
 
+from judgelib.stats.class_evidence import ClassEvidence
+from judgelib.stats.common_classes import CommonClasses
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Confusion
-from judgelib.store.accuracy import Accuracy
+from judgelib.store.accuracy import Accuracy, Reading
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.day_counts import Counts, DayCounts, verdicts_path
 from judgelib.store.formats import (
@@ -32,7 +34,8 @@ from judgelib.version import VERSION
 ESTIMATOR_VERSION = 3  # raise it when the same basis would give other figures
 
 _TEXT, _COUNT, _RATE = pa.string(), pa.int64(), pa.float64()
-COLUMNS: list[tuple[str, pa.DataType, str]] = [
+Column = tuple[str, pa.DataType, str]  # its name, type and meaning
+COLUMNS: list[Column] = [
     ("date", pa.date32(), "The day, cut in `logs.timezone`."),
     ("criterion", _TEXT, "The criterion's name."),
     ("dimension", _TEXT, "`overall`, or the column of a breakdown."),
@@ -46,7 +49,7 @@ COLUMNS: list[tuple[str, pa.DataType, str]] = [
     ("n_rows", _COUNT, "Rows in the logs, each id once."),
     ("n_sampled", _COUNT, "Rows chosen for judging: `n_judged + n_unjudged`."),
     ("n_judged", _COUNT, "Rows with a label."),
-    ("n_passed", _COUNT, "Rows with a passing label."),
+    ("n_passed", _COUNT, "Rows with a passing label; null with no `passing`."),
     ("n_unjudged", _COUNT, "Sampled rows with no label. They widen the interval."),
     ("n_effective", _RATE, "Independent rows that the judged ones are worth."),
     ("raw_rate", _RATE, "The judge's own pass rate, weighted back where sampled. Biased."),
@@ -74,6 +77,25 @@ SCHEMA = pa.schema([(name, kind) for name, kind, _ in COLUMNS])
 CHANGE_COLUMNS = [name for name in SCHEMA.names if name.startswith("change_")]
 
 
+def metrics_columns(names: str) -> list[Column]:
+    """For another table, in which they mean the same."""
+    return [column for column in COLUMNS if column[0] in names.split()]
+
+
+CLASS_COLUMNS: list[Column] = [
+    *metrics_columns("date criterion dimension segment"),
+    ("measure", _TEXT, "`share`, `mean` or `not_applicable`."),
+    ("label", _TEXT, "The label of a `share`; otherwise `all`."),
+    *metrics_columns("judge_version model calibration_id run_id publication_id computed_at"),
+    *metrics_columns("n_rows n_judged"),
+    ("n_verdicts", _COUNT, "Rows that the judge gave this label; for a mean, any of the scale."),
+    *metrics_columns("n_effective"),
+    ("raw", _RATE, "The judge's own share or mean, weighted back where sampled. Biased."),
+    ("estimate", _RATE, "The corrected share or mean. Where it is null, `status` says why."),
+    *metrics_columns("ci_low ci_high confidence method status"),
+]
+CLASS_SCHEMA = pa.schema([(name, kind) for name, kind, _ in CLASS_COLUMNS])
+
 THE_DAY = "day"  # as a period, beside the names of the baselines
 
 
@@ -92,6 +114,7 @@ class Basis:
     has_judge_moved: bool = False  # since before some of the verdicts were given
     # By period, dimension and segment.
     common_shares: list[tuple[str, str, str, CommonShares]] = field(default_factory=list)
+    common_classes: list[tuple[str, str, str, CommonClasses]] = field(default_factory=list)
 
 
 def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
@@ -103,7 +126,7 @@ def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
         names += " left_out"
     if estimator_version > 2:
         names += " common_texts"
-    return hashed_fields(counts, names, rows_around=(0, 0))
+    return hashed_fields(counts, names, rows_around=(0, 0), classes=None)
 
 
 def _hashed_accuracy(test: Accuracy, estimator_version: int) -> dict[str, Any]:
@@ -112,6 +135,12 @@ def _hashed_accuracy(test: Accuracy, estimator_version: int) -> dict[str, Any]:
         used = "drawn imported unknown without_source not_random first_day last_day is_stale"
         fields["used"] = hashed_fields(test.used, f"{used} is_doubted fit judge_since")
         fields["readings"] = [hashed_fields(r, "overall segments is_source") for r in test.readings]
+    if test.class_readings:  # as they are read back, where a whole number has become a float
+        found = msgspec.to_builtins(test.class_readings)
+        fields["class_readings"] = [
+            hashed_fields(reading, "overall segments is_source")
+            for reading in msgspec.convert(found, list[Reading[ClassEvidence]])
+        ]
     return fields
 
 
@@ -121,13 +150,14 @@ def _digest(basis: Basis, estimator_version: int) -> str:
         names += " has_judge_moved"
     if estimator_version > 2:
         names += " common_shares"
-    fields = hashed_fields(basis, names)
+    fields = hashed_fields(basis, names, common_classes=[])
     test = basis.test and _hashed_accuracy(basis.test, estimator_version)
     counts = _published(basis.counted, estimator_version)
     # Tuples are hashed by position, so the slices leave out any field that is added to them.
     counts["sources"] = [source[:3] for source in counts["sources"]]
-    counts["counts"] = [row[:9] for row in counts["counts"]]
-    baselines = {name: [row[:9] for row in rows] for name, rows in basis.baselines.items()}
+    width = 10 if basis.counted.classes else 9
+    counts["counts"] = [row[:width] for row in counts["counts"]]
+    baselines = {name: [row[:width] for row in rows] for name, rows in basis.baselines.items()}
     return digest(fields | {"tally": counts, "test": test, "baselines": baselines})
 
 
@@ -159,6 +189,10 @@ class Publication:
         counted = self.basis.counted
         return f"{_folder(counted.day, counted.criterion)}/{self.id}.parquet"
 
+    @property
+    def classes_path(self) -> str:
+        return self.table_path.removesuffix("parquet") + "classes.parquet"
+
     def is_from(self, basis: Basis) -> bool:
         """Whether the hash in its id is that of this basis."""
         return self.id.endswith(_digest(basis, self.estimator_version))
@@ -168,17 +202,30 @@ def metrics_path(day: date, criterion: str) -> str:
     return f"metrics/dt={day}/{criterion}.parquet"
 
 
+def current_classes_path(day: date, criterion: str) -> str:
+    return f"classes/dt={day}/{criterion}.parquet"
+
+
 def current_verdicts_path(day: date, criterion: str) -> str:
     return f"verdicts/dt={day}/{criterion}.parquet"
 
 
-def publish(store: Bucket, publication: Publication, table: pa.Table) -> None:
+def publish(
+    store: Bucket, publication: Publication, table: pa.Table, classes: pa.Table | None
+) -> None:
     """Keep a publication for good, then make it current. The metrics file changes last."""
     counted = publication.basis.counted
     write_table(store, publication.table_path, table)
+    if classes:
+        write_table(store, publication.classes_path, classes)
     write_record(store, _record_path(counted.day, counted.criterion, publication.id), publication)
     with suppress(FileNotFoundError):  # figures whose logs have expired can still be corrected
         store.copy(counted.verdicts_path, current_verdicts_path(counted.day, counted.criterion))
+    shown = current_classes_path(counted.day, counted.criterion)
+    if classes:
+        store.copy(publication.classes_path, shown)
+    elif store.stat(shown):
+        store.delete([shown])
     store.copy(publication.table_path, metrics_path(counted.day, counted.criterion))
 
 
@@ -191,6 +238,17 @@ def has_both_copies(store: Bucket, publication: Publication) -> bool:
     }
     files = ((store.stat(kept), store.stat(shown)) for kept, shown in copies.items())
     return all(kept and shown and kept.size == shown.size for kept, shown in files)
+
+
+def has_its_classes(store: Bucket, publication: Publication) -> bool:
+    """Whether `classes/` shows its table or, if it has none, nothing."""
+    counted = publication.basis.counted
+    shown = current_classes_path(counted.day, counted.criterion)
+    if not counted.classes:
+        return not store.stat(shown)
+    with suppress(DamagedFile, FileNotFoundError):
+        return bool(read_table(store, shown) == read_table(store, publication.classes_path))
+    return False
 
 
 def read_publication(store: Bucket, day: date, criterion: str) -> Publication | None:
@@ -246,9 +304,9 @@ def published_days(store: Bucket) -> list[date]:
     return sorted(filter(None, map(day_of, store.children("metrics")[0])), reverse=True)
 
 
-def metrics_files(store: Bucket) -> dict[Entry, date]:
+def metrics_files(store: Bucket, table: str = "metrics") -> dict[Entry, date]:
     """Every file of current figures with its day, oldest first."""
-    return {file: day for file in store.files("metrics", ".parquet") if (day := day_of(file.path))}
+    return {file: day for file in store.files(table, ".parquet") if (day := day_of(file.path))}
 
 
 def read_overall(store: Bucket, file: Entry | str) -> dict[str, Any]:

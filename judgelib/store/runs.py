@@ -6,6 +6,7 @@ from typing import Literal
 
 from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
+from judgelib.store.classes import ClassFigures
 from judgelib.store.formats import read_if_sound, write_record
 from judgelib.store.misfits import Misfit
 from judgelib.threads import map_ahead
@@ -53,6 +54,7 @@ class DayResult:
     labels: LabelsUsed | None = None
     weakest_segments: list[WeakSegment] = field(default_factory=list)
     unlabelled_texts: float = 0.0  # the share of its traffic in common texts that have no label
+    classes: ClassFigures | None = None  # of the whole day, with more than two labels
 
 
 @dataclass

@@ -1,11 +1,12 @@
-"""Table definitions for the metrics, generated from their one schema."""
+"""Table definitions for the published figures, each generated from its one schema."""
 
 from typing import NamedTuple
 
 from judgelib.errors import InputError, suggest
-from judgelib.store.metrics import COLUMNS
+from judgelib.store.metrics import CLASS_COLUMNS, COLUMNS, Column
 
-TABLE = "judge_metrics"
+# Each is a folder of the store, and `judge_<name>` in a warehouse.
+TABLES = {"metrics": COLUMNS, "classes": CLASS_COLUMNS}
 _ARROW_TYPES = ("date32[day]", "string", "timestamp[us, tz=UTC]", "int64", "double")
 
 
@@ -14,13 +15,13 @@ class _Dialect(NamedTuple):
     quote: str
     create: str = "CREATE TABLE"
     ending: str = ""
-    table: str = TABLE
+    prefix: str = ""
 
 
 _ATHENA_ENDING = """
 PARTITIONED BY (`dt` string)
 STORED AS PARQUET
-LOCATION 's3://BUCKET/STORE/metrics/'
+LOCATION 's3://BUCKET/STORE/{table}/'
 TBLPROPERTIES (
   'projection.enabled' = 'true',
   'projection.dt.type' = 'date',
@@ -30,7 +31,7 @@ TBLPROPERTIES (
 DIALECTS = {
     # BigQuery has no current data set, as the others have a current schema.
     "bigquery": _Dialect(
-        ("DATE", "STRING", "TIMESTAMP", "INT64", "FLOAT64"), "`", table=f"DATASET.{TABLE}"
+        ("DATE", "STRING", "TIMESTAMP", "INT64", "FLOAT64"), "`", prefix="DATASET."
     ),
     # Quoted lower-case names would have to be quoted in every Snowflake query.
     "snowflake": _Dialect(("DATE", "VARCHAR", "TIMESTAMP_LTZ(6)", "BIGINT", "DOUBLE"), ""),
@@ -44,11 +45,20 @@ DIALECTS = {
 }
 
 
-def table_definition(dialect: str) -> str:
-    """The statement that creates the metrics table, unless it exists."""
+def columns_of(table: str) -> list[Column]:
+    if table not in TABLES:
+        raise InputError(f"There is no table {table!r}. {suggest(table, TABLES)}")
+    return TABLES[table]
+
+
+def table_definition(dialect: str, table: str = "metrics") -> str:
+    """The statement that creates a table of published figures, unless it exists."""
     if dialect not in DIALECTS:
         raise InputError(f"There is no dialect {dialect!r}. {suggest(dialect, DIALECTS)}")
-    types, quote, create, ending, table = DIALECTS[dialect]
+    types, quote, create, ending, prefix = DIALECTS[dialect]
     names = dict(zip(_ARROW_TYPES, types, strict=True))
-    columns = ",\n".join(f"  {quote}{name}{quote} {names[str(kind)]}" for name, kind, _ in COLUMNS)
-    return f"{create} IF NOT EXISTS {table} (\n{columns}\n){ending};"
+    columns = ",\n".join(
+        f"  {quote}{name}{quote} {names[str(kind)]}" for name, kind, _ in columns_of(table)
+    )
+    ending = ending.format(table=table)
+    return f"{create} IF NOT EXISTS {prefix}judge_{table} (\n{columns}\n){ending};"

@@ -20,8 +20,9 @@ def test_the_weeks_baseline_pools_its_days_by_their_traffic(calibrated, settings
     today, *before = (
         read_publication(Bucket(str(calibrated.store)), d, "good").basis for d in days
     )
-    rows = pl.DataFrame([c for b in before for c in b.counted.counts], Counts._fields, orient="row")
+    names = Counts._fields[:9]
+    rows = pl.DataFrame([c[:9] for b in before for c in b.counted.counts], names, orient="row")
     key = ["dimension", "segment"]
     sums = rows.group_by(key).agg(pl.sum("n_judged", "n_passed", "n_unjudged"))
-    expected = pool_counts(rows, key).join(sums, on=key).sort(key).select(Counts._fields)
-    assert today.baselines["change_week"] == expected.rows()
+    expected = pool_counts(rows, key).join(sums, on=key).sort(key).select(names)
+    assert [c[:9] for c in today.baselines["change_week"]] == expected.rows()
