@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 
 from judgelib.alignment.judges import load_judge
 from judgelib.config import Config
+from judgelib.config.logs import OVERALL
 from judgelib.dates import as_day
 from judgelib.errors import InputError, suggest
 from judgelib.metrics.classes import compute_classes
@@ -22,7 +22,6 @@ from judgelib.store import metrics
 from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
-from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.formats import DamagedFile, read_record, read_table
 from judgelib.store.layout import judge_path
 from judgelib.store.metrics import Publication
@@ -109,21 +108,18 @@ def _explain(
         with suppress(FileNotFoundError, DamagedFile):
             table = read_table(store, publication.table_path)
             classes = classes and read_table(store, publication.classes_path)
-    class_files = [publication.classes_path]
-    figure_files, verdict_files = [publication.table_path], [counted.verdicts_path]
+    figures, verdict_files = {publication.table_path: table}, [counted.verdicts_path]
+    if classes:
+        figures[publication.classes_path] = classes
     if chosen == current:
-        figure_files.append(metrics.metrics_path(day, name))
-        class_files.append(metrics.current_classes_path(day, name))
+        figures[metrics.metrics_path(day, name)] = table
+        figures |= {metrics.current_classes_path(day, name): classes} if classes else {}
         verdict_files.append(metrics.current_verdicts_path(day, name))
     checks = [
         _check("inputs", lambda _: _check_inputs(store, publication), [publication.id]),
-        _check("figures", lambda path: _check_figures(store, table, path), figure_files),
+        _check("figures", lambda path: _check_figures(store, figures[path], path), [*figures]),
         _check("verdicts", lambda path: _check_verdicts(store, publication, path), verdict_files),
     ]
-    whole_day = []
-    if shown := classes:
-        checks.append(_check("classes", partial(_check_figures, store, shown), class_files))
-        whole_day = shown.filter(pc.field("dimension") == WHOLE_DAY[0]).to_pylist()
     return Explanation(
         date=day,
         criterion=name,
@@ -150,7 +146,7 @@ def _explain(
         verdicts_file=store.locate(counted.verdicts_path),
         checks=checks,
         is_verified=not any(check.problems for check in checks),
-        classes=whole_day,
+        classes=classes.filter(pc.field("dimension") == OVERALL).to_pylist() if classes else [],
     )
 
 
