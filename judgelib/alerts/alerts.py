@@ -5,13 +5,16 @@ from datetime import date
 
 import polars as pl
 
+from judgelib import gate
 from judgelib.alerts.drops import find_drops
 from judgelib.alerts.history import History
-from judgelib.alerts.wording import describe_drops, describe_mix
+from judgelib.alerts.mean_drops import find_mean_drops
+from judgelib.alerts.wording import describe_drops, describe_mean_drops, describe_mix
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
 from judgelib.config.model import Alerts
 from judgelib.store.bucket import Bucket
+from judgelib.store.classes import ClassFigure, ClassFigures
 from judgelib.store.drifts import latest_drift
 from judgelib.store.formats import read_table
 from judgelib.store.metrics import read_publication
@@ -51,14 +54,31 @@ def _of_figures(rules: Alerts, day: DayResult) -> _Findings:
             yield "floor", f"{interval} is under the floor of {rules.floor:.1%}."
         if rules.max_width is not None and day.ci_high - day.ci_low > rules.max_width:
             yield "width", f"{interval} is more than {100 * rules.max_width:.1f} points wide."
+    elif day.classes and day.status == gate.NO_PASSING and rules.max_width is not None:
+        yield from _of_shares(day.classes, rules.max_width)
     if day.n_sampled and (share := day.n_unjudged / day.n_sampled) > rules.max_unjudged:
         reasons = ", ".join(f"{n:,} {why}" for why, n in day.outcomes.items() if why != "judged")
         yield "unjudged", f"{share:.1%} of the sampled rows have no verdict ({reasons})."
 
 
+def _of_shares(classes: ClassFigures, max_width: float) -> _Findings:
+    label, widest = max(classes.shares.items(), key=lambda pair: _width(pair[1]))
+    if _width(widest) > max_width:
+        interval = f"The interval for {label!r}, {widest.ci_low:.1%} to {widest.ci_high:.1%},"
+        yield "width", f"{interval} is more than {100 * max_width:.1f} points wide."
+
+
+def _width(figure: ClassFigure) -> float:
+    return (figure.ci_high or 0) - (figure.ci_low or 0)
+
+
 def _of_change(store: Bucket, history: History, day: DayResult, criteria: int) -> _Findings:
     publication = read_publication(store, day.date, day.criterion)
     if publication is None:
+        return
+    if not publication.basis.counted.passing:
+        if changes := find_mean_drops(history, publication.basis, criteria):
+            yield "drop", describe_mean_drops(changes)
         return
     figures = pl.DataFrame(read_table(store, publication.table_path))
     drops = find_drops(history, publication.basis, figures, criteria)

@@ -24,6 +24,12 @@ _OF_THE_DAY = {
     "ci_low": "The lower limit of its interval.",
     "ci_high": "The upper limit of its interval.",
 }
+_OF_A_FIGURE = {
+    "raw": "The judge's own {}.",
+    "estimate": "The corrected {}.",
+    "ci_low": "The lower limit of the corrected {}.",
+    "ci_high": "The upper limit of the corrected {}.",
+}
 
 
 def write_prometheus(record: RunRecord, path: Path) -> None:
@@ -44,6 +50,16 @@ def write_prometheus(record: RunRecord, path: Path) -> None:
         for criterion, day in newest.items():
             if (value := getattr(day, name)) is not None:
                 by_criterion.labels(criterion).set(value)
+    classes = {criterion: day.classes for criterion, day in newest.items() if day.classes}
+    for name, meaning in _OF_A_FIGURE.items() if classes else ():
+        shares = gauge(f"share_{name}", meaning.format("share of a label"), "criterion", "label")
+        means = gauge(f"mean_{name}", meaning.format("mean of a scale"), "criterion")
+        for criterion, own in classes.items():
+            for label, share in own.shares.items():
+                if (value := getattr(share, name)) is not None:
+                    shares.labels(criterion, label).set(value)
+            if own.mean and (value := getattr(own.mean, name)) is not None:
+                means.labels(criterion).set(value)
     try:
         write_to_textfile(str(path), registry)
     except OSError as error:

@@ -7,6 +7,8 @@ import polars as pl
 
 from judgelib.alerts.drops import BASELINE
 from judgelib.metrics.mix_shifts import MixShift
+from judgelib.stats.change import Change
+from judgelib.store.day_counts import WHOLE_DAY
 
 _NAMED_SEGMENTS = 3
 
@@ -16,6 +18,17 @@ def describe_drops(rows: pl.DataFrame) -> str:
     falls = list(map(_fall, shown.iter_rows(named=True)))
     falls += [f"and {more:,} more"] if (more := rows.height - shown.height) else []
     return f"The rate fell against the week before: {'; '.join(falls)}."
+
+
+def describe_mean_drops(changes: Mapping[tuple[str, str], Change]) -> str:
+    shown = list(changes.items())[: _NAMED_SEGMENTS + (WHOLE_DAY in changes)]
+    falls = [
+        f"{'overall' if part == WHOLE_DAY else _name(*part)} {change.estimate:+.2f} "
+        f"({change.ci_low:+.2f} to {change.ci_high:+.2f})"
+        for part, change in shown
+    ]
+    falls += [f"and {more:,} more"] if (more := len(changes) - len(shown)) else []
+    return f"The mean fell against the week before: {'; '.join(falls)}."
 
 
 def describe_mix(shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: bool) -> str:

@@ -1,17 +1,20 @@
 """Advice on labels for one criterion, on traffic like that which was last published."""
 
 from contextlib import suppress
+from dataclasses import replace
+from math import ceil, sqrt
 from typing import Any
 
 from judgelib.calibration.calibrator import Calibrator
 from judgelib.config import Config
 from judgelib.labels.newest_days import newest_published
 from judgelib.labels.splits import SHARES
-from judgelib.stats.advice import USUAL_ACCURACY, Advice, Outlook, advise
+from judgelib.stats.advice import MOST_LABELS, USUAL_ACCURACY, Advice, Outlook, advise
 from judgelib.stats.counts import Observed, tail_of
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.store.bucket import Bucket
+from judgelib.store.class_rows import read_overall_classes
 from judgelib.store.formats import DamagedFile
 from judgelib.store.metrics import latest_overall, metrics_path, read_overall
 
@@ -30,7 +33,12 @@ def advice_for(
 ) -> Advice:
     """For a day of so many `rows`, of which so many are `sampled`; by default the newest one."""
     store, statistics = Bucket(config.store), config.statistics
-    latest = latest_overall(store, name)
+    criterion, latest = config.criteria[name], latest_overall(store, name)
+    shares = _raw_shares(store, latest)
+    if shares and not criterion.passing:
+        upper = sum(shares.get(label, 0) for label in criterion.upper_side)
+        applicable = sum(shares.get(label, 0) for label in criterion.applicable)
+        latest["raw_rate"] = min(upper / applicable, 1) if applicable else None
     options = IntervalOptions(tail_of(statistics.confidence), statistics.seed, statistics.method)
     evidence = Evidence()
     if calibrator:
@@ -50,13 +58,34 @@ def advice_for(
         source_rows=max(worth * sampled, _newest_rows(store, name)),
         widening=_AUTO_WIDENING if is_auto and sampled < rows else 1.0,
     )
-    return advise(
+    advice = advise(
         evidence,
         outlook,
         target_width=statistics.target_width,
         test_share=SHARES["test"],
         options=options,
     )
+    if criterion.not_applicable:  # some of a draw goes to such rows
+        useful = sum(sqrt(shares.get(label, 0)) for label in criterion.applicable)
+        factor = sum(map(sqrt, shares.values())) / useful if useful else 1
+        more, reachable = (
+            size and min(5 * ceil(size * factor / 5), MOST_LABELS)
+            for size in (advice.more_drawn_labels, advice.reachable_drawn_labels)
+        )
+        advice = replace(advice, more_drawn_labels=more, reachable_drawn_labels=reachable)
+    if criterion.passing:
+        return advice
+    return replace(
+        advice, more_pass_labels=None, more_fail_labels=None, share_of=criterion.upper_side
+    )
+
+
+def _raw_shares(store: Bucket, latest: dict[str, Any]) -> dict[str, float]:
+    """Of each label, on that day. Empty for two labels."""
+    with suppress(DamagedFile):
+        rows = read_overall_classes(store, latest["date"], latest["criterion"]) if latest else []
+        return {row["label"]: row["raw"] or 0 for row in rows if row["measure"] == "share"}
+    return {}
 
 
 def _raw_rate(

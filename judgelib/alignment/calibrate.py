@@ -1,14 +1,17 @@
 """Measuring a judge version on the held-out labels: the test split, and the draws."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
+from typing import Any
 
 from judgelib import gate
 from judgelib.alignment.advice import advice_for
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.judging import judge_items, local_session
+from judgelib.alignment.scores import LEAST_KAPPA, Score, score
 from judgelib.alignment.trials import (
     HeldOutLabel,
     calibrated_identity,
@@ -17,6 +20,7 @@ from judgelib.alignment.trials import (
     held_out,
 )
 from judgelib.config import Config
+from judgelib.config.model import Criterion
 from judgelib.engine.session import Session, stops_every_job
 from judgelib.errors import InputError, JudgelibError
 from judgelib.judge.prompt import Judge
@@ -34,6 +38,7 @@ from judgelib.store.accuracy import LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import (
     Calibration,
+    Trial,
     read_uses,
     record_use,
     usual_models,
@@ -48,25 +53,34 @@ _NOT_CALIBRATED = "test items got no reply, so nothing is calibrated"
 
 @dataclass(frozen=True)
 class CalibrationReport:
-    """One criterion's TPR and TNR. Totals only: reading mistakes would turn test into dev."""
+    """One criterion's accuracy. Totals only: reading mistakes would turn test into dev.
+
+    All from `tp` to `tnr_interval` is of the applicable items, and is None without `passing`.
+    """
 
     criterion: str
     judge_version: str
     calibration_id: str
-    tp: int
-    fn: int
-    tn: int
-    fp: int
+    tp: int | None
+    fn: int | None
+    tn: int | None
+    fp: int | None
     tpr: float | None
     tnr: float | None
-    tpr_interval: tuple[float, float]
-    tnr_interval: tuple[float, float]
+    tpr_interval: tuple[float, float] | None
+    tnr_interval: tuple[float, float] | None
     unjudged: dict[str, int]
     versions_tested: int
     advice: Advice
     warnings: list[str]
     needs_attention: bool
     labels: LabelsUsed
+    # As in `align`:
+    kappa: float | None
+    weighted_kappa: float | None
+    agreement_rate: float | None
+    misjudged_applicability: float | None
+    confusion: dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -162,12 +176,18 @@ def _judge_tests(
 def _require_labels(config: Config, label_store: LabelStore, name: str) -> None:
     criterion = config.criteria[name]
     tests = label_store.labelled_items(name, criterion, "test")
-    passes = sum(labelled.label in criterion.passing for labelled in tests)
+    upper = criterion.upper_side
+    sides = Counter(test.label in upper for test in tests if test.label in criterion.applicable)
     drawn = chain(*drawn_labels(label_store, name, criterion))
-    if not (0 < passes < len(tests) or any(row.label and row.weight for row in drawn)):
+    if not (len(sides) == 2 or any(row.label and row.weight for row in drawn)):
+        has = f"{sides[True]} passing and {sides[False]} failing labels"
+        if not criterion.passing:
+            lower = [label for label in criterion.applicable if label not in upper]
+            has = f"{sides[True]} labelled {' or '.join(upper)} and "
+            has += f"{sides[False]} labelled {' or '.join(lower)}"
         raise InputError(
-            f"The test split of {name!r} has {passes} passing and {len(tests) - passes} failing "
-            "labels, and needs some of each. Draw labels with `judgelib labels sample CONFIG`, "
+            f"The test split of {name!r} has {has}, "
+            "and needs some of each. Draw labels with `judgelib labels sample CONFIG`, "
             "after a run with --uncalibrated, or add some with `judgelib labels import`."
         )
 
@@ -186,17 +206,23 @@ def _report(
     choice = calibrator.choice(day)
     options = IntervalOptions(tail_of(statistics.confidence), statistics.seed)
     rates = error_rates(calibrator.evidence(day), options)
-    tp, fn, tn, fp = map(int, calibration.count(choice.trials))
+    criterion = config.criteria[calibration.criterion]
+    counts, agreement = calibration.count(choice.trials), _score(choice.trials, criterion)
+    by_side: dict[str, Any] = {cell: int(n) for cell, n in counts._asdict().items()}
+    by_side = by_side | rates._asdict()
+    by_side = by_side if criterion.passing else dict.fromkeys(by_side)
     ids = {trial.id for trial in calibration.trials}
     uses = read_uses(store, calibration.criterion)
     versions = {use.version for use in uses if 2 * len(ids.intersection(use.item_ids)) > len(ids)}
     warnings = list(map(str, choice.misfits))
     if is_partial := gate.is_partial(sum(unjudged.values()), len(ids)):
         warnings.append("Over 5% of the test items have no verdict, and so will a day's rows.")
-    if min(rates.tpr or 0, rates.tnr or 0) <= MINIMUM:
-        warnings.append(
-            f"TPR and TNR should both be above {MINIMUM}. Improve the judge with `judgelib align`."
-        )
+    fix = "Improve the judge with `judgelib align`."
+    if criterion.passing and min(rates.tpr or 0, rates.tnr or 0) <= MINIMUM:
+        warnings.append(f"TPR and TNR should both be above {MINIMUM}. {fix}")
+    kappa = agreement.weighted_kappa if criterion.ordered else agreement.kappa
+    if not criterion.passing and (kappa or 0) <= LEAST_KAPPA:
+        warnings.append(f"Kappa should be above {LEAST_KAPPA}. {fix}")
     if len(versions) > WORN_AFTER_VERSIONS:
         warnings.append(
             f"{len(versions)} judge versions have used this test set, so the best of them looks "
@@ -208,15 +234,27 @@ def _report(
             "Name a dated snapshot if there is one."
         )
     return CalibrationReport(
-        calibration.criterion,
-        calibration.version,
-        calibration.id,
-        *(tp, fn, tn, fp),
-        *rates,
-        unjudged,
-        len(versions),
-        advice_for(config, calibration.criterion, judge.version, calibrator),
-        warnings,
-        is_partial,
-        calibrator.used(day),
+        criterion=calibration.criterion,
+        judge_version=calibration.version,
+        calibration_id=calibration.id,
+        **by_side,
+        unjudged=unjudged,
+        versions_tested=len(versions),
+        advice=advice_for(config, calibration.criterion, judge.version, calibrator),
+        warnings=warnings,
+        needs_attention=is_partial,
+        labels=calibrator.used(day),
+        kappa=agreement.kappa,
+        weighted_kappa=agreement.weighted_kappa,
+        agreement_rate=agreement.agreement_rate,
+        misjudged_applicability=agreement.misjudged_applicability,
+        confusion=agreement.confusion,
     )
+
+
+def _score(trials: Sequence[Trial], criterion: Criterion) -> Score:
+    known = {str(n): (t.human, t.judge, t.drawn) for n, t in enumerate(trials)}
+    human = {key: label for key, (label, _, _) in known.items() if label}
+    judged = {key: verdict for key, (label, verdict, _) in known.items() if label and verdict}
+    weights = {key: drawn.weight for key, (_, _, drawn) in known.items() if drawn}
+    return score(human, judged, weights, criterion, confidence=0.95)

@@ -20,7 +20,8 @@ from judgelib.stats.evidence import effective
 
 # The judge has stalled when this many versions in a row fail to gain this much.
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
-_GOOD_KAPPA = 0.8
+# What a judge with a TPR and a TNR at the minimum, or at the target, scores on an even split.
+LEAST_KAPPA, _GOOD_KAPPA = 0.6, 0.8
 ADVICE = {
     "no_data": "Label some items, then run the judge on them.",
     "incomplete": "Over 5% of the items have no verdict, so the judge is not rated. Fix the cause, "

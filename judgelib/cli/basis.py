@@ -16,7 +16,8 @@ def show_basis(record: judgelib.RunRecord) -> None:
     for name, day in {day.criterion: day for day in days}.items():
         if day.labels is None:
             fix = "Draw labels with `judgelib labels sample CONFIG`."
-            say(f"{name} has no calibration, so no corrected rate, and the run exits 4. {fix}")
+            lack = f"no corrected {'figures' if day.classes else 'rate'}"
+            say(f"{name} has no calibration, so {lack}, and the run exits 4. {fix}")
             continue
         say(f"{day.date} {name} rests on {labels_used(day.labels)}.")
         for line in _advice(day, day.labels, record.waiting_labels.get(name, 0)):
@@ -36,6 +37,7 @@ def show_basis(record: judgelib.RunRecord) -> None:
 
 
 def _advice(day: judgelib.DayResult, used: judgelib.LabelsUsed, waiting: int) -> list[str]:
+    statuses = [day.status, *(own.status for own in (day.classes.figures if day.classes else ()))]
     lines = {
         f"{used.unknown:,} drawn rows are skipped or tied, which widens the interval. "
         "`judgelib labels status` shows their draws.": used.unknown,
@@ -50,6 +52,6 @@ def _advice(day: judgelib.DayResult, used: judgelib.LabelsUsed, waiting: int) ->
         f"{day.unlabelled_texts:.0%} of the traffic is a few texts that have no label, which "
         "widens the interval. `judgelib labels sample` asks for them first.": day.unlabelled_texts,
         "The labels do not yet show that the judge beats chance. Draw more with `judgelib labels "
-        "sample`, or improve the rubric.": day.status == "uninformative",
+        "sample`, or improve the rubric.": "uninformative" in statuses,
     }
     return [line for line, applies in lines.items() if applies]

@@ -4,7 +4,7 @@ import click
 
 import judgelib
 from judgelib.cli.basis import labels_used
-from judgelib.cli.shared import config_argument, emit, interval, json_option, rate, say, say_advice
+from judgelib.cli.shared import config_argument, emit, interval, json_option, rate, say, say_advice, say_confusion
 
 
 @click.command()
@@ -12,16 +12,12 @@ from judgelib.cli.shared import config_argument, emit, interval, json_option, ra
 @click.option("--retry-unjudged", is_flag=True, help="Send refused and unparsable items again.")
 @json_option
 def calibrate(config: judgelib.Config, retry_unjudged: bool) -> None:
-    """Measure the judge's TPR and TNR on the drawn and test labels."""
+    """Measure the judge's accuracy on the drawn and test labels."""
 
     def show(result: judgelib.Calibrated) -> None:
         for c in result.criteria:
             say(f"{c.criterion}: judge {c.judge_version}, calibration {c.calibration_id}")
-            # Drawn labels are weighted, so their plain counts would not give these rates.
-            passes = "" if c.labels.drawn else f"  {c.tp} of {c.tp + c.fn} passes"
-            fails = "" if c.labels.drawn else f"  {c.tn} of {c.tn + c.fp} fails"
-            say(f"  TPR {rate(c.tpr)} {interval(*c.tpr_interval)}{passes}")
-            say(f"  TNR {rate(c.tnr)} {interval(*c.tnr_interval)}{fails}")
+            _show_accuracy(c)
             say(f"  From {labels_used(c.labels)}.")
             if c.unjudged:
                 say("  Left out: " + ", ".join(f"{n} {why}" for why, n in c.unjudged.items()))
@@ -33,6 +29,23 @@ def calibrate(config: judgelib.Config, retry_unjudged: bool) -> None:
 
     result = judgelib.calibrate(config, retry_unjudged=retry_unjudged)
     emit(result, show, needs_attention=any(c.needs_attention for c in result.criteria))
+
+
+def _show_accuracy(c: judgelib.CalibrationReport) -> None:
+    for name, value, limits, right, wrong, kind in (
+        ("TPR", c.tpr, c.tpr_interval, c.tp, c.fn, "passes"),
+        ("TNR", c.tnr, c.tnr_interval, c.tn, c.fp, "fails"),
+    ):
+        if limits and right is not None and wrong is not None:
+            # Drawn labels are weighted, so their plain counts would not give these rates.
+            counts = "" if c.labels.drawn else f"  {right} of {right + wrong} {kind}"
+            say(f"  {name} {rate(value)} {interval(*limits)}{counts}")
+    if len(c.confusion) > 2:
+        weighted = "" if c.weighted_kappa is None else f", weighted {rate(c.weighted_kappa)}"
+        say(f"  Agreement {rate(c.agreement_rate)}, kappa {rate(c.kappa)}{weighted}")
+        if (share := c.misjudged_applicability) is not None:
+            say(f"  On {share:.1%} of the items, the judge errs on whether the question applies.")
+        say_confusion(c.confusion)
 
 
 @click.command()

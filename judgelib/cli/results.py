@@ -2,6 +2,7 @@
 
 from datetime import date
 from textwrap import indent
+from typing import Any
 
 import click
 
@@ -15,7 +16,9 @@ _PASSED = {
     "inputs": "the stored counts, judge and labels are unchanged",
     "figures": "recomputed to the same bits",
     "verdicts": "the row-level verdicts add up to the counts",
+    "classes": "the table of classes, recomputed to the same bits",
 }
+_MEASURES = {"mean": "Mean", "not_applicable": "Not applicable"}
 
 
 @click.command()
@@ -62,13 +65,21 @@ def _show_all(results: list[judgelib.Explanation]) -> None:
         _show(result)
 
 
+def _figure(row: dict[str, Any], raw: float | None) -> str:
+    limits = interval(row["ci_low"], row["ci_high"])
+    return f"{rate(row['estimate'])} {limits}, raw {rate(raw)}, {row['status']}"
+
+
 def _show(e: judgelib.Explanation) -> None:
     def line(name: str, text: object) -> None:
         say(f"  {name:<12} {text}")
 
     row, judge = e.overall, e.judge or {}
-    figure = f"{rate(row['estimate'])} {interval(row['ci_low'], row['ci_high'])}"
-    say(f"{e.date} {e.criterion}: {figure}, raw {rate(row['raw_rate'])}, {row['status']}")
+    has_rate = row["n_passed"] is not None
+    say(f"{e.date} {e.criterion}:{f' {_figure(row, row['raw_rate'])}' if has_rate else ''}")
+    for own in e.classes:
+        name = f"Share of {own['label']}" if own["measure"] == "share" else own["measure"]
+        line(_MEASURES.get(name, name), _figure(own, own["raw"]))
     line("Publication", f"{e.publication_id} ({'current' if e.is_current else 'superseded'})")
     for other in e.other_publications:
         line("Current" if other == e.current_publication else "Superseded", other)
@@ -78,8 +89,8 @@ def _show(e: judgelib.Explanation) -> None:
         line("", f"{file['path']} ({file['size']:,} bytes, tag {file['tag']})")
     if len(e.input_files) > _MOST_FILES:
         line("", f"and {len(e.input_files) - _MOST_FILES:,} more, which --json lists")
-    counts = (f"{row[f'n_{n}']:,} {n}" for n in ("rows", "judged", "passed", "unjudged"))
-    line("Rows", ", ".join(counts))
+    counts = {kind: row[f"n_{kind}"] for kind in ("rows", "judged", "passed", "unjudged")}
+    line("Rows", ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n is not None))
     line("Verdicts", e.verdicts_file)
     model = f"model {judge.get('model')}, params {judge.get('params')}"
     line("Judge", f"{e.judge_version}, {judge.get('function') or model}")
@@ -87,9 +98,10 @@ def _show(e: judgelib.Explanation) -> None:
     if e.labels:
         line("Labels", f"{e.calibration_id}: {labels_used(e.labels)}")
     for name, cells in ("Imported", e.test), ("Drawn", e.audit):
-        if cells and any(cells.values()):
+        if has_rate and cells and any(cells.values()):
             line(name, ", ".join(f"{cell} {n}" for cell, n in cells.items()))
-    line("Interval", f"{row['method'] or '-'}, level {row['confidence']}, seed {e.seed}")
+    method = next((own["method"] for own in (row, *e.classes) if own["method"]), "-")
+    line("Interval", f"{method}, level {row['confidence']}, seed {e.seed}")
     for name, key in ("Prompt", "prefix"), ("Input", "input"):
         say(f"  {name}\n{indent(judge.get(key, '-'), '    | ', lambda _: True)}")
     for check in e.checks:
@@ -98,5 +110,5 @@ def _show(e: judgelib.Explanation) -> None:
         if e.is_outdated and check.name == "figures":
             made = f"Made by judgelib {e.code_version}. This release gives other figures"
             line("Outdated", f"{made}: a backfill republishes them with no calls.")
-        elif not check.problems:
+        elif not (check.problems or (e.is_outdated and check.name == "classes")):
             line("Checked", _PASSED[check.name])

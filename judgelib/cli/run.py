@@ -12,6 +12,7 @@ import click
 
 import judgelib
 from judgelib.cli.basis import show_basis
+from judgelib.cli.classes import show_classes
 from judgelib.cli.plan import plan_summary
 from judgelib.cli.shadow import show_comparison
 from judgelib.cli.shared import (
@@ -166,6 +167,8 @@ def finish(
 
 
 def show_run(record: judgelib.RunRecord, comparisons: Sequence[judgelib.Comparison] = ()) -> None:
+    from judgelib.gate import NO_PASSING
+
     header = ["date", "criterion", "", "rows", "judged", "raw", "corrected", "interval", "status"]
     rows = [
         [
@@ -176,7 +179,10 @@ def show_run(record: judgelib.RunRecord, comparisons: Sequence[judgelib.Comparis
         for d in sorted(record.days, key=lambda d: (d.date, d.criterion))
     ]
     if rows:
-        say_table(header, rows, left=3)
+        # With no pass rate at all, the figures are only those of the next table.
+        width = 5 if {d.status for d in record.days} - {None} == {NO_PASSING} else None
+        say_table(header[:width], [row[:width] for row in rows], left=3)
+    show_classes(record.days)
     for d in record.days:
         notes = [f"{n:,} {why}" for why, n in d.outcomes.items() if why != "judged"]
         notes = [f"unjudged: {', '.join(notes)}"] if notes else []

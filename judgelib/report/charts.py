@@ -2,20 +2,24 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib import color_sequences
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from judgelib.report.drawing import DRAWING
-from judgelib.report.trend import Trend
+from judgelib.report.trend import Row, Trend
 from judgelib.stats.draws import Floats
 
 ACCENT, RAW, BAD, MUTED, LINE = "#4338ca", "#c2410c", "#a8271b", "#5d6675", "#e5e8ee"
+LABEL_COLOURS = [to_hex(colour) for n in (0, 1) for colour in color_sequences["tab20"][n::2]]
+_LARGE = {"wide": (10.5, 3.5), "narrow": (3.7, 2.7)}
 _MOST_DOTS = 62
 _MOST_NUMBERED_CHANGES = 9
 
@@ -28,30 +32,59 @@ class Chart(NamedTuple):
 
 
 def rate_chart(trend: Trend, floor: float | None) -> Chart:
-    low, high = _column(trend, "ci_low"), _column(trend, "ci_high")
-    estimate, raw = _column(trend, "estimate"), _column(trend, "raw_rate")
-    x = np.arange(len(raw))
-
     def draw(axes: Axes) -> None:
-        axes.fill_between(x, low, high, color=ACCENT, alpha=0.13, lw=0)
-        is_gap = np.pad(np.isnan(low), 1, constant_values=True)
-        alone = is_gap[:-2] & is_gap[2:]  # a band needs two days, so these get a bar
-        axes.vlines(x[alone], low[alone], high[alone], color=ACCENT, alpha=0.13, lw=8)
-        size = 3.5 if len(x) <= _MOST_DOTS else 1
-        axes.plot(x, raw, color=RAW, lw=1.2, ls=(0, (3, 2)), marker="o", ms=size * 0.6)
-        axes.plot(x, estimate, color=ACCENT, lw=1 + size / 3.5, marker="o", ms=size)
+        _draw_with_raw(axes, trend, trend.days, "raw_rate")
         if floor is not None:
             axes.axhline(floor, color=BAD, lw=1, ls=":")
-        bottom, top = axes.get_ylim()
-        axes.set_ylim(max(0, bottom - 0.01), min(1, top + 0.01))
-        alerted = np.array(sorted({_place(trend, alert.date) for alert in trend.alerts}), int)
-        marked = np.where(np.isnan(estimate), raw, estimate)[alerted]
-        [rings] = axes.plot(alerted, marked, "o", ms=size + 6, mfc="none", mec=BAD, mew=1.5)
-        rings.set(clip_on=False, in_layout=False)  # with no points, it would shrink the axes
-        _mark_judges(axes, trend)
-        axes.yaxis.set_major_formatter(FuncFormatter(_percent))
+        _as_shares(axes)
 
-    return _render(trend, draw, wide=(10.5, 3.5), narrow=(3.7, 2.7))
+    return _render(trend, draw, **_LARGE)
+
+
+def mean_chart(trend: Trend, means: Sequence[Row]) -> Chart:
+    return _render(trend, lambda axes: _draw_with_raw(axes, trend, means, "raw"), **_LARGE)
+
+
+def shares_chart(trend: Trend, shares: Collection[Sequence[Row]]) -> Chart:
+    def draw(axes: Axes) -> None:
+        for rows, colour in zip(shares, LABEL_COLOURS, strict=False):
+            _draw_estimates(axes, trend, rows, colour)
+        _mark_judges(axes, trend)
+        _as_shares(axes)
+
+    return _render(trend, draw, **_LARGE)
+
+
+def _draw_with_raw(axes: Axes, trend: Trend, rows: Sequence[Row], raw_column: str) -> None:
+    raw, estimate = _column(trend, rows, raw_column), _column(trend, rows, "estimate")
+    size = _dot_size(len(raw))
+    axes.plot(raw, color=RAW, lw=1.2, ls=(0, (3, 2)), marker="o", ms=size * 0.6)
+    _draw_estimates(axes, trend, rows, ACCENT)
+    alerted = np.array(sorted({_place(trend, alert.date) for alert in trend.alerts}), int)
+    marked = np.where(np.isnan(estimate), raw, estimate)[alerted]
+    [rings] = axes.plot(alerted, marked, "o", ms=size + 6, mfc="none", mec=BAD, mew=1.5)
+    rings.set(clip_on=False, in_layout=False)  # with no points, it would shrink the axes
+    _mark_judges(axes, trend)
+
+
+def _draw_estimates(axes: Axes, trend: Trend, rows: Sequence[Row], colour: str) -> None:
+    estimate, low, high = (_column(trend, rows, n) for n in ("estimate", "ci_low", "ci_high"))
+    x, size = np.arange(len(low)), _dot_size(len(low))
+    axes.fill_between(x, low, high, color=colour, alpha=0.13, lw=0)
+    is_gap = np.pad(np.isnan(low), 1, constant_values=True)
+    alone = is_gap[:-2] & is_gap[2:]  # a band needs two days, so these get a bar
+    axes.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.13, lw=8)
+    axes.plot(x, estimate, color=colour, lw=1 + size / 3.5, marker="o", ms=size)
+
+
+def _dot_size(days: int) -> float:
+    return 3.5 if days <= _MOST_DOTS else 1
+
+
+def _as_shares(axes: Axes) -> None:
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(max(0, bottom - 0.01), min(1, top + 0.01))
+    axes.yaxis.set_major_formatter(FuncFormatter(_percent))
 
 
 def unjudged_chart(trend: Trend) -> Chart:
@@ -132,8 +165,8 @@ def _place(trend: Trend, day: date) -> int:
     return (day - first).days
 
 
-def _column(trend: Trend, name: str) -> Floats:
-    return _by_day(trend, {day["date"]: day[name] for day in trend.days})
+def _column(trend: Trend, rows: Sequence[Row], name: str) -> Floats:
+    return _by_day(trend, {row["date"]: row[name] for row in rows})
 
 
 def _by_day(trend: Trend, values: Mapping[date, float | None]) -> Floats:

@@ -92,6 +92,15 @@ def explain_drops(store: Bucket, trend: Trend, criteria: int) -> list[Drop]:
     return sorted(found, key=lambda drop: drop.overall["date"], reverse=True)
 
 
+def failed_rows(day: PublishedDay) -> int:
+    """How many the judge failed. A row that is not applicable is no fail."""
+    counted, whole = day.publication.basis.counted, day.publication.basis.counted.counts[0]
+    if not (counted.classes and whole.classes):
+        return whole.n_judged - whole.n_passed
+    by_label = zip(counted.classes.labels, whole.classes.rows, strict=True)
+    return sum(n for label, n in by_label if label not in counted.not_applicable) - whole.n_passed
+
+
 def failing_examples(store: Bucket, day: PublishedDay) -> list[Row]:
     """The surest fails among the first verdicts, each with reasoning of its own."""
     path = day.publication.basis.counted.verdicts_path
@@ -133,7 +142,7 @@ def _splits(basis: Basis, overall: Row) -> list[ChangeParts]:
 
 def _rates(counts: list[Counts], period: str) -> pl.DataFrame:
     rows = [
-        (c.dimension, c.segment, c.n_rows, c.passed / c.judged if c.judged else None)
+        (c.dimension, c.segment, round(c.applicable_rows), c.passed / c.judged if c.judged else None)
         for c in counts[1:]
     ]
     names = ["dimension", "segment", f"rows_{period}", f"rate_{period}"]

@@ -8,6 +8,7 @@ from judgelib.config import Config
 from judgelib.dates import as_day
 from judgelib.errors import InputError
 from judgelib.report import charts, detail
+from judgelib.report.classes import read_classes
 from judgelib.report.markup import html_templates
 from judgelib.report.trend import Trend, read_trends
 from judgelib.stats.counts import NO_LABELS, Confusion, tail_of
@@ -24,6 +25,7 @@ CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-sr
 _TEMPLATES = html_templates("judgelib.report")
 _TEMPLATES.filters |= {
     "percent": lambda share: "n/a" if share is None else f"{share:.1%}",
+    "grade": lambda mean: "n/a" if mean is None else f"{mean:.2f}",
     "points": lambda change: f"{round(100 * change, 1) + 0:+.1f}".replace("-", "\N{MINUS SIGN}"),
     "whole": lambda number: f"{number:,.0f}",
     "dollars": lambda usd: "under $0.01" if 0 < usd < 0.005 else f"${usd:,.2f}",
@@ -43,6 +45,7 @@ def render_report(config: Config, first: date | None = None, last: date | None =
         timezone=config.logs.timezone,
         written_at=datetime.now(UTC),
         code_version=VERSION,
+        colours=charts.LABEL_COLOURS,
         policy=CONTENT_SECURITY_POLICY,
     )
 
@@ -72,15 +75,21 @@ def _section(config: Config, store: Bucket, trend: Trend) -> dict[str, Any]:
     shown = next((day for day in reversed(trend.days) if day["n_judged"]), latest)
     day = detail.read_day(store, shown)
     floor = config.alerts.floor if config.alerts else None
+    has_rate, classes = bool(day.publication.basis.counted.passing), read_classes(store, trend, day)
     return {
         "trend": trend,
+        "has_rate": has_rate,
+        "classes": classes,
+        "mean_chart": classes and classes.means and charts.mean_chart(trend, classes.means),
+        "shares_chart": classes and charts.shares_chart(trend, classes.shares.values()),
+        "n_failed": detail.failed_rows(day),
         "shown": shown,
         "floor": floor,
-        "rate_chart": charts.rate_chart(trend, floor),
+        "rate_chart": has_rate and charts.rate_chart(trend, floor),
         "unjudged_chart": charts.unjudged_chart(trend),
         "cost_chart": charts.cost_chart(trend),
         "drops": detail.explain_drops(store, trend, len(config.criteria)),
-        "breakdowns": detail.rank_segments(day),
+        "breakdowns": detail.rank_segments(day) if has_rate else [],
         "examples": detail.failing_examples(store, day),
         "outcomes": day.publication.basis.counted.outcomes,
         "calibration": _calibration(store, day),

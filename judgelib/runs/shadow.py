@@ -1,11 +1,14 @@
 """Comparing a shadow backfill's verdicts with the published ones, on the rows that both judged."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from judgelib.alignment.criteria import ResolvedCriterion, resolve_criteria
 from judgelib.alignment.trials import calibrator_for
@@ -13,12 +16,13 @@ from judgelib.config import Config
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import compute_rows
 from judgelib.metrics.publish import basis_of
+from judgelib.runs.shadow_figures import figure_shifts
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Observed, tail_of
 from judgelib.stats.evidence import pool_observed
 from judgelib.stats.shift import Part, Shift, corrected_shift, raw_shift
 from judgelib.store.bucket import Bucket
-from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts, latest_day_counts
+from judgelib.store.day_counts import VERDICT_SCHEMA, WHOLE_DAY, Counts, DayCounts, latest_day_counts
 from judgelib.store.metrics import THE_DAY, Basis, read_publication
 from judgelib.store.runs import RunRecord
 from judgelib.store.verdicts import verdict_batches
@@ -29,11 +33,11 @@ _SIDES = ("current", "shadow")
 
 @dataclass(frozen=True)
 class Flip:
-    """A row that one judge passed and the other failed."""
+    """A row that one judge passed and the other failed or, with no `passing`, labelled otherwise."""
 
     date: date
     id: str
-    passes_now: bool
+    passes_now: bool | None
     current_label: str
     current_reasoning: str | None
     shadow_label: str
@@ -58,6 +62,10 @@ class Comparison:
     raw: Shift | None = None
     corrected: Shift | None = None  # each judge by its own calibration; null if either lacks one
     examples: list[Flip] = field(default_factory=list)
+    # With over two labels: rows by their old label and another new one, and the corrected figures.
+    moves: dict[str, dict[str, int]] | None = None
+    shares: dict[str, Shift] = field(default_factory=dict)
+    mean: Shift | None = None
 
 
 class _JudgedDay(NamedTuple):
@@ -91,7 +99,7 @@ def _compare(
         calibrator_for(config, labels, criterion.judge, calibration) if calibration else None
     )
     sides: dict[str, list[_JudgedDay]] = {side: [] for side in _SIDES}
-    flipped = 0.0
+    flipped, moves, every_bases = 0.0, Counter[tuple[str, str]](), []
     for day in sorted(days, reverse=True):
         publication = read_publication(store, day, criterion.name)
         shadow = latest_day_counts(store, criterion.name, criterion.judge.version, day)
@@ -106,16 +114,27 @@ def _compare(
         result.rows += both.height
         published = replace(publication.basis, confidence=config.statistics.confidence)
         bases = published, basis_of(config, criterion, calibrator, shadow)
-        for side, basis in zip(_SIDES, bases, strict=True):
-            sides[side].append(_judged_day(basis, both, side))
+        every_bases.append(bases)
+        moved = both.filter(pl.col("current_label") != pl.col("shadow_label"))
+        moves.update({(a, b): n for a, b, n in moved.group_by(cs.ends_with("_label")).len().rows()})
+        if not (rated := both.drop_nulls(_SIDES)).is_empty():
+            for side, basis in zip(_SIDES, bases, strict=True):
+                sides[side].append(_judged_day(basis, rated, side))
         flips = both.filter(pl.col("current") != pl.col("shadow"))
         flipped += float(flips["weight"].sum())
         result.to_pass += int(flips["shadow"].sum())
         result.to_fail += int(flips["current"].sum())
-        result.examples += _examples(store, current, shadow, flips, result.examples)
-    if result.rows:
+        shown = flips if shadow.passing else moved
+        result.examples += _examples(store, current, shadow, shown, result.examples)
+    if sides["current"]:
         tail = tail_of(config.statistics.confidence)
         _add_shifts(result, sides["current"], sides["shadow"], flipped, tail)
+    if criterion.classes:
+        result.moves = {}
+        for (old, new), rows in sorted(moves.items()):
+            result.moves.setdefault(old, {})[new] = rows
+        result.shares, result.mean, rate = figure_shifts(every_bases)
+        result.corrected = result.corrected or rate
     return result
 
 
@@ -131,19 +150,24 @@ def _judged_day(basis: Basis, both: pl.DataFrame, side: str) -> _JudgedDay:
 
 
 def _pair(store: Bucket, current: DayCounts, shadow: DayCounts) -> pl.DataFrame:
-    """Ids are held as hashes, which keeps a row of either side to 17 bytes."""
+    """Ids are held as hashes, which keeps a row of either side to 21 bytes."""
 
     def passes(counted: DayCounts, side: str) -> pl.DataFrame:
-        schema = {"weight": pl.Float64, "key": pl.UInt64, side: pl.Boolean}
-        parts = [
-            batch.drop_nulls().select("weight", key=pl.col("id").hash(), **{side: "passed"})
-            for batch in verdict_batches(store, counted.verdicts_path, ["id", "passed", "weight"])
-        ]
-        return pl.concat([pl.DataFrame(schema=schema), *parts])
+        columns = ["id", "label", "passed", "weight"]
+        nothing = pl.DataFrame(VERDICT_SCHEMA.empty_table())
+        return pl.concat(
+            batch.drop_nulls(["id", "label"]).select(
+                "weight",
+                pl.col("id").hash().alias("key"),
+                pl.col("passed").alias(side),
+                pl.col("label").cast(pl.Categorical).alias(f"{side}_label"),
+            )
+            for batch in chain([nothing], verdict_batches(store, counted.verdicts_path, columns))
+        )
 
     both = passes(current, "current").join(passes(shadow, "shadow"), "key")
     # Samples are nested, so a row is in both at the lower of its two rates.
-    return both.select("key", *_SIDES, weight=pl.max_horizontal("weight", "weight_right"))
+    return both.with_columns(weight=pl.max_horizontal("weight", "weight_right")).drop("weight_right")
 
 
 def _examples(
@@ -151,8 +175,8 @@ def _examples(
 ) -> list[Flip]:
     wanted = {
         key: passes
-        for passes in (False, True)
-        for key in flips.filter(pl.col("shadow") == passes)["key"].bottom_k(
+        for passes in (False, True, None)
+        for key in flips.filter(pl.col("shadow").eq_missing(passes))["key"].bottom_k(
             EXAMPLES - sum(flip.passes_now == passes for flip in found)
         )
     }
@@ -193,10 +217,13 @@ def _add_shifts(
 
 
 def _corrected(days: list[_JudgedDay]) -> list[Part] | None:
-    """Days that rest on the same labels count as one. None if any gives no estimate."""
+    """Days that rest on the same labels count as one. None if any gives no estimate.
+
+    A rate among the applicable rows takes every label's count, so `figure_shifts` gives that.
+    """
     alike: dict[object, list[_JudgedDay]] = {}
     for day in days:
-        if (test := day.basis.test) is None:
+        if (test := day.basis.test) is None or day.basis.counted.not_applicable:
             return None
         readings = ((reading.overall, reading.is_source) for reading in test.readings)
         alike.setdefault((*readings, *day.basis.counted.models), []).append(day)

@@ -28,7 +28,7 @@ _LUCK = 0.65  # standard deviations, in each kind of error; both together are se
 # Luck may at most double the labels that are likely to do, and add a few: a second round is cheap.
 _MOST_MARGIN, _FEW = 2, 30
 _CROWDED = 0.7  # of the width. Where the rows alone give more, they are half of its variance
-_MOST_LABELS, _MOST_IF_CROWDED = 10_000, 2_000
+MOST_LABELS, _MOST_IF_CROWDED = 10_000, 2_000
 _WEAK = 0.4  # TPR + TNR - 1, below which the judge is more to blame than the rows
 _LEAST_CLASS = 0.1  # both classes are needed to tell the judge from chance, whatever the rate
 _SIZES: list[int] = [
@@ -61,6 +61,7 @@ class Advice:
     obstacle: Obstacle | None = None
     reachable_width: float | None = None
     reachable_drawn_labels: int | None = None
+    share_of: list[str] | None = None  # with no pass rate, widths are of these labels' joint share
 
 
 class Outlook(NamedTuple):
@@ -93,7 +94,7 @@ def advise(
     width, least = forecast.width(evidence), forecast.least_width()
     row_share = min(least / width, 1.0) ** 2
     is_crowded = least > _CROWDED * target_width
-    most = _MOST_IF_CROWDED if is_crowded else _MOST_LABELS
+    most = _MOST_IF_CROWDED if is_crowded else MOST_LABELS
     most_drawn = min(most, outlook.source_rows)
     drawn = forecast.labels_for(target_width, forecast.with_drawn, most_drawn)
     imported = forecast.labels_for(target_width, forecast.with_imported, 0 if is_mismatch else most)

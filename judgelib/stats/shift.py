@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from judgelib.stats.rate import clip, tidy
+from judgelib.stats.rate import tidy
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def raw_shift(current: float, shadow: float, flipped: float, rows: float, tail: 
     return _shift(current, shadow, min(centre - reach, shift), max(centre + reach, shift))
 
 
-def corrected_shift(current: Sequence[Part], shadow: Sequence[Part]) -> Shift:
+def corrected_shift(current: Sequence[Part], shadow: Sequence[Part], most: float = 1) -> Shift:
     """A side's parts may share labels, so their limits are averaged: no error is taken to cancel.
 
     The two sides' errors are added as if independent, each in its own direction (MOVER). Judges
@@ -49,12 +49,12 @@ def corrected_shift(current: Sequence[Part], shadow: Sequence[Part]) -> Shift:
     shift = new.estimate - old.estimate
     below = hypot(new.estimate - new.ci_low, old.ci_high - old.estimate)
     above = hypot(new.ci_high - new.estimate, old.estimate - old.ci_low)
-    return _shift(old.estimate, new.estimate, shift - below, shift + above)
+    return _shift(old.estimate, new.estimate, shift - below, shift + above, most)
 
 
 def _mean(parts: Sequence[Part]) -> Part:
     return Part(*np.average(parts, axis=0, weights=[part.weight for part in parts]).tolist())
 
 
-def _shift(current: float, shadow: float, low: float, high: float) -> Shift:
-    return Shift(*map(tidy, (current, shadow, shadow - current, clip(low, -1), clip(high, -1))))
+def _shift(current: float, shadow: float, low: float, high: float, most: float = 1) -> Shift:
+    return Shift(*map(tidy, (current, shadow, shadow - current, max(low, -most), min(high, most))))

@@ -1,0 +1,56 @@
+"""A criterion's shares and mean, over the days of a report and in one day's segments."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from judgelib.config.logs import OVERALL
+from judgelib.report.detail import MOST_SEGMENTS, Breakdown, PublishedDay
+from judgelib.report.trend import Row, Trend
+from judgelib.store.bucket import Bucket
+from judgelib.store.class_rows import read_overall_classes
+from judgelib.store.formats import read_table
+from judgelib.threads import map_ahead
+
+
+@dataclass(frozen=True)
+class ClassTrend:
+    """Overall rows of the classes table, oldest first, and the segments of the day shown."""
+
+    shares: dict[str, list[Row]]  # by label, for those that the day shown has
+    means: list[Row]  # empty if its labels are no scale
+    today: list[Row]  # the day shown: its mean, if it has one, and then its shares
+    breakdowns: list[Breakdown]  # each row has a segment's `figures`: its mean, or else its shares
+
+
+def read_classes(store: Bucket, trend: Trend, shown: PublishedDay) -> ClassTrend | None:
+    if not shown.publication.basis.counted.classes:
+        return None
+    table = pl.DataFrame(read_table(store, shown.publication.classes_path))
+    has_mean = "mean" in table["measure"]
+    whole = table.filter(pl.col("measure").is_in(["mean", "share"]), dimension=OVERALL)
+    today = whole.sort(pl.col("measure") != "mean", maintain_order=True).to_dicts()
+    days = map_ahead(lambda d: read_overall_classes(store, d["date"], d["criterion"]), trend.days, 4)
+    rows = [row for day in days for row in day]
+    shares = {
+        label: [row for row in rows if (row["measure"], row["label"]) == ("share", label)]
+        for label in whole.filter(measure="share")["label"]
+    }
+    means = [row for row in rows if has_mean and row["measure"] == "mean"]
+    return ClassTrend(shares, means, today, _breakdowns(table, has_mean))
+
+
+def _breakdowns(table: pl.DataFrame, has_mean: bool) -> list[Breakdown]:
+    """A scale's segments that are most surely low come first, and otherwise the largest."""
+    rows = table.filter(pl.col("dimension") != OVERALL, measure="mean" if has_mean else "share")
+    rank = pl.col("ci_high") if has_mean else -pl.col("n_rows")
+    segments = rows.group_by("dimension", "segment", maintain_order=True).agg(
+        pl.first("n_rows"),
+        rank=rank.first(),
+        figures=pl.struct("measure", "label", "raw", "estimate", "ci_low", "ci_high"),
+    )
+    return [
+        Breakdown(part["dimension"][0], part.height, ranked.head(MOST_SEGMENTS).to_dicts())
+        for part in segments.partition_by("dimension")
+        for ranked in [part.sort("rank", "segment", nulls_last=True)]
+    ]
