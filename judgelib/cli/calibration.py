@@ -1,10 +1,24 @@
 """`judgelib calibrate` and `drift`: measuring the judge, and checking that this still holds."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 import judgelib
 from judgelib.cli.basis import labels_used
-from judgelib.cli.shared import config_argument, emit, interval, json_option, rate, say, say_advice, say_confusion
+from judgelib.cli.shared import (
+    config_argument,
+    emit,
+    interval,
+    json_option,
+    rate,
+    say,
+    say_advice,
+    say_confusion,
+)
+
+if TYPE_CHECKING:
+    from judgelib.alignment.calibrate import CalibrationReport
 
 
 @click.command()
@@ -31,7 +45,7 @@ def calibrate(config: judgelib.Config, retry_unjudged: bool) -> None:
     emit(result, show, needs_attention=any(c.needs_attention for c in result.criteria))
 
 
-def _show_accuracy(c: judgelib.CalibrationReport) -> None:
+def _show_accuracy(c: CalibrationReport) -> None:
     for name, value, limits, right, wrong, kind in (
         ("TPR", c.tpr, c.tpr_interval, c.tp, c.fn, "passes"),
         ("TNR", c.tnr, c.tnr_interval, c.tn, c.fp, "fails"),

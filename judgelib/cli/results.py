@@ -76,7 +76,7 @@ def _show(e: judgelib.Explanation) -> None:
 
     row, judge = e.overall, e.judge or {}
     has_rate = row["n_passed"] is not None
-    say(f"{e.date} {e.criterion}:{f' {_figure(row, row['raw_rate'])}' if has_rate else ''}")
+    say(f"{e.date} {e.criterion}:{f' {_figure(row, row["raw_rate"])}' if has_rate else ''}")
     for own in e.classes:
         name = f"Share of {own['label']}" if own["measure"] == "share" else own["measure"]
         line(_MEASURES.get(name, name), _figure(own, own["raw"]))

@@ -1,9 +1,13 @@
 """Printing how a shadow backfill compares with what is published."""
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import judgelib
 from judgelib.cli.shared import rate, say
+
+if TYPE_CHECKING:
+    from judgelib.stats.shift import Shift
 
 _MOVES_SHOWN = 5
 _AGREE = "  That interval holds 0, as it should: both judges measure the same rows."
@@ -61,7 +65,7 @@ def _show_labels(result: judgelib.Comparison, moves: dict[str, dict[str, int]]) 
         say("  Corrected shares: one of the judges has no calibration that gives an estimate.")
 
 
-def _say_shift(name: str, shift: judgelib.Shift) -> None:
+def _say_shift(name: str, shift: Shift) -> None:
     moved = f"{shift.shift:+.3f} [{shift.ci_low:+.3f}, {shift.ci_high:+.3f}]"
     say(f"  {name}: {rate(shift.current)} -> {rate(shift.shadow)}, a shift of {moved}")
 

@@ -30,7 +30,9 @@ def read_classes(store: Bucket, trend: Trend, shown: PublishedDay) -> ClassTrend
     has_mean = "mean" in table["measure"]
     whole = table.filter(pl.col("measure").is_in(["mean", "share"]), dimension=OVERALL)
     today = whole.sort(pl.col("measure") != "mean", maintain_order=True).to_dicts()
-    days = map_ahead(lambda d: read_overall_classes(store, d["date"], d["criterion"]), trend.days, 4)
+    days = map_ahead(
+        lambda d: read_overall_classes(store, d["date"], d["criterion"]), trend.days, 4
+    )
     rows = [row for day in days for row in day]
     shares = {
         label: [row for row in rows if (row["measure"], row["label"]) == ("share", label)]

@@ -142,7 +142,12 @@ def _splits(basis: Basis, overall: Row) -> list[ChangeParts]:
 
 def _rates(counts: list[Counts], period: str) -> pl.DataFrame:
     rows = [
-        (c.dimension, c.segment, round(c.applicable_rows), c.passed / c.judged if c.judged else None)
+        (
+            c.dimension,
+            c.segment,
+            round(c.applicable_rows),
+            c.passed / c.judged if c.judged else None,
+        )
         for c in counts[1:]
     ]
     names = ["dimension", "segment", f"rows_{period}", f"rate_{period}"]

@@ -22,7 +22,13 @@ from judgelib.stats.counts import Observed, tail_of
 from judgelib.stats.evidence import pool_observed
 from judgelib.stats.shift import Part, Shift, corrected_shift, raw_shift
 from judgelib.store.bucket import Bucket
-from judgelib.store.day_counts import VERDICT_SCHEMA, WHOLE_DAY, Counts, DayCounts, latest_day_counts
+from judgelib.store.day_counts import (
+    VERDICT_SCHEMA,
+    WHOLE_DAY,
+    Counts,
+    DayCounts,
+    latest_day_counts,
+)
 from judgelib.store.metrics import THE_DAY, Basis, read_publication
 from judgelib.store.runs import RunRecord
 from judgelib.store.verdicts import verdict_batches
@@ -62,7 +68,7 @@ class Comparison:
     raw: Shift | None = None
     corrected: Shift | None = None  # each judge by its own calibration; null if either lacks one
     examples: list[Flip] = field(default_factory=list)
-    # With over two labels: rows by their old label and another new one, and the corrected figures.
+    # With over two labels: changed rows by their old and new label, and the corrected figures.
     moves: dict[str, dict[str, int]] | None = None
     shares: dict[str, Shift] = field(default_factory=dict)
     mean: Shift | None = None
@@ -167,7 +173,9 @@ def _pair(store: Bucket, current: DayCounts, shadow: DayCounts) -> pl.DataFrame:
 
     both = passes(current, "current").join(passes(shadow, "shadow"), "key")
     # Samples are nested, so a row is in both at the lower of its two rates.
-    return both.with_columns(weight=pl.max_horizontal("weight", "weight_right")).drop("weight_right")
+    return both.with_columns(weight=pl.max_horizontal("weight", "weight_right")).drop(
+        "weight_right"
+    )
 
 
 def _examples(
