@@ -71,6 +71,11 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: 
         click.echo(click.style("  ".join(cells).rstrip(), bold=line is header or None))
 
 
+def say_confusion(confusion: dict[str, dict[str, int]]) -> None:
+    rows = [(human, *counts.values()) for human, counts in confusion.items()]
+    say_table(["human \\ judge", *confusion], rows)
+
+
 def rate(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
@@ -89,6 +94,8 @@ def say_advice(advice: judgelib.Advice | None, config: judgelib.Config, name: st
         command = f"judgelib labels sample CONFIG --size {size}{criterion}"
         say(f"  For a width of {width:g}, label {size:,} drawn rows: `{command}`")
 
+    if advice.share_of:
+        say(f"  This advice is for the share of rows that are {' or '.join(advice.share_of)}.")
     if advice.is_guess:
         say("  No label has measured the judge on such traffic, so this is a guess.")
     elif advice.width == 1:
