@@ -82,7 +82,7 @@ def aimed(
     sides = np.select([segment == a, segment == b], [0, 1], 2)
     places, weights = draw_for_sides(Traffic(np.ones(len(judge)), judge), sides, size, rng)
     return [
-        replace(t, drawn=t.drawn._replace(draw=1), aimed={1: t.drawn.weight})
+        replace(t, drawn=t.drawn._replace(draw=1), aimed={"aimed": t.drawn.weight})
         for t in day.drawn(places, weights.tolist())
         if t.drawn
     ]

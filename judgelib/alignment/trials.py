@@ -88,9 +88,12 @@ def held_out(
         for item, label, _ in labelled
     ]
 
+    aimed_ids = [draw.aim and draw.id for draw in label_store.draws_for(name, "test")]
+
     def hold_drawn(row: DrawnLabel, draw: int) -> HeldOutLabel:
         drawn = Drawn(row.weight, row.day_rows, draw, row.is_repeat)
-        held = hold(row.item, row.label, id=row.logged_id or row.item.id, drawn=drawn)
+        aimed = {aimed_ids[draw]: row.weight} if aimed_ids[draw] and row.weight else {}
+        held = hold(row.item, row.label, id=row.logged_id or row.item.id, drawn=drawn, aimed=aimed)
         version, label, model = row.verdict or ("", None, None)
         if version != judge.version or identity.other_periods or identity.is_other_model(model):
             return held
@@ -120,7 +123,8 @@ def calibration_of(
     for _, trial in counted:
         if (earlier := drawn.get(row := (trial.id, trial.day))) and earlier.drawn and trial.drawn:
             both = earlier.drawn._replace(weight=earlier.drawn.weight + trial.drawn.weight)
-            trial = replace(trial, drawn=both, human=trial.human or earlier.human)
+            human, aimed = trial.human or earlier.human, earlier.aimed | trial.aimed
+            trial = replace(trial, drawn=both, human=human, aimed=aimed)
         drawn[row] = trial
     keys = {trial.key for trial in drawn.values()}
     imported = [held.trial for held in tests if is_asked(held) and held.trial.key not in keys]

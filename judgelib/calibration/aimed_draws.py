@@ -15,7 +15,7 @@ from judgelib.calibration.text_labels import Part
 from judgelib.store.calibrations import SourceKey, Trial
 from judgelib.store.day_counts import WHOLE_DAY
 
-_OTHERS = -1  # in place of a draw's number
+_OTHERS = ""  # in place of a draw's id
 _LEAST_MASS = 0.25  # of the weight that a draw's rows in a part are expected to have
 
 Sizes = Mapping[SourceKey | None, Mapping[Part, int]]
@@ -27,7 +27,7 @@ class AimedDraws:
 
     def __init__(self, trials: Sequence[Trial], sizes: Sizes) -> None:
         self._rows = Counter(draw for trial in trials for draw in trial.aimed)
-        self._days: defaultdict[int, dict[SourceKey | None, Mapping[Part, int]]] = defaultdict(dict)
+        self._days: defaultdict[str, dict[SourceKey | None, Mapping[Part, int]]] = defaultdict(dict)
         for trial in trials:
             for draw in trial.aimed if trial.source_key in sizes else ():
                 self._days[draw][trial.source_key] = sizes[trial.source_key]
@@ -49,7 +49,7 @@ class AimedDraws:
                 weighted.append(replace(trial, drawn=trial.drawn._replace(weight=weight)))
         return weighted
 
-    def _scale(self, draw: int, part: Part, weights: Sequence[float]) -> float:
+    def _scale(self, draw: str, part: Part, weights: Sequence[float]) -> float:
         """A draw that has none of its heavy rows in a part would speak only for its sides there."""
         days = self._days[draw].values()
         rows, whole = (sum(day.get(own, 0) for day in days) for own in (part, WHOLE_DAY))
@@ -58,7 +58,7 @@ class AimedDraws:
         return fsum(weights) / fsum(weight**2 for weight in weights)
 
 
-def _by_draw(trial: Trial) -> dict[int, float]:
+def _by_draw(trial: Trial) -> dict[str, float]:
     """A row that several draws chose has a weight from each."""
     rest = trial.drawn.weight - fsum(trial.aimed.values()) if trial.drawn else 0
     return trial.aimed | ({_OTHERS: rest} if rest > 1e-9 else {})

@@ -6,7 +6,7 @@ from math import fsum
 
 from judgelib.calibration.reweighting import class_evidence_for_mix
 from judgelib.calibration.text_labels import Part, TextLabels, TextVotes, common_classes
-from judgelib.calibration.weighing import Sources, Weigher, by_segment, distinct
+from judgelib.calibration.weighing import Sources, Weigher, distinct
 from judgelib.stats.class_evidence import (
     ClassEvidence,
     ClassLabel,
@@ -79,15 +79,16 @@ class ClassWeigher(Weigher):
         guess: _Guess,
     ) -> Reading[ClassEvidence]:
         both = partial(self._both_labels, guess)
-        whole = [both(trial, WHOLE_DAY)[1] for trial in trials]
-        is_source = {label.source for label in whole if label.source} == {(counted.day, verdicts)}
+        whole, for_mix, labels = self._labels(trials, counted, both)
+        sources = {both(trial, WHOLE_DAY)[1].source for trial in trials}
+        is_source = sources - {None} == {(counted.day, verdicts)}
         count: Callable[[Sequence[ClassLabel]], ClassEvidence] = partial(
             count_class_evidence, k=len(self._places), is_source=is_source
         )
-        labels, overall = by_segment(trials, counted, both), count(whole)
+        overall = count([label for _, label in whole])
         if not is_source or overall.by_class:
             sides = [self._among_all(counts) for counts in counted.counts]
-            overall = class_evidence_for_mix(labels, sides, len(self._places)) or overall
+            overall = class_evidence_for_mix(for_mix, sides, len(self._places)) or overall
         segments = [
             (dimension, segment, count([label for _, label in own]))
             for dimension, groups in labels.items()

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 
+from judgelib.calibration.aimed_draws import AimedDraws
 from judgelib.calibration.reweighting import evidence_for_mix
 from judgelib.calibration.text_labels import Part, TextLabels, common_shares
 from judgelib.stats.common_shares import CommonShares
@@ -14,6 +16,7 @@ from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts
 
 Sources = Callable[[Collection[SourceKey]], Mapping[SourceKey, DayCounts]]
 """Gives the judge's counts of the days that were drawn from, where it has any."""
+type BySegment[L] = dict[str, dict[str | None, list[L]]]
 _Guess = tuple[bool, bool]
 """Whether an unknown row is taken to pass: where the judge failed it, and where it passed it."""
 # All fail, or all pass, bound the rate. All against the judge, or all with it, bound its changes.
@@ -34,6 +37,7 @@ class Weigher:
         self._passing, self._sources, self._texts = set(passing), sources, texts
         self._verdicts: dict[SourceKey | None, dict[Part, Observed]] = {None: {}}
         self._common: dict[SourceKey | None, set[str]] = {}
+        self._sizes: dict[SourceKey | None, dict[Part, int]] = {}
         self._is_random: dict[int, bool] = {}  # by draw, for those that were declared so
 
     def for_error_rates(self, trials: Sequence[Trial]) -> list[Trial]:
@@ -67,8 +71,9 @@ class Weigher:
 
     def evidence(self, trials: Sequence[Trial]) -> Evidence:
         """Of the whole traffic, from the labels that are known."""
-        known = (t for t in trials if t.human and t.applies(self._left_out))
-        return count_evidence([self._label(t, WHOLE_DAY) for t in known])
+        known = [t for t in trials if t.human and t.applies(self._left_out)]
+        weighted = AimedDraws(known, self._sizes).within(WHOLE_DAY, known)
+        return count_evidence([self._label(t, WHOLE_DAY) for t in weighted])
 
     def readings(self, trials: Sequence[Trial], counted: DayCounts) -> list[Reading]:
         """With the known labels alone and then, if some are not, with each guess at those."""
@@ -84,6 +89,7 @@ class Weigher:
 
     def _add_source(self, key: SourceKey, day: DayCounts) -> None:
         self._verdicts[key] = self._without_common(day, day.counts)
+        self._sizes[key] = {counts[:2]: counts.n_rows for counts in day.counts}
         self._common[key] = {t.key for t in day.common_texts if self._texts(t.key) is not None}
 
     def _reading(
@@ -93,18 +99,28 @@ class Weigher:
         verdicts: Observed | None,
         guess: _Guess = _GUESSES[0],
     ) -> Reading:
-        whole = [self._label(trial, WHOLE_DAY, guess) for trial in trials]
-        labels = by_segment(trials, counted, lambda trial, part: self._label(trial, part, guess))
-        is_source = {label.source for label in whole if label.source} == {(counted.day, verdicts)}
+        whole, for_mix, labels = self._labels(trials, counted, partial(self._label, guess=guess))
+        sources = {self._label(trial, WHOLE_DAY).source for trial in trials}
+        is_source = sources - {None} == {(counted.day, verdicts)}
         overall = count_evidence(whole, is_source=is_source)
         if not is_source or any(overall.by_class):
-            overall = evidence_for_mix(overall, labels, counted.counts)
+            overall = evidence_for_mix(overall, for_mix, counted.counts)
         segments = [
             (dimension, segment, count_evidence(own, is_source=is_source))
             for dimension, groups in labels.items()
             for segment, own in groups.items()
         ]
         return Reading(overall, segments, is_source)
+
+    def _labels[L](
+        self, trials: Sequence[Trial], counted: DayCounts, label_of: Callable[[Trial, Part], L]
+    ) -> tuple[list[L], BySegment[L], BySegment[L]]:
+        """With their weights for the whole traffic, as one and by segment; and for each segment."""
+        aimed = AimedDraws(trials, self._sizes)
+        whole = aimed.within(WHOLE_DAY, trials)
+        for_mix = _by_segment(whole, counted, label_of, lambda _, own: own)
+        labels = for_mix if whole is trials else _by_segment(trials, counted, label_of, aimed.within)
+        return [label_of(trial, WHOLE_DAY) for trial in whole], for_mix, labels
 
     def _label(self, trial: Trial, part: Part, guess: _Guess = _GUESSES[0]) -> Label:
         judge = trial.judge in self._passing
@@ -122,16 +138,21 @@ class Weigher:
         return {part: observed for part, observed in verdicts.items() if observed.judged > 1e-6}
 
 
-def by_segment[L](
-    trials: Sequence[Trial], counted: DayCounts, label_of: Callable[[Trial, Part], L]
-) -> dict[str, dict[str | None, list[L]]]:
+def _by_segment[L](
+    trials: Sequence[Trial],
+    counted: DayCounts,
+    label_of: Callable[[Trial, Part], L],
+    weigh: Callable[[Part, Sequence[Trial]], Sequence[Trial]],
+) -> BySegment[L]:
     """For each of a day's breakdowns."""
-    labels: dict[str, dict[str | None, list[L]]] = {}
+    labels: BySegment[L] = {}
     for dimension in counted.dimensions:
-        labels[dimension] = defaultdict(list)
+        groups, labels[dimension] = defaultdict(list), {}
         for trial in trials:
-            segment = trial.segments.get(dimension)
-            labels[dimension][segment].append(label_of(trial, (dimension, segment or "")))
+            groups[trial.segments.get(dimension)].append(trial)
+        for segment, own in groups.items():
+            part = dimension, segment or ""
+            labels[dimension][segment] = [label_of(trial, part) for trial in weigh(part, own)]
     return labels
 
 

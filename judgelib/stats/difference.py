@@ -103,10 +103,7 @@ class Contrast:
 
     def figures(self) -> Figures:
         """With shares f₁ and f₂ unjudged, those rows add anything from -f₁ to f₂."""
-        tail, seed, _ = self.whole.options
-        random = np.random.default_rng(seed)
-        ranks = _ranks(self.pairs, random)
-        a, b = (self._rates(arm, own, random) for arm, own in zip(self.arms, ranks, strict=True))
+        tail, (a, b) = self.whole.options.tail, self._both_rates()
         weight = self._pool.together([arm.evidence for arm in self.arms], [a.table, b.table])
         weight = weight / weight.max() * (1e-9 + a.is_possible) * (1e-9 + b.is_possible)
 
@@ -120,6 +117,15 @@ class Contrast:
         )
         gap, reach = second.estimate - first.estimate, (b.below + a.above, b.above + a.below)
         return Figures(first, second, figure(gap, b.known - a.known, *reach, -1))
+
+    def _both_rates(self) -> list[_Rates]:
+        """Drawn in an order of their own, so that swapping A and B only mirrors the figures."""
+        step, pairs = 1, self.pairs
+        if self.arms[1] < self.arms[0]:
+            step, pairs = -1, None if pairs is None else pairs.T
+        random = np.random.default_rng(self.whole.options.seed)
+        sides = zip(self.arms[::step], _ranks(pairs, random), strict=True)
+        return [self._rates(arm, ranks, random) for arm, ranks in sides][::step]
 
     def _rates(self, arm: Arm, ranks: Ranks, random: np.random.Generator) -> _Rates:
         (observed, evidence, common), table = arm, self.table(arm)

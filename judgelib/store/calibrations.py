@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -49,6 +49,8 @@ class Trial:
     labelled_on: date | None = None
     family: str | None = None  # a key that it shares with its relatives
     drawn: Drawn | None = None
+    # The part of its weight from each draw that was aimed at a comparison, by the draw's id.
+    aimed: dict[str, float] = field(default_factory=dict)
 
     @property
     def source_key(self) -> SourceKey | None:
@@ -101,7 +103,7 @@ class Calibration:
     @cached_property
     def _hash(self) -> str:
         names = "id key human judge model segments"
-        trials = [hashed_fields(trial, names, drawn=None) for trial in self.trials]
+        trials = [hashed_fields(trial, names, drawn=None, aimed={}) for trial in self.trials]
         return f"c_{digest([self.version, sorted(self.passing), trials, *self.not_applicable])}"
 
     @property

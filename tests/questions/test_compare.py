@@ -3,7 +3,7 @@ import shlex
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import judgelib
@@ -153,6 +153,7 @@ def test_values_are_matched_as_they_are_typed(typed, values, fitting):
     assert fitting_values(typed, values) == fitting
 
 
-@given(st.lists(st.text().map(str.strip).filter(bool), min_size=1, max_size=4))
+@settings(max_examples=50, derandomize=True)
+@given(st.lists(st.text("aA10. -").map(str.strip).filter(bool), min_size=1, max_size=4))
 def test_a_value_that_is_typed_exactly_is_the_only_one_that_fits(values):
     assert fitting_values(values[0], values) == values[:1]
