@@ -89,15 +89,16 @@ def aimed(
 
 
 def winners(arms: Arms, runs: int, seed: int = 0) -> Row:
-    """How often either side is declared better."""
+    """How often either side is declared better. Imported labels get half of the runs."""
     rng, found = np.random.default_rng(seed), defaultdict(list)
-    for _ in range(runs):
+    for run in range(runs):
         first, later = arms.day(rng), arms.day(rng, 1)
         drawn = Labels(first.draw(rng, LABELS), [first])
-        imported = Labels(first.imported(first.rows.balanced(rng, LABELS)))
         found["labelled day"].append(difference(drawn.basis(first)))
         found["later day"].append(difference(drawn.basis(later)))
-        found["imported"].append(difference(imported.basis(later)))
+        if run % 2 == 0:
+            imported = Labels(first.imported(first.rows.balanced(rng, LABELS)))
+            found["imported"].append(difference(imported.basis(later)))
     row: Row = {}
     for name, figures in found.items():
         _, low, high = np.array(figures).T
@@ -105,17 +106,17 @@ def winners(arms: Arms, runs: int, seed: int = 0) -> Row:
     return row
 
 
-def run_kinder(runs: int = 500) -> Iterator[Row]:
+def run_kinder(runs: int = 200) -> Iterator[Row]:
     for seed, (name, arms) in enumerate(KINDER.items()):
         yield {"kinder in, true rate": name} | winners(arms, runs, seed)
 
 
-def run_power(runs: int = 300) -> Iterator[Row]:
+def run_power(runs: int = 200) -> Iterator[Row]:
     for seed, (name, arms) in enumerate(BETTER.items()):
         yield {"true rates": name} | winners(arms, runs, seed)
 
 
-def run_public(folder: Path, trials: int = 400) -> Iterator[Row]:
+def run_public(folder: Path, trials: int = 198) -> Iterator[Row]:
     for name in _KEYS:
         for keys in None, _MANY_KEYS:
             setting: Row = {"data": name, "keys": keys or "as it is"}
@@ -181,7 +182,7 @@ def canary(gap: float) -> Arms:
     return Arms((0.7, 0.7 + gap, 0.6), (0.9, 0.9, 0.8), (0.1, 0.1, 0.3), (4000, 4000, 72_000))
 
 
-def run_advice(runs: int = 150) -> Iterator[Row]:
+def run_advice(runs: int = 60) -> Iterator[Row]:
     """After 200 labels of all the traffic, the advice is followed once."""
     for gap in 0.0, 0.1:
         rng, found = np.random.default_rng(0), defaultdict(list)
@@ -204,7 +205,7 @@ def run_advice(runs: int = 150) -> Iterator[Row]:
         yield {"true gap": gap, "runs": len(found["advised"])} | means
 
 
-def run_other_figures(runs: int = 300) -> Iterator[Row]:
+def run_other_figures(runs: int = 150) -> Iterator[Row]:
     """What 300 labels for a comparison do to the whole day's rate, and to the other traffic's."""
     for size in 0, 200:
         rng, found = np.random.default_rng(0), defaultdict(list)

@@ -132,7 +132,7 @@ class Contrast:
         rest, share = common.rest(observed), max(1 - common.labelled, 0)
         # With no drawn labels the table is of these very rows, so its raw rate takes the ranks.
         order = random.permutation(_DRAWS) if evidence.has_drawn else ranks
-        places = np.argsort(table.raw, kind="stable")[order * len(table.raw) // _DRAWS]
+        places = table.raw.argsort()[order * len(table.raw) // _DRAWS]
         table = Table(*(values[places] for values in table))
         tpr, fpr = table.judge
         rates, youden = table.rate, tpr - fpr + 1e-300
@@ -174,4 +174,6 @@ def _ranks(pairs: Floats | None, random: np.random.Generator) -> list[Ranks]:
 
 
 def _quantiles(draws: Floats, weight: Floats, *levels: float) -> list[float]:
-    return list(map(float, np.quantile(draws, levels, weights=weight, method="inverted_cdf")))
+    order = draws.argsort()
+    reached = weight[order].cumsum()
+    return list(map(float, draws[order[reached.searchsorted(np.multiply(levels, reached[-1]))]]))

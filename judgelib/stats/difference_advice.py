@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from judgelib.stats.advice import Obstacle
+from judgelib.stats.advice import USUAL_ACCURACY, Obstacle
 from judgelib.stats.allocation import pass_share
 from judgelib.stats.counts import Confusion
 from judgelib.stats.difference import Arm, Contrast
@@ -18,6 +18,7 @@ from judgelib.stats.evidence import Evidence
 from judgelib.stats.side_allocation import SIDE_SHARE
 
 _POWER = 0.8  # labels that would only just decide it do so half the time
+_USUAL_WORTH = 10  # in labels of each class
 _SIZES = [int(float(f"{size:.2g}")) for size in np.geomspace(20, 10_000, 63)]
 
 
@@ -72,13 +73,17 @@ def _with_labels(contrast: Contrast, size: int) -> Contrast:
 
 
 def _labelled(contrast: Contrast, arm: Arm, size: float) -> Arm:
-    rest, table = arm.common.rest(arm.observed), contrast.table(arm)
+    rest, (by_class, by_verdict, source) = arm.common.rest(arm.observed), arm.evidence
     if rest.rate is None:
         return arm
+    # A side's few labels may show no error by luck, so they are joined by a usual judge's.
+    fnr, fpr = (min(1 - USUAL_ACCURACY, share / 2) for share in (1 - rest.rate, rest.rate))
+    usual = Confusion(*(_USUAL_WORTH * share for share in (1 - fnr, fnr, 1 - fpr, fpr)))
+    belief = Evidence(Confusion.total(by_class, usual), by_verdict, source)
+    table = contrast.table(arm._replace(evidence=belief))
     passes = size * pass_share(rest.rate)
     tp, fn = passes * table.among_passed.mean(), (size - passes) * table.among_failed.mean()
     new = Confusion(*map(float, (tp, fn, size - passes - fn, passes - tp)))
-    by_class, by_verdict, source = arm.evidence
     evidence = Evidence(
         by_class, Confusion.total(by_verdict, new), source if source.judged else rest
     )
