@@ -4,13 +4,19 @@ Labels are numbered from 0, in the order of the config.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import fsum
+from statistics import harmonic_mean
 from typing import NamedTuple
 
 import numpy as np
 
+from judgelib.stats.counts import Observed
 from judgelib.stats.draws import Floats
+from judgelib.stats.evidence import Label, count_evidence, pool_observed
+from judgelib.stats.rate import tidy
+
+_ANY_SOURCE = None, Observed(1, 1)
 
 Cells = tuple[tuple[int, int, float], ...]
 """A human's label, the judge's, and their effective count. Empty cells are left out."""
@@ -63,13 +69,20 @@ def count_class_evidence(
     labels: Sequence[ClassLabel], k: int, *, is_source: bool = False
 ) -> ClassEvidence:
     """As `count_evidence`, for `k` labels."""
-    cells: list[defaultdict[tuple[int, int], float]] = [defaultdict(float), defaultdict(float)]
+    rows: defaultdict[int, list[ClassLabel]] = defaultdict(list)
+    columns: defaultdict[int, list[ClassLabel]] = defaultdict(list)
+    sources: defaultdict[tuple[object, ClassObserved], float] = defaultdict(float)
     for label in labels:
-        cells[bool(label.source)][label.human, label.judge] += 1
-    by_class, by_verdict = (tuple((*at, n) for at, n in sorted(own.items())) for own in cells)
-    sources = {label.source for label in labels if label.source}
-    source = np.sum([observed.judged for _, observed in sources], axis=0, dtype=float)
-    return ClassEvidence(by_class, by_verdict, tuple(source.tolist()) if sources else ())
+        if label.source:
+            columns[label.judge].append(label)
+            sources[label.source] += label.weight
+        else:
+            rows[label.human].append(label)
+    by_class, by_verdict = (
+        tuple(sorted(cell for own in groups.values() for cell in _effective(own, is_source)))
+        for groups in (rows, columns)
+    )
+    return ClassEvidence(by_class, by_verdict, _pool_sources(sources, k))
 
 
 def as_table(cells: Cells, k: int) -> Floats:
@@ -78,3 +91,33 @@ def as_table(cells: Cells, k: int) -> Floats:
     for human, judge, count in cells:
         table[human, judge] = count
     return table
+
+
+def _effective(labels: Sequence[ClassLabel], is_source: bool) -> Iterator[tuple[int, int, float]]:
+    """For one row or column. Its size is the mean of what each cell against the rest would have."""
+    weights: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for label in labels:
+        weights[label[:2]] += label.weight
+
+    def size_for(cell: tuple[int, int]) -> float:
+        binary = [_as_binary(label, label[:2] == cell) for label in labels]
+        by_class, by_verdict, _ = count_evidence(binary, is_source=is_source)
+        return sum(by_class) + sum(by_verdict)
+
+    size = harmonic_mean(list(map(size_for, weights)), list(weights.values()))
+    total = fsum(weights.values())
+    return ((*cell, tidy(size * weight / total)) for cell, weight in weights.items())
+
+
+def _as_binary(label: ClassLabel, is_hit: bool) -> Label:
+    if label.source:
+        return Label(is_hit, True, label.weight, label.family, _ANY_SOURCE)
+    return Label(True, is_hit, label.weight, label.family)
+
+
+def _pool_sources(weights: dict[tuple[object, ClassObserved], float], k: int) -> tuple[float, ...]:
+    def pooled(label: int) -> float:
+        parts = [Observed(source.judged[label], source.size) for _, source in weights]
+        return tidy(pool_observed(list(weights.values()), parts).passed)
+
+    return tuple(map(pooled, range(k))) if weights else ()

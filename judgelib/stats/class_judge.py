@@ -1,0 +1,118 @@
+"""Draws of a judge with several labels: its confusion, and the truth where labels were drawn.
+
+Drawn labels give P(human | judge) a Dirichlet for each of the judge's labels, and with it the true
+shares of their source, whatever the judge is like. All labels give the confusion's rows.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from judgelib.stats.class_draws import (
+    Shares,
+    covariance,
+    draw_errors,
+    draw_verdicts,
+    for_each_draw,
+    normalised,
+    one_more,
+)
+from judgelib.stats.class_evidence import ClassEvidence, as_table
+from judgelib.stats.class_shift import BETWEEN_DAYS, Anchor, ConfusionDraws, shifted, solve
+from judgelib.stats.draws import Floats
+
+_SURPRISE = 0.2  # the weight that the prior keeps, against what other labels lead one to expect
+_STEADY = 10.0  # labels' worth of that expectation, in judging how precise drawn labels are
+
+
+class ClassJudge(NamedTuple):
+    """The `anchor` is absent if no labels were drawn, and `humans` if none were drawn here."""
+
+    confusion: ConfusionDraws
+    anchor: Anchor | None = None
+    humans: Floats | None = None  # P(human | judge), with a row for each of the judge's labels
+
+    def shares(self, verdicts: Shares, is_source: bool, random: np.random.Generator) -> Shares:
+        """The true shares of traffic with these verdicts."""
+        if not (is_source and self.anchor) or self.humans is None:
+            return shifted(self.anchor, self.confusion, verdicts, random)
+        (draws, unseen), before, _ = self.anchor
+        return Shares(draws + (verdicts.draws - before) @ self.humans, unseen)
+
+
+def likely_confusion(ordered: Sequence[float | None]) -> Floats:
+    """Before any labels, a judge is right half of the time. On a scale it tends to err by little."""
+    places = np.argsort(np.argsort([np.inf if value is None else value for value in ordered]))
+    on_scale = np.array([value is not None for value in ordered])
+    steps = np.where(np.outer(on_scale, on_scale), abs(places[:, None] - places), 2)
+    right = np.eye(len(ordered))
+    return (right + normalised((1 - right) / np.maximum(steps, 1) ** 2)) / 2
+
+
+def count_rows(evidence: ClassEvidence, k: int) -> Floats:
+    """All the labels as if chosen by class. Drawn ones are weighted to their source for that."""
+    rows, drawn = as_table(evidence.by_class, k), as_table(evidence.by_verdict, k)
+    if not evidence.has_drawn:
+        return rows
+    weights = np.divide(evidence.source, np.maximum(drawn.sum(axis=0), 1e-9))
+    # Kish's effective size for each row: (Σw)² / Σw²
+    worth = drawn @ weights / np.maximum(drawn @ weights**2, 1e-300)
+    return np.asarray(rows + drawn * weights * worth[:, None])
+
+
+def draw_whole(evidence: ClassEvidence, likely: Floats, random: np.random.Generator) -> ClassJudge:
+    """The judge over all the traffic."""
+
+    def confusion_of(rows: Floats) -> ConfusionDraws:
+        errors = draw_errors(for_each_draw(rows + likely), random)
+        return ConfusionDraws(_centre(rows, likely) + errors, rows.sum(axis=1))
+
+    k = len(likely)
+    confusion = confusion_of(count_rows(evidence, k))
+    if not evidence.has_drawn:
+        return ClassJudge(confusion)
+    imported = ClassJudge(confusion_of(as_table(evidence.by_class, k)))
+    return anchored(confusion, evidence, likely, imported if evidence.by_class else None, random)
+
+
+def anchored(
+    confusion: ConfusionDraws,
+    evidence: ClassEvidence,
+    likely: Floats,
+    other: ClassJudge | None,
+    random: np.random.Generator,
+) -> ClassJudge:
+    """With the true shares of the source, from its drawn labels and what `other` labels say."""
+    k = len(likely)
+    columns, verdicts = as_table(evidence.by_verdict, k).T, draw_verdicts(evidence.source, random)
+    sizes, raw = columns.sum(axis=1), verdicts.draws[0]
+    inferred = other.shares(verdicts, False, random) if other else None
+    if other and inferred:
+        table = (inferred.draws[0].clip(0) + 0.01) * other.confusion.draws[0].T
+        likely = normalised(normalised(table) + _SURPRISE * likely)
+    humans = _centre(columns, likely)
+    errors = raw @ draw_errors(for_each_draw(columns + likely), random)
+    unseen = raw[:, None, None] * one_more(humans, sizes)
+    if inferred:  # other labels show which kinds are too rare to allow for in full
+        unseen *= np.minimum(2 * k * likely, 1)[:, :, None]
+    shares = Shares(verdicts.draws @ humans + errors, np.vstack(unseen))
+    if inferred:
+        # The labels' own spread would give most weight to those that happened to look alike.
+        usual, weights = normalised(columns + _STEADY * likely), raw**2 / (sizes + 1)
+        shares = _combined(shares, np.diag(weights @ usual) - usual.T * weights @ usual, inferred)
+    return ClassJudge(confusion, Anchor(shares, verdicts.draws, BETWEEN_DAYS), humans)
+
+
+def _combined(direct: Shares, spread: Floats, inferred: Shares) -> Shares:
+    """Each by its precision. The further apart they are, the less the inferred shares count."""
+    gap = direct.draws - inferred.draws
+    doubt = covariance(inferred.draws) + np.outer(gap[0], gap[0])
+    gain = solve(doubt + spread, doubt)
+    unseen = np.vstack([direct.unseen @ gain, inferred.unseen - inferred.unseen @ gain])
+    return Shares(inferred.draws + gap @ gain, unseen)
+
+
+def _centre(counts: Floats, likely: Floats) -> Floats:
+    """The labels' own shares, which are unbiased. The prior fills only rows that have none."""
+    return normalised(np.where(counts.any(axis=1, keepdims=True), counts, likely))
