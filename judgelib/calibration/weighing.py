@@ -119,7 +119,9 @@ class Weigher:
         aimed = AimedDraws(trials, self._sizes)
         whole = aimed.within(WHOLE_DAY, trials)
         for_mix = _by_segment(whole, counted, label_of, lambda _, own: own)
-        labels = for_mix if whole is trials else _by_segment(trials, counted, label_of, aimed.within)
+        labels = (
+            for_mix if whole is trials else _by_segment(trials, counted, label_of, aimed.within)
+        )
         return [label_of(trial, WHOLE_DAY) for trial in whole], for_mix, labels
 
     def _label(self, trial: Trial, part: Part, guess: _Guess = _GUESSES[0]) -> Label:

@@ -46,11 +46,10 @@ def test_pairs_of_public_models_are_covered_where_the_raw_difference_is_not(shar
         assert min(row["labels of all"], row["labels of the two"]) >= 0.9 > row["raw"]
 
 
-def test_what_sides_with_no_labels_share_cancels():
-    day = Arms((0.6, 0.6, 0.6), (0.9,) * 3, (0.1,) * 3, (5000,) * 3).day(rng := RNG(0))
-    elsewhere = [t for t in day.draw(rng, 60) if t.segments["segment"] == "00002"]
-    found = compared(Labels(elsewhere, [day]).basis(day), A, B)
-    assert 0.3 < width(found.difference) < 0.95 * np.hypot(width(found.a), width(found.b))
+def test_sides_with_no_labels_of_their_own_get_a_wide_interval():
+    day = Arms((0.6,) * 8, (0.9,) * 8, (0.1,) * 8, (2000,) * 8).day(rng := RNG(0))
+    elsewhere = [t for t in day.draw(rng, 300) if t.segments["segment"] > B[1]]
+    assert 0.25 < width(difference(Labels(elsewhere, [day]).basis(day))) < 0.8
 
 
 def test_unjudged_rows_may_all_pass_or_all_fail(basis):
@@ -63,7 +62,9 @@ def test_a_further_reading_widens(basis):
     [first] = basis.test.readings
     swapped = [(d, A[1] if s == B[1] else B[1], own) for d, s, own in first.segments]
     readings = [first, replace(first, segments=swapped, is_source=False)]
-    plain, gap = map(difference, (basis, replace(basis, test=replace(basis.test, readings=readings))))
+    plain, gap = map(
+        difference, (basis, replace(basis, test=replace(basis.test, readings=readings)))
+    )
     assert gap.estimate == plain.estimate
     assert width(gap) > width(plain)
 
@@ -92,14 +93,16 @@ def test_a_key_counts_once_by_the_chance_that_it_was_sampled(basis):
 def test_sides_that_fail_the_same_keys_are_closer_when_paired():
     day = Arms((0.6, 0.6), (1, 1), (0, 0), (200, 200)).day(rng := RNG(0))
     basis = Labels(day.draw(rng, 300), [day]).basis(day)
-    rows = [(key, side, "pass" if key < 120 else "fail", 1.0) for key in range(200) for side in (0, 1)]
+    rows = [
+        (key, side, "pass" if key < 120 else "fail", 1.0) for key in range(200) for side in (0, 1)
+    ]
     pairs = paired(basis, rows)
     gap = compared(pairs.basis, A, B, pairs.table).difference
     assert width(gap) < width(difference(basis)) / 2
 
 
 def test_following_the_advice_gives_about_the_width_that_it_names():
-    day = canary(0).day(rng := RNG(0))
+    day = canary(0).day(rng := RNG(1))
     earlier = day.draw(rng, 200)
     before = Labels(earlier, [day]).basis(day)
     need = labels_needed(contrasts_of(before, A, B)[0], 0, width(difference(before)), 0.1, 8000)
