@@ -67,10 +67,11 @@ def is_incomplete(counts: Counts) -> bool:
     return by_rows or is_partial(*_unjudged_of_all(counts))
 
 
-def status_without_estimate(basis: Basis) -> str | None:
+def status_without_estimate(basis: Basis, *, of_classes: bool = False) -> str | None:
     """Why no row of the day can be corrected, if none can."""
     counted, test = basis.counted, basis.test
-    if test is None or (counted.classes and not test.class_readings):
+    needs_classes = of_classes or counted.not_applicable or not counted.passing
+    if test is None or (needs_classes and not test.class_readings):
         return "uncalibrated"
     is_other = is_most(counted.outcomes.get(Outcome.OTHER_MODEL, 0), sum(counted.outcomes.values()))
     if is_other or (test.models and not set(counted.models) <= set(test.models)):

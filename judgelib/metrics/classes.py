@@ -62,7 +62,7 @@ def class_differences_of(
         keyed[_Key("pass_rate")] = pass_rate(classes, counted.passing)
     measures = list(keyed.values())
     counts = [own for own in counted.counts if own[:2] in (a, b)]
-    if status := gate.status_without_estimate(basis):
+    if status := gate.status_without_estimate(basis, of_classes=True):
         rows: list[Row] = [{"status": status} for _ in measures]
     else:
         sides = zip(*(estimator.estimates(part, measures) for part in (a, b)), strict=True)
@@ -92,7 +92,7 @@ def _rows(basis: Basis, parts: Sequence[Counts]) -> list[dict[_Key, Row]]:
     if not (classes := basis.counted.classes):
         return []
     keyed, estimator = _measures(classes), ClassEstimator(basis, classes)
-    measures, status = list(keyed.values()), gate.status_without_estimate(basis)
+    measures, status = list(keyed.values()), gate.status_without_estimate(basis, of_classes=True)
 
     def rows(number: int) -> dict[_Key, Row]:
         counts = parts[number]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import fsum
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from judgelib.stats.class_fit import ClassFit
 from judgelib.stats.class_measures import Measure
 from judgelib.stats.rate import Estimate, tidy
 
-_LEAST_SKILL, _NEARLY_NONE = 0.05, 0.01
+_LEAST_YOUDEN, _NEARLY_NONE = 0.05, 0.01
 
 
 class CommonClasses(NamedTuple):
@@ -49,17 +50,14 @@ class CommonClasses(NamedTuple):
         # How much of the other rows each measure counts is itself an estimate.
         counted = [Measure.mean(measure.denominator) for measure in measures]
         found = fit.estimates(self.rest(observed), [*measures, *counted], is_source=is_source)
-        k = len(self.human)
-        skill = max(
-            (float(np.trace(fit.confusion)) - 1) / (k - 1), _LEAST_SKILL
-        )  # Youden's J, for two
+        youden = (float(np.trace(fit.confusion)) - 1) / (len(self.human) - 1)  # as for two labels
         return [
-            known._with_rest(measure, rest, share, skill)
+            known._with_rest(measure, rest, share, max(youden, _LEAST_YOUDEN))
             for measure, rest, share in zip(measures, found, found[len(measures) :], strict=False)
         ]
 
     def _with_rest(
-        self, measure: Measure, rest: Estimate, counted: Estimate, skill: float
+        self, measure: Measure, rest: Estimate, counted: Estimate, youden: float
     ) -> Estimate:
         left, (least, most) = max(1 - fsum(self.human), 0), measure.ends
         if rest.estimate is None:
@@ -70,9 +68,12 @@ class CommonClasses(NamedTuple):
             status = "weak_judge" if left > _NEARLY_NONE else "ok"
             rest = Estimate(point, least, most, status, rest.method, point)
         total, weight = (float(np.dot(self.human, side)) for side in measure)
-        share = 1.0 if all(measure.denominator) else counted.estimate
-        shares = [1.0] if all(measure.denominator) else [counted.ci_low or 0, counted.ci_high or 1]
-        share = fsum(measure.denominator) / len(self.human) if share is None else share
+        if all(measure.denominator):
+            share, shares = 1.0, [1.0]
+        elif counted.estimate is None:
+            share, shares = fmean(measure.denominator), [0.0, 1.0]
+        else:
+            share, shares = counted.estimate, [counted.ci_low or 0, counted.ci_high or 0]
         if not (size := weight + left * share):
             return Estimate.missing("no_data", rest.method)
 
@@ -83,7 +84,7 @@ class CommonClasses(NamedTuple):
         point = mixed(rest.estimate, share)
         values = np.where(measure.denominator, measure.numerator, point)
         down, up = (
-            float(np.linalg.norm(np.multiply(self.unlabelled, values - end))) / size / skill
+            float(np.linalg.norm(np.multiply(self.unlabelled, values - end))) / size / youden
             for end in (least, most)
         )
         low = min(max(mixed(rest.ci_low, own) - down, mixed(least, own)) for own in shares)

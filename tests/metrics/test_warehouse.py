@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import judgelib
 from judgelib.cli import main
 from judgelib.store.day_counts import VERDICT_SCHEMA
-from judgelib.store.metrics import COLUMNS
+from judgelib.store.metrics import CLASS_COLUMNS, COLUMNS
 from judgelib.store.warehouse import DIALECTS, table_definition
 from tests.conftest import DAY
 
@@ -39,8 +39,9 @@ def test_the_command_prints_every_column_and_the_page_names_it(dialect):
     assert f"`judgelib schema --dialect {dialect}`" in PAGE
 
 
-def test_the_page_has_every_column():
-    table = "".join(f"| `{name}` | {kind} | {meaning} |\n" for name, kind, meaning in COLUMNS)
+@pytest.mark.parametrize("columns", [COLUMNS, CLASS_COLUMNS])
+def test_the_page_has_every_column(columns):
+    table = "".join(f"| `{name}` | {kind} | {meaning} |\n" for name, kind, meaning in columns)
     assert f"|---|\n{table}\n" in PAGE
     verdicts = PAGE.partition("## Row-level verdicts")[2].partition("\n## ")[0]
     assert all(f"`{name}`" in verdicts for name in VERDICT_SCHEMA.names)
