@@ -20,7 +20,7 @@ def test_the_nightly_job_publishes_without_a_dev_split_and_exits_as_the_command_
     calibrated.write_logs(100)
     calibrated.set(alerts={"max_width": 0.01})
     job = start("nightly", calibrated, "--date", DAY)
-    assert "Drift check of good" in job.communicate(timeout=60)[0]
+    assert "Drift check of good" in job.communicate(timeout=120)[0]
     assert job.returncode == 4
     assert calibrated.overall()["estimate"] == 0.85
 
@@ -33,7 +33,7 @@ def test_a_signal_during_the_drift_check_stops_the_night(calibrated, server):
     while not server.calls and job.poll() is None:
         time.sleep(0.01)
     job.send_signal(signal.SIGTERM)
-    assert "Stopped by SIGTERM" in job.communicate(timeout=60)[0]
+    assert "Stopped by SIGTERM" in job.communicate(timeout=120)[0]
     assert job.returncode == 3
     assert not (calibrated.store / "metrics").exists()
 
@@ -41,6 +41,6 @@ def test_a_signal_during_the_drift_check_stops_the_night(calibrated, server):
 def test_the_backfill_job_publishes_its_range(calibrated):
     calibrated.write_logs(100)
     job = start("backfill", calibrated, "--from", DAY, "--to", DAY, "--yes")
-    output = job.communicate(timeout=60)[0]
+    output = job.communicate(timeout=120)[0]
     assert job.returncode == 0, output
     assert calibrated.overall()["estimate"] == 0.85

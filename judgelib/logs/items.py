@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from judgelib.cells.values import plain_cells
@@ -85,15 +86,23 @@ def _stamp(derive: Mapping[str, str], name: str) -> str:
 
 
 def _evaluate(name: str, sql: str, rows: list[Fields]) -> list[Any]:
-    derivation = Derivation.of({name: sql}, {key: None for row in rows for key in row}, {})
+    columns = tuple({key: None for row in rows for key in row})
     cells = {
         column: [None if (value := find_value(row, column)) is ABSENT else value for row in rows]
-        for column in derivation.inputs[name]
+        for column in Derivation.of({name: sql}, columns, {}).inputs[name]
     }
+    return _evaluate_cells(name, sql, columns, msgspec.json.encode(cells), len(rows))
+
+
+@lru_cache(maxsize=256)  # Each costs milliseconds, and most labelled items share their values.
+def _evaluate_cells(
+    name: str, sql: str, columns: tuple[str, ...], packed: bytes, rows: int
+) -> list[Any]:
+    derivation, cells = Derivation.of({name: sql}, columns, {}), msgspec.json.decode(packed)
 
     def evaluate(restore: Callable[[Any], Any]) -> list[Any]:
         inputs = {column: list(map(restore, own)) for column, own in cells.items()}
-        made = evaluate_by_type(partial(derivation.evaluate, name), inputs, len(rows))
+        made = evaluate_by_type(partial(derivation.evaluate, name), inputs, rows)
         return plain_cells(pa.chunked_array([made]))
 
     with suppress(InputError):

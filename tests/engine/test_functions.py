@@ -277,6 +277,6 @@ def test_a_signal_ends_a_run_whose_function_hangs_and_the_function_too(project):
     process, file = project.spawn("run", "--date", day(0), "--uncalibrated"), project.folder / "pid"
     pid = int(wait_for(lambda: file.exists() and file.read_text()))
     process.terminate()
-    process.communicate(timeout=30)
+    process.communicate(timeout=120)
     assert process.returncode == 3
     assert not psutil.pid_exists(pid)

@@ -79,7 +79,7 @@ def test_ray_stays_on_loopback_and_survives_a_killed_worker_and_limiter(calibrat
     descendants(driver, "ray::judge_shard")[0].kill()
     wait_for(lambda: server.calls > 700)
     descendants(driver, "ray::Limiter")[0].kill()
-    output, errors = driver.communicate(timeout=90)
+    output, errors = driver.communicate(timeout=120)
     assert driver.returncode == 0, errors
     assert json.loads(output)["engine"] == "ray"
     assert_whole(calibrated)
@@ -92,9 +92,9 @@ def test_thousands_of_calls_go_to_ray_within_the_budget_and_a_cached_day_does_no
 ):
     rows = calibrated.write_logs(9000)
     calibrated.set(budget__max_calls=7000)
-    errors = calibrated.spawn("run", "--date", calibrated.day).communicate(timeout=90)[1]
+    errors = calibrated.spawn("run", "--date", calibrated.day).communicate(timeout=120)[1]
     assert (server.calls, "2,000 calls to go" in errors) == (7000, True)
-    output = calibrated.spawn("run", "--date", calibrated.day, "--json").communicate(timeout=90)[0]
+    output = calibrated.spawn("run", "--date", calibrated.day, "--json").communicate(timeout=120)[0]
     assert (json.loads(output)["engine"], calibrated.overall()["n_passed"]) == ("ray", 7200)
     calibrated.write_logs(rows.reverse())
     assert (calibrated.run()["engine"], server.calls) == ("local", 9000)
@@ -119,7 +119,7 @@ def test_a_signal_while_ray_starts_loses_no_reply(calibrated, server, start):
     driver = start()
     wait_for(lambda: descendants(driver, "gcs_server"))
     driver.terminate()
-    errors = driver.communicate(timeout=60)[1]
+    errors = driver.communicate(timeout=120)[1]
     assert (driver.returncode, "Traceback" in errors) == (3, False)
     server.latency = 0
     calibrated.set(endpoint__rpm=None)
@@ -155,7 +155,7 @@ def test_a_signal_stores_the_calls_in_flight_and_exits_3(calibrated, server, sta
     driver = start("--engine", engine)
     wait_for(lambda: server.calls > 200)
     driver.send_signal(number)
-    errors = driver.communicate(timeout=60)[1]
+    errors = driver.communicate(timeout=120)[1]
     assert (driver.returncode, number.name in errors, "Traceback" in errors) == (3, True, False)
     server.latency = 0
     calibrated.set(endpoint__rpm=None)

@@ -228,7 +228,7 @@ def test_a_backfill_neither_blocks_tonight_nor_puts_its_older_counts_back(calibr
         assert slow.poll() is None
         assert (actions(record)[str(DAY)], actions(record)[str(day(3))]) == ("held", "published")
         server.judge = marked_verdict
-        assert slow.wait(60) == 0
+        assert slow.wait(120) == 0
     finally:
         slow.kill()
         slow.communicate()

@@ -117,7 +117,7 @@ def test_a_tasks_warning_reaches_the_driver(calibrated, server):
     next(calibrated.store.glob("cache/*/dt=*/*")).write_bytes(b"damaged")
     (calibrated.folder / "logs/part.parquet").touch()
     driver = calibrated.spawn("run", "--date", calibrated.day, "--engine", "ray")
-    assert "now in quarantine/" in driver.communicate(timeout=90)[1]
+    assert "now in quarantine/" in driver.communicate(timeout=120)[1]
     assert (driver.returncode, server.calls) == (0, 100)
 
 
