@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 import zlib
@@ -141,6 +142,12 @@ class Project:
 @pytest.fixture(autouse=True)
 def no_outside_ray(monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """For many rows that need few calls, where starting Ray would take most of the time."""
+    monkeypatch.setattr("judgelib.engine.executors.placement.RAY_FROM_CALLS", math.inf)
 
 
 @pytest.fixture

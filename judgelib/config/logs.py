@@ -88,6 +88,11 @@ class Logs(Section):
         return Logs(**self.model_dump(include={"path", "id", "time", "timezone", "naive_timezone"}))
 
     @property
+    def reach(self) -> int:
+        """How many days after its first a row's trace may go on."""
+        return self.group.days if self.group else 0
+
+    @property
     def dimensions(self) -> dict[str, list[str]]:
         """The columns of each breakdown, by its name."""
         lists = ([own] if isinstance(own, str) else own for own in self.segments)

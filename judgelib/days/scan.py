@@ -56,7 +56,7 @@ class Traffic:
 
     def rows_around(self, day: date, logs: Logs) -> tuple[int, int]:
         """Those of the days before it and after it that its traces may reach."""
-        shifts = [timedelta(n + 1) for n in range(logs.group.days if logs.group else 0)]
+        shifts = [timedelta(n + 1) for n in range(logs.reach)]
         return sum(self.spans[day - s] for s in shifts), sum(self.spans[day + s] for s in shifts)
 
 

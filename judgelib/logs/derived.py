@@ -55,17 +55,20 @@ class Derivation:
         found = (n for name in columns for n in [*self.needs(self.inputs.get(name, ())), name])
         return list(dict.fromkeys(found))
 
+    def is_filtered(self, columns: Sequence[str]) -> bool:
+        """Whether making them takes the answers of `logs.where`."""
+        return KEPT in self.sql and not self.sql.keys().isdisjoint(columns)
+
     def extend(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
         """The table with these columns too. A row that `logs.where` removes has null in them."""
-        if KEPT in self.sql and set(columns) & self.sql.keys():
+        if self.is_filtered(columns):
             table = self._with(table, [KEPT])
-            # Other traffic may hold values that the expressions would fail on.
-            kept = table[KEPT].combine_chunks()
-            places = pc.if_else(
-                kept, pc.subtract(pc.cumulative_sum(kept.cast(pa.int64())), 1), None
-            )
             if lacking := [name for name in columns if name not in table.column_names]:
+                # Other traffic may hold values that the expressions would fail on.
+                kept = table[KEPT].combine_chunks()
                 made = self._with(table.filter(kept), lacking)
+                counted = pc.cumulative_sum(kept.cast(pa.int64()))
+                places = pc.if_else(kept, pc.subtract(counted, 1), None)
                 for name in lacking:
                     table = table.append_column(name, made[name].take(places))
         return self._with(table, columns)
@@ -121,8 +124,7 @@ class DerivingFile:
             for table in self.file.read(fragments, None):
                 yield self._extend(table, derived).select([*table.column_names, *derived])
             return
-        is_filtered = KEPT in derivation.sql and bool(derivation.sql.keys() & set(columns))
-        needed = derivation.needs([*columns, *[KEPT] * is_filtered])
+        needed = derivation.needs([*columns, *[KEPT] * derivation.is_filtered(columns)])
         # One stored column at least, since a table of none has no rows.
         stored = [name for name in needed if name not in derivation.sql] or fragments[0].columns[:1]
         for table in self.file.read(fragments, list(stored)):

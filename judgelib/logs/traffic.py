@@ -32,8 +32,8 @@ def open_logs(
 
 def days_around(days: Iterable[date], logs: Logs) -> list[date]:
     """The days whose rows decide the traces of these days."""
-    reach = logs.group.days if logs.group else 0
-    shifts = range(-2 * reach, reach + 1)  # a trace may have begun before, after days of silence
+    # A trace may have begun before, after days of silence.
+    shifts = range(-2 * logs.reach, logs.reach + 1)
     return sorted({day + timedelta(shift) for day in days for shift in shifts})
 
 
@@ -60,8 +60,7 @@ class DerivedLogs:
 
     def damage_to(self, day: date) -> InputError | None:
         # Not to a later day, which may still be being written. Its rows will count as late ones.
-        reach = self._logs.group.days if self._logs.group else 0
-        earlier = (day - timedelta(shift) for shift in range(reach + 1))
+        earlier = (day - timedelta(shift) for shift in range(self._logs.reach + 1))
         return next(filter(None, map(self._source.damage_to, earlier)), None)
 
     @cached_property
@@ -81,7 +80,7 @@ class DerivedLogs:
                 file=DerivingFile(fragment.file, derivation),
                 columns=with_made(stored if group else fragment.columns),
                 own_columns=with_made(fragment.own_columns or fragment.columns),
-                reach=group.days if group else 0,
+                reach=self._logs.reach,
             )
             for fragment in fragments
         ]

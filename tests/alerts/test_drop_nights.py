@@ -14,6 +14,8 @@ from judgelib.store.metrics import read_publication
 from judgelib.testing import completion
 from tests.conftest import DAY, marked_verdict
 
+pytestmark = pytest.mark.usefixtures("without_ray")
+
 
 def write_days(project, days):
     """Oldest first and ending on DAY, each as {product: (fine, bad, unreadable)}."""

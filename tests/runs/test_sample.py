@@ -1,6 +1,8 @@
 import polars as pl
 import pytest
 
+pytestmark = pytest.mark.usefixtures("without_ray")
+
 
 def sampled_ids(project, rule):
     project.set(sample=rule)
