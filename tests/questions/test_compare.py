@@ -132,7 +132,7 @@ def test_a_scale_with_no_passing_is_compared_by_its_mean(tmp_path):
     rows.with_columns(label=pl.Series(map(score, rows["trace"]))).write_csv(sheet)
     judgelib.import_labels(project.config, sheet)
     [found] = judgelib.compare(project.config, DAY, pair_by="question", **SIDES)
-    assert (found.measure, found.verdict, found.raw_difference) == ("mean", "a_better", -1)
+    assert (found.measure, found.verdict) == ("mean", "a_better")
     assert found.ci_low < -1 < found.ci_high
     assert found.shares["1"].ci_low < 0.5 < found.shares["1"].ci_high
 

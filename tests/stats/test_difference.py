@@ -49,7 +49,8 @@ def test_pairs_of_public_models_are_covered_where_the_raw_difference_is_not(shar
 def test_sides_with_no_labels_of_their_own_get_a_wide_interval():
     day = Arms((0.6,) * 8, (0.9,) * 8, (0.1,) * 8, (2000,) * 8).day(rng := RNG(0))
     elsewhere = [t for t in day.draw(rng, 300) if t.segments["segment"] > B[1]]
-    assert 0.25 < width(difference(Labels(elsewhere, [day]).basis(day))) < 0.8
+    gap = difference(Labels(elsewhere, [day]).basis(day))
+    assert -0.6 < gap.ci_low < -0.125 < 0.125 < gap.ci_high < 0.6
 
 
 def test_unjudged_rows_may_all_pass_or_all_fail(basis):
