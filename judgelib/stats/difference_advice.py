@@ -45,10 +45,10 @@ def labels_needed(
     wanted = to_decide if decides else target_width
     goal = wanted / width * _width(contrast)
     sizes = [size for size in _SIZES if size <= max(most, _SIZES[0])]
-    if _width(_with_labels(contrast, sizes[-1])) <= goal:
+    if (least := _width(_with_labels(contrast, sizes[-1]))) <= goal:
         enough = bisect_left(sizes, True, key=lambda n: _width(_with_labels(contrast, n)) <= goal)
         return Need(sizes[min(enough, len(sizes) - 1)], wanted, decides)
-    if sum(arm.observed.unjudged_share for arm in contrast.arms) > goal / 3:
+    if sum(arm.observed.unjudged_share for arm in contrast.arms) > least / 3:
         return Need(None, wanted, decides, "unjudged")
     is_crowded = most < _SIZES[-1] or _width(_with_labels(contrast, 100 * _SIZES[-1])) > 0.7 * goal
     return Need(None, wanted, decides, "rows" if is_crowded else "labels")
