@@ -63,7 +63,7 @@ BETTER = {
 
 
 def sides_of(a: int = 0, b: int = 1) -> Sides:
-    return Sides([f"{a}", f"{b}"], [(DIMENSION, f"{n:05}") for n in (a, b)])
+    return Sides([f"{a}", f"{b}"], ((DIMENSION, f"{a:05}"), (DIMENSION, f"{b:05}")))
 
 
 def difference(basis: Basis) -> Figure:

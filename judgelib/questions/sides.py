@@ -23,7 +23,7 @@ class Sides(NamedTuple):
     """A and B, as the logs spell them and as segments of a query."""
 
     values: Sequence[str]
-    parts: Sequence[Part]
+    parts: tuple[Part, Part]
 
     def of_row(self, config: Config) -> pl.Expr:
         """The `side` of a judged day's row: 0 for A, 1 for B, and 2 for the rest."""
@@ -57,7 +57,7 @@ def find_sides(slicing: Slicing, basis: Basis, period: Period, a: object, b: obj
         raise InputError(
             f"--a and --b are both {chosen[0]!r}. The values of {column} are {_listed(found)}."
         )
-    return Sides(chosen, [found[value] for value in chosen])
+    return Sides(chosen, (found[chosen[0]], found[chosen[1]]))
 
 
 def fitting_values(typed: object, values: Collection[str]) -> list[str]:

@@ -113,7 +113,8 @@ class Contrast:
             return Figure(*(tidy(clip(value, least)) for value in values))
 
         first, second = (
-            figure(*_quantiles(s.judged, weight, 0.5), s.known, s.below, s.above, 0) for s in (a, b)
+            figure(_quantiles(s.judged, weight, 0.5)[0], s.known, s.below, s.above, 0)
+            for s in (a, b)
         )
         gap, reach = second.estimate - first.estimate, (b.below + a.above, b.above + a.below)
         return Figures(first, second, figure(gap, b.known - a.known, *reach, -1))
