@@ -1,5 +1,6 @@
 """`judgelib rate`: any period and slice."""
 
+from collections.abc import Iterator
 from datetime import date
 from itertools import groupby
 
@@ -7,6 +8,7 @@ import click
 
 import judgelib
 from judgelib.cli import shared
+from judgelib.cli.classes import named_figures
 from judgelib.cli.shared import DAY, config_argument, emit, interval, json_option, say, say_table
 from judgelib.dates import UNITS, Unit
 
@@ -46,15 +48,26 @@ def _show(rates: list[judgelib.Rate]) -> None:
         own = list(found)
         columns = max((list(rate.group) for rate in own), key=len)
         say("\n" * bool(number) + name)
-        header = ["from", "to", *columns, "rows", "raw", "estimate", "interval", "status"]
-        say_table(header, (_cells(rate, columns) for rate in own), left=2 + len(columns))
+        has_classes = any(rate.classes for rate in own)
+        names = ["from", "to", *columns, *["measure"] * has_classes]
+        say_table(
+            [*names, "rows", "raw", "corrected", "interval", "status"],
+            (line for rate in own for line in _lines(rate, columns, has_classes)),
+            left=len(names),
+        )
         for note in dict.fromkeys(note for rate in own for note in rate.notes):
             say(note)
 
 
-def _cells(rate: judgelib.Rate, columns: list[str]) -> list[object]:
-    return [
-        *(rate.first, rate.last, *(rate.group.get(column, "-") for column in columns)),
-        *(f"{rate.n_rows:,}", shared.rate(rate.raw_rate), shared.rate(rate.estimate)),
-        *(interval(rate.ci_low, rate.ci_high), rate.status),
-    ]
+def _lines(rate: judgelib.Rate, columns: list[str], has_classes: bool) -> Iterator[list[object]]:
+    passes = judgelib.ClassFigure(
+        rate.status, rate.estimate, rate.ci_low, rate.ci_high, rate.raw_rate
+    )
+    figures = {} if rate.status == "no_passing" and rate.classes else {"pass rate": passes}
+    for name, own in (figures | (named_figures(rate.classes) if rate.classes else {})).items():
+        yield [
+            *(rate.first, rate.last, *(rate.group.get(column, "-") for column in columns)),
+            *[name] * has_classes,
+            *(f"{rate.n_rows:,}", shared.rate(own.raw), shared.rate(own.estimate)),
+            *(interval(own.ci_low, own.ci_high), own.status),
+        ]

@@ -44,6 +44,28 @@ def pool_days(
     )
 
 
+def as_one_sample(pooled: DayCounts, days: Sequence[DayCounts]) -> DayCounts:
+    """A sample takes the same clusters every day, so it may be worth no more than its best day."""
+    if all(row.n_rows == row.n_judged + row.n_unjudged for day in days for row in day.counts[:1]):
+        return pooled
+    best = defaultdict[Part, float](float)
+    for row in (row for day in days for row in day.counts):
+        best[row[:2]] = max(best[row[:2]], row.judged)
+    counts = [
+        _scaled(row, min(1, best[row[:2]] / row.judged)) if row.judged else row
+        for row in pooled.counts
+    ]
+    return replace(pooled, counts=counts)
+
+
+def _scaled(row: Counts, factor: float) -> Counts:
+    if classes := row.classes:
+        judged, unjudged = classes.observed
+        observed = ClassObserved(tuple(n * factor for n in judged), unjudged * factor)
+        classes = classes._replace(observed=observed)
+    return Counts._make([*row[:6], *(n * factor for n in row.observed), classes])
+
+
 def pooled_counts(counts: Iterable[Counts]) -> list[Counts]:
     """One for each dimension and segment, with the whole traffic first."""
     rows = sorted(counts, key=lambda row: whole_day_first(row[:2]))

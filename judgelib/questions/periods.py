@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 
 from judgelib.dates import Period, Unit
 from judgelib.errors import InputError
+from judgelib.metrics.classes import class_figures
 from judgelib.metrics.estimate import Row, compute_rows
 from judgelib.questions.query import Query
 from judgelib.questions.unanswered import SeveralJudges
@@ -61,4 +62,17 @@ def _rows(query: Query, period: Period) -> list[Row]:
         "calibration_id": basis.test and basis.test.calibration_id,
         "confidence": basis.confidence,
     }
-    return [shared | row for row in compute_rows(basis)]
+    means = {
+        part: {
+            "mean": m.estimate,
+            "mean_low": m.ci_low,
+            "mean_high": m.ci_high,
+            "mean_status": m.status,
+        }
+        for part, figures in class_figures(basis).items()
+        if (m := figures.mean)
+    }
+    return [
+        shared | row | means.get((row["dimension"], row["segment"]), {})
+        for row in compute_rows(basis)
+    ]

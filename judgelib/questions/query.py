@@ -21,7 +21,7 @@ from judgelib.config import Config
 from judgelib.config.logs import OVERALL
 from judgelib.dates import Period
 from judgelib.days.passing import under_passing
-from judgelib.days.pooling import pool_days
+from judgelib.days.pooling import as_one_sample, pool_days
 from judgelib.errors import InputError
 from judgelib.labelling.candidates import describe_passed_over
 from judgelib.labels.records import span
@@ -36,6 +36,7 @@ from judgelib.redaction.redactor import rule_names, unsealed
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import SourceKey, load_calibration
+from judgelib.store.classes import Classes
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
 from judgelib.store.formats import DamagedFile
@@ -136,6 +137,8 @@ class Query:
         # A breakdown that only some days were given would speak for those alone.
         common = {OVERALL}.union(set.intersection(*(set(d.dimensions) for d in _with_rows(sliced))))
         pooled = pool_days(sliced, lambda part: part if part[0] in common else None)
+        if self.config.logs.cluster:
+            pooled = as_one_sample(pooled, sliced)
         basis = basis_of(self.config, criterion, self._calibrator(days, pooled), pooled)
         moves = read_moves(self._store, pooled.version)
         has_moved = any(
@@ -180,7 +183,8 @@ class Query:
         return current.publication.basis if current else None
 
     def _slice(self, counted: DayCounts) -> DayCounts:
-        counted = under_passing(self._store, counted, self.config.criteria[self.name].passing)
+        own = self.config.criteria[self.name]
+        counted = under_passing(self._store, counted, own.passing, Classes.of(own))
         stored = self.slicing.from_segments(counted)
         if stored and self.slicing.dimensions.keys() <= set(counted.dimensions):
             return stored

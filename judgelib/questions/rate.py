@@ -9,11 +9,13 @@ from judgelib.config import Config
 from judgelib.dates import Period, Unit
 from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
+from judgelib.metrics.classes import class_figures
 from judgelib.metrics.estimate import compute_rows
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.slices import Slicing
 from judgelib.questions.unanswered import NoRows, Unanswered
 from judgelib.store.bucket import Bucket
+from judgelib.store.classes import ClassFigures
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,18 @@ class Rate:
     n_judged: int = 0
     n_unjudged: int = 0
     judge_version: str | None = None
+    classes: ClassFigures | None = None  # where the criterion has over two labels
     notes: list[str] = field(default_factory=list)
 
     @property
     def needs_attention(self) -> bool:
-        return self.estimate is None or self.status in gate.ADVICE
+        figures = (
+            self.classes.figures if self.classes and self.status == gate.NO_PASSING else [self]
+        )
+        return any(own.estimate is None or own.status in gate.ADVICE for own in figures)
 
 
-_FROM_THE_ROW = {field.name for field in fields(Rate)}
+_FROM_THE_ROW = {field.name for field in fields(Rate)} - {"classes"}
 
 
 def rate(
@@ -88,17 +94,24 @@ def _rates(query: Query, period: Period) -> list[Rate]:
         )
     basis = replace(basis, counted=replace(basis.counted, counts=[whole, *asked]))
     notes, n_days = query.notes(period), len(query.days(period))
-    return [
-        Rate(
-            query.name,
-            period.first,
-            period.last,
-            group,
-            n_days=n_days,
-            judge_version=basis.counted.version,
-            notes=[*notes, *filter(None, [gate.ADVICE.get(row["status"])])],
-            **{name: row[name] for name in _FROM_THE_ROW & row.keys()},
+    classes = class_figures(basis, [counts[:2] for counts in asked or [whole]])
+    rates = []
+    for row in compute_rows(basis):
+        if (group := values_of(part := (row["dimension"], row["segment"]))) is None:
+            continue
+        statuses = [row["status"], *(f.status for f in (classes[part].figures if classes else ()))]
+        advice = dict.fromkeys(filter(None, map(gate.ADVICE.get, statuses)))
+        rates.append(
+            Rate(
+                query.name,
+                period.first,
+                period.last,
+                group,
+                n_days=n_days,
+                judge_version=basis.counted.version,
+                classes=classes.get(part),
+                notes=[*notes, *advice],
+                **{name: row[name] for name in _FROM_THE_ROW & row.keys()},
+            )
         )
-        for row in compute_rows(basis)
-        if (group := values_of((row["dimension"], row["segment"]))) is not None
-    ]
+    return rates

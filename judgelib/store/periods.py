@@ -7,22 +7,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import DamagedFile, open_table, write_table
+from judgelib.store.metrics import Column, metrics_columns
 
 _MADE_FROM = b"judgelib.made_from"
-_AS_FOR_A_DAY = (
-    "criterion dimension segment judge_version calibration_id computed_at n_rows n_sampled "
-    "n_judged n_passed n_unjudged n_effective raw_rate estimate ci_low ci_high confidence method "
-    "status"
-)
-COLUMNS: list[tuple[str, pa.DataType, str]] = [
+COLUMNS: list[Column] = [
     ("period", pa.string(), "`week`, from Monday, or `month`."),
     ("first_day", pa.date32(), "The period's first day."),
     ("last_day", pa.date32(), "Its last, which may be still to come."),
     ("n_days", pa.int64(), "How many of its days are published."),
-    *(column for column in metrics.COLUMNS if column[0] in _AS_FOR_A_DAY.split()),
+    *metrics_columns("criterion dimension segment judge_version calibration_id computed_at"),
+    *metrics_columns("n_rows n_sampled n_judged n_passed n_unjudged n_effective raw_rate"),
+    *metrics_columns("estimate ci_low ci_high confidence method status"),
+    ("mean", pa.float64(), "The corrected mean of a scale; else null."),
+    ("mean_low", pa.float64(), "The lower limit of its interval."),
+    ("mean_high", pa.float64(), "The upper limit."),
+    ("mean_status", pa.string(), "`ok`, or what to know before using the mean."),
 ]
 SCHEMA = pa.schema([(name, kind) for name, kind, _ in COLUMNS])
 

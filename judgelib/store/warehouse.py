@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from judgelib.errors import InputError, suggest
+from judgelib.store import periods
 from judgelib.store.metrics import CLASS_COLUMNS, COLUMNS, Column
 
 # Each is a folder of the store, and `judge_<name>` in a warehouse.
-TABLES = {"metrics": COLUMNS, "classes": CLASS_COLUMNS}
+TABLES = {"metrics": COLUMNS, "classes": CLASS_COLUMNS, "periods": periods.COLUMNS}
 _ARROW_TYPES = ("date32[day]", "string", "timestamp[us, tz=UTC]", "int64", "double")
 
 

@@ -7,6 +7,7 @@ import judgelib
 from judgelib.testing import verdict
 from tests.calibration.team import Team
 from tests.conftest import DAY, day
+from tests.metrics.test_classes import HARSH, as_told, calibrate, generated
 
 
 def figures(rate):
@@ -187,3 +188,30 @@ def test_another_passing_applies_to_days_that_were_counted_before_it(calibrated)
     publish(calibrated, 0)
     calibrated.set(criteria__good__passing=["fail"])
     assert judgelib.rate(calibrated.config, DAY)[0].raw_rate == 0.2
+
+
+def test_a_scale_has_its_shares_and_mean_for_any_slice_and_in_the_periods(project, server):
+    server.judge = as_told
+    project.set(criteria__good__labels=[1, 2, 3])
+    calibrate(project, HARSH)
+    tens = {"a": {"1": 2, "2": 2, "3": 26}, "b": {"1": 20, "2": 5, "3": 5}}
+    project.write_logs(pl.concat(generated(HARSH, own, p, p) for p, own in tens.items()))
+    project.run()
+    rates = judgelib.rate(project.config, DAY, by="product")
+    assert [r.classes.mean.estimate for r in rates] == pytest.approx([2.8, 1.5], abs=0.08)
+    assert sum(s.estimate for s in rates[0].classes.shares.values()) == pytest.approx(1)
+    assert [(r.status, r.estimate, r.raw_rate) for r in rates] == [("no_passing", None, None)] * 2
+    shown = project.cli("rate", "--from", DAY).output
+    assert ("mean" in shown, "share of 3" in shown, "pass" in shown) == (True, True, False)
+    week = pl.read_parquet(project.store / "periods/*/good.week.parquet")
+    assert week["mean"].item() == judgelib.rate(project.config, DAY)[0].classes.mean.estimate
+
+
+def test_the_same_clusters_sampled_every_day_are_one_sample(calibrated):
+    calibrated.set(logs__cluster="user", sample={"fraction": 0.2})
+    for offset in range(4):
+        rows = calibrated.rows(100, day=day(offset), bad=50).with_columns(user=pl.int_range(100))
+        calibrated.write_logs(rows, f"{offset}.parquet")
+    judgelib.backfill(calibrated.config, DAY, day(3))
+    [one], [four] = (judgelib.rate(calibrated.config, DAY, last) for last in (DAY, day(3)))
+    assert (four.ci_low, four.ci_high) == pytest.approx((one.ci_low, one.ci_high))
