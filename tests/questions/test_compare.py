@@ -124,7 +124,6 @@ def test_a_scale_with_no_passing_is_compared_by_its_mean(tmp_path):
     with Simulator(lambda request: verdict(score(request.trace))) as server:
         project = Project(tmp_path, server.url)
         project.set(criteria__good__labels=["1", "2", "3"], criteria__good__ordered=True)
-        project.set(logs__segments=["model"])
         write_models(project, {"old": 100, "new": 100}, {"old": 10, "new": 60})
         project.run("--uncalibrated", code=4)
     sheet = judgelib.sample_comparison(project.config, path=tmp_path / "sheet.csv", **SIDES).path
