@@ -16,7 +16,7 @@ from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.reply import Outcome, Verdict
 from judgelib.judge.stored import Identity, StoredReplies
 from judgelib.labels.records import Item
-from judgelib.store.cache import GOLD, day_partition
+from judgelib.store.cache import CHECK, GOLD, day_partition
 from judgelib.store.leases import lease
 
 _Key = tuple[str, bytes]  # a judge version and a text's key
@@ -95,6 +95,8 @@ def judge_items(
         kept = len(known)
         for day in sorted({item.day for _, item in requests if item.day}, reverse=True):
             look_in(day_partition(day))
+        if call:  # a check alone must not bring a waiting label into the calibration
+            look_in(CHECK)
         for version in judges if keep and len(known) > kept else ():
             replies[version].cache.compact(partition)
     if call and missing():

@@ -9,6 +9,7 @@ import click
 from judgelib.cli import (
     align,
     calibration,
+    check,
     demo,
     estimate,
     forget,
@@ -29,6 +30,7 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
+    check.check,
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 

@@ -20,6 +20,7 @@ from judgelib.days.rates import inclusion_rates
 from judgelib.days.sample import take_samples
 from judgelib.days.scan import Population, deduplicate, scan
 from judgelib.engine.executors.exchange import Partition, exchange, partitions_for
+from judgelib.engine.executors.executor import Executor
 from judgelib.engine.session import Session
 from judgelib.errors import InputError
 from judgelib.logs.index import check_index_columns, redactor_of
@@ -59,13 +60,13 @@ class SampledRows:
     def n_rows(self) -> int:
         return self.population[WHOLE_DAY]
 
-    def read_error(self) -> InputError | None:
+    def read_error(self, name: str = "") -> InputError | None:
         """Why the day cannot be read: a damaged file, or a template that fails on most rows."""
         if self.damage or not gate.is_most(self.n_unreadable, self.n_sampled):
             return self.damage
         return InputError(
             f"criteria.{self.criterion.name}.input fails on {self.n_unreadable:,} of the "
-            f"{self.n_sampled:,} rows of {self.day}, such as {self.unreadable_examples[0]}."
+            f"{self.n_sampled:,} rows of {name or self.day}, such as {self.unreadable_examples[0]}."
         )
 
 
@@ -142,7 +143,19 @@ def read_days(
     sizes, rows = groups.exchange(executor, partial(take_samples, rates), rows)
     for number, size in sizes:
         samples[number].n_sampled += size
-    count = partitions_for(sum(size for _, size in sizes), KEY_PARTITION_ROWS)
+    return with_keys(executor, samples, groups, texts, rows)
+
+
+def with_keys(
+    executor: Executor,
+    samples: list[SampledRows],
+    groups: FragmentGroups,
+    texts: Texts,
+    rows: list[Partition],
+) -> DayBatch:
+    """From the samples' rows, in a partition for each group of fragments."""
+    criteria = list(dict.fromkeys(sample.criterion for sample in samples))
+    count = partitions_for(sum(sample.n_sampled for sample in samples), KEY_PARTITION_ROWS)
     notes, rows = exchange(
         executor, partial(add_keys, texts), groups.with_rows(rows), by_key(count), count
     )

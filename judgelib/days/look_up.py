@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
+from heapq import nlargest
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from judgelib.engine.executors.exchange import Partition, apply, exchange, load,
 from judgelib.engine.work import Job, Progress, Target
 from judgelib.judge.stored import answers, cache_of
 from judgelib.logs.traces import PLACE_IN_LOGS
-from judgelib.store.cache import GOLD, day_partition
+from judgelib.store.cache import CHECK, GOLD, day_partition, is_day_partition
 
 if TYPE_CHECKING:
     from judgelib.days.batch import DayBatch, SampledRows
@@ -54,12 +55,18 @@ class PendingCalls:
         batch: DayBatch,
         samples: Sequence[SampledRows],
         retry_before: datetime | None,
+        *,
+        is_check: bool = False,
     ) -> None:
         """A reply with no label that was stored before `retry_before` answers nothing."""
+        self._is_check = is_check
         self.samples, self.batch = samples, batch
         self._session, self._retry_before = session, retry_before
         self.targets = [
-            Target(s.criterion.judge, day_partition(s.day), s.criterion.identity) for s in samples
+            Target(
+                s.criterion.judge, CHECK if is_check else day_partition(s.day), s.criterion.identity
+            )
+            for s in samples
         ]
         self.lease_names = [f"{judge.version}/{partition}" for judge, partition, _ in self.targets]
         self.places = Places(session.store, [*self.targets, *self._nearby()])
@@ -151,7 +158,9 @@ class PendingCalls:
         near = dict.fromkeys(day_partition(day + timedelta(s)) for s in shifts for day in days)
         for target in {target.judge.version: target for target in self.targets}.values():
             stored = set(cache_of(self._session.store, target.judge).partitions())
-            yield from (target._replace(partition=p) for p in [*near, GOLD] if p in stored)
+            if self._is_check:  # a file has no date, and the nightly job may be some days behind
+                near = dict.fromkeys(nlargest(reach + 1, filter(is_day_partition, stored)))
+            yield from (target._replace(partition=p) for p in [*near, GOLD, CHECK] if p in stored)
 
     def _look_in(self, places: Sequence[int], listed: Files) -> None:
         columns, groups = _WITH_LABELS if self._retry_before else [], self.batch.groups

@@ -16,7 +16,7 @@ from judgelib.forgetting.edits import Edit, Files
 from judgelib.judge.reply import Verdict
 from judgelib.store import layout
 from judgelib.store.bucket import Entry
-from judgelib.store.cache import ERASED, successor_path
+from judgelib.store.cache import CHECK, ERASED, successor_path
 from judgelib.store.forgotten import ForgottenIds, Unfinished
 
 _MARK = pl.struct(*Verdict._fields).hash().alias("mark")
@@ -28,10 +28,11 @@ _ROWS = {"id": pl.String, "mark": pl.UInt64}
 
 @dataclass
 class Place:
-    """One judge version's replies and verdicts of one day or, with no day, of labelled items."""
+    """One judge version's replies and verdicts of one day, of checks, or of labelled items."""
 
     version: str
     day: date | None
+    is_of_checks: bool
     replies: list[Entry] = field(default_factory=list)
     verdicts: list[Entry] = field(default_factory=list)
 
@@ -45,11 +46,11 @@ class Replies:
 
     def __init__(self, files: Files, job: Unfinished) -> None:
         self._files, self._job, self._ids = files, job, ForgottenIds(frozenset(job.ids))
-        places: dict[tuple[str, date | None], Place] = {}
+        places: dict[tuple[str, date | None, bool], Place] = {}
 
         def place(version: str, file: Entry) -> Place:
-            day = layout.day_of(file.path)
-            return places.setdefault((version, day), Place(version, day))
+            key = version, layout.day_of(file.path), layout.place_of(file.path).partition == CHECK
+            return places.setdefault(key, Place(*key))
 
         for file in files.store.files(layout.CACHE, ".parquet"):
             place(layout.place_of(file.path).version or "", file).replies.append(file)

@@ -90,6 +90,8 @@ class Survey:
                 self._job.keys.update(key.hex() for key in lost)
 
     def _claims(self, place: Place) -> Iterable[list[bytes]] | None:
+        if place.is_of_checks:
+            return []  # a checked file may hold anyone's words, under any id or none
         if place.day:
             return self._logs.of_day(place.day, place.version)
         if not (self._labelled.items or self._labelled.sighted):

@@ -35,7 +35,7 @@ def day_result(publication: Publication, table: pa.Table, action: Action) -> Day
         needs_attention=bool(note) or overall["estimate"] is None,
         labels=basis.test.used if basis.test else None,
         weakest_segments=_weakest(table),
-        unlabelled_texts=_unlabelled_share(basis),
+        unlabelled_texts=unlabelled_share(basis),
         **overall,
     )
 
@@ -48,7 +48,7 @@ def _weakest(table: pa.Table) -> list[WeakSegment]:
     return [WeakSegment(*row) for row in dict.fromkeys([*lowest.rows(), *widest.rows()])]
 
 
-def _unlabelled_share(basis: Basis) -> float:
+def unlabelled_share(basis: Basis) -> float:
     """The share of the day's judged traffic in common texts that have no label."""
     texts = basis.counted.common_texts
     whole = next((own for period, *_, own in basis.common_shares if period == THE_DAY), None)

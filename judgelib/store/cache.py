@@ -1,7 +1,7 @@
 """Paid replies, in immutable Parquet files under `cache/<version>/<partition>/`.
 
-A partition is a day, or the labelled items. The names of its files sort by age, and say
-which parser's verdicts they hold.
+A partition is a day, the labelled items, or the checked files. The names of its files sort by age,
+and say which parser's verdicts they hold.
 """
 
 import logging
@@ -24,6 +24,7 @@ from judgelib.threads import map_ahead
 log = logging.getLogger(__name__)
 
 GOLD = "gold"
+CHECK = "check"  # of all the files that were checked: any of them may be a baseline one day
 DRIFT = "drift"  # holds a drift check's fresh replies, until it has its result
 ERASED = b""  # in place of a reply that `forget` has erased
 FILE_BYTES = 32 << 20  # once decoded; it bounds a reader's memory
@@ -45,6 +46,10 @@ _FULL = ".full.parquet"
 
 def day_partition(day: date) -> str:
     return f"dt={day}"
+
+
+def is_day_partition(partition: str) -> bool:
+    return partition.startswith("dt=")
 
 
 def as_table(records: Sequence[tuple[Any, ...]]) -> pa.Table:

@@ -1,0 +1,1 @@
+"""`check`: a release gate, on a file with no dates."""
