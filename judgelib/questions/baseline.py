@@ -1,0 +1,37 @@
+"""The earlier days that a day is compared with."""
+
+from datetime import date, timedelta
+
+from judgelib import gate
+from judgelib.dates import Period
+from judgelib.errors import InputError
+from judgelib.questions.query import Query
+from judgelib.stats.drop import WEEK
+from judgelib.store.bucket import Bucket
+from judgelib.store.day_counts import DayCounts
+from judgelib.store.drifts import read_moves
+
+
+class NoBaseline(InputError):
+    """No day of the week before can be compared with a day."""
+
+
+def baseline_of(query: Query, day: date) -> list[DayCounts]:
+    """The days behind `change_week` and the drop alert, oldest first. Refuses a day with none."""
+    [counted] = query.days(Period(day, day))
+    *earlier, today = query.published(Period(day, day).with_days_before(WEEK))
+    moves = read_moves(Bucket(query.config.store), counted.version)
+    if days := [b.counted for b in earlier if gate.is_baseline(b, counted, today.test, moves)]:
+        return days
+    if not earlier:
+        cause = "none of them is published"
+    elif all(basis.counted.version != counted.version for basis in earlier):
+        cause = f"they were judged by {earlier[-1].counted.version}, and it by {counted.version}"
+    elif all(basis.counted.settings != counted.settings for basis in earlier):
+        cause = "they were counted under other settings of `logs`"
+    else:
+        cause = "they are incomplete, or their judge has changed"
+    raise NoBaseline(
+        f"{query.name!r} on {day} cannot be compared with the {WEEK} days before: {cause}. Run "
+        f"`judgelib backfill --from {day - timedelta(WEEK)} --to {day}`."
+    )
