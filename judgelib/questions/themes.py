@@ -1,0 +1,149 @@
+"""The themes of a day's failures: what the judge's reasoning has in common, and what grew."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from judgelib.questions.failed_rows import FailureSample, sample_failures
+from judgelib.questions.query import Query
+from judgelib.stats.arrays import divide
+from judgelib.stats.draws import Floats
+from judgelib.stats.drop import HISTORY_DAYS, measure_falls
+from judgelib.stats.grouping import OTHER, Grouping, fit_grouping
+from judgelib.store.day_counts import DayCounts
+from judgelib.store.formats import DamagedFile, digest
+
+SAMPLE = 2000  # failures of the day, and as many of its baseline
+_BASELINE_ROWS = 2_000_000  # once so many verdicts have been read, older days are not
+_FALSE_GROWTH = 0.04  # the share of quiet days on which any theme may be said to have grown
+_EXAMPLES = 3
+_OTHER_NAME = "(other reasons)"
+
+
+@dataclass(frozen=True)
+class ThemeExample:
+    """One failed row of a theme."""
+
+    id: str
+    reasoning: str
+
+
+@dataclass(frozen=True)
+class Theme:
+    """Failures for which the judge gave like reasons."""
+
+    id: str  # for `failures --theme`. It changes if the day or its baseline is counted again
+    name: str  # a typical sentence, with … for each number, id or quotation
+    grew: bool
+    n_rows: int  # of the day's traffic
+    share: float  # of its judged traffic
+    n_rows_before: float | None  # on the mean day of the baseline. None if there is none
+    share_before: float | None
+    is_estimate: bool  # whether the sizes come from a sample
+    examples: list[ThemeExample]
+
+
+class Themes:
+    """A day's themes, and the rule that says which rows belong to each."""
+
+    def __init__(self, today: FailureSample, before: Mapping[int, FailureSample], key: str) -> None:
+        """`before` holds the baseline's days by their age. `key` goes into each theme's id."""
+        self.found: list[Theme] = []
+        self._groups: dict[str, int] = {}
+        days = {0: today, **before}
+        rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
+        is_today = rows["age"].to_numpy() == 0
+        self._grouping = fit_grouping(rows["reasoning"], is_today) if is_today.any() else None
+        if self._grouping:
+            self._measure(self._grouping, days, rows, key)
+
+    def has(self, theme: str, reasoning: pl.Series) -> pl.Series:
+        """Which failures belong to one of the themes that were found."""
+        assert self._grouping
+        return pl.Series(self._grouping.assign(reasoning) == self._groups[theme])
+
+    def _measure(
+        self, grouping: Grouping, days: Mapping[int, FailureSample], rows: pl.DataFrame, key: str
+    ) -> None:
+        rows = rows.with_columns(group=grouping.assign(rows["reasoning"]))
+        key = digest([key, rows.select("id", "group").rows()])
+        today = rows.filter(age=0)
+        groups = today["group"].unique().sort().to_list()
+        sizes, counts = (
+            np.zeros((HISTORY_DAYS + 1, len(groups))),
+            np.zeros((3, HISTORY_DAYS + 1, len(groups))),
+        )
+        for age, day in days.items():
+            sizes[age], counts[:2, age] = _sizes(day, rows.filter(age=age), groups)
+        grew = np.zeros(len(groups), bool)
+        if before := sum(day.traffic for age, day in days.items() if age):
+            grew = measure_falls(counts[:, 1:], counts[:, 0]).p_value < _FALSE_GROWTH / len(groups)
+        for group, size, earlier, has_grown in zip(
+            groups, sizes[0], sizes[1:].sum(0), grew, strict=True
+        ):
+            is_member = today["group"].to_numpy() == group
+            name, typical = _OTHER_NAME, np.flatnonzero(is_member)
+            if group != OTHER:
+                name, typical = grouping.describe(today["reasoning"], is_member)
+            examples = (
+                today[typical]
+                .drop_nulls("reasoning")
+                .unique("reasoning", keep="first", maintain_order=True)
+            )
+            theme = Theme(
+                id=digest([key, group])[:8],
+                name=name,
+                grew=bool(has_grown),
+                n_rows=round(size),
+                share=float(size / days[0].traffic),
+                n_rows_before=float(earlier / (len(days) - 1)) if before else None,
+                share_before=float(earlier / before) if before else None,
+                is_estimate=not all(day.is_whole for day in days.values()),
+                examples=[
+                    ThemeExample(*row)
+                    for row in examples.select("id", "reasoning").head(_EXAMPLES).rows()
+                ],
+            )
+            self.found.append(theme)
+            self._groups[theme.id] = group
+        self.found.sort(key=_order)
+
+
+def find_themes(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> list[Theme]:
+    """Those that grew first, and then the largest. There are none if the judge gave no reasons."""
+    return themes_of(query, counted, baseline).found
+
+
+def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> Themes:
+    days, rows = list[DayCounts](), 0
+    for day in sorted(baseline, key=lambda day: day.day, reverse=True):
+        if rows < _BASELINE_ROWS and 0 < (counted.day - day.day).days <= HISTORY_DAYS:
+            days.append(day)
+            rows += day.counts[0].n_judged
+    before = {}
+    for day in days:
+        with suppress(DamagedFile):  # Its verdicts may have been pruned.
+            age = (counted.day - day.day).days
+            before[age] = sample_failures(query.config, day, SAMPLE // len(days))
+    return Themes(sample_failures(query.config, counted, SAMPLE), before, counted.name)
+
+
+def _sizes(day: FailureSample, rows: pl.DataFrame, groups: list[int]) -> tuple[Floats, Floats]:
+    """Each group's rows of the traffic; and as effective counts, the rows outside it, and all.
+
+    A theme that grew is then a rate that fell. Failures of weight w are worth a sample of one row
+    in Σw² / Σw, by the day's weights or by the group's own, whichever is the less.
+    """
+    weights = rows["weight"].to_numpy() * (rows["group"].to_numpy() == np.array(groups)[:, None])
+    size, squares = weights.sum(1), (weights**2).sum(1)
+    step = np.maximum(divide(squares, size), squares.sum() / (size.sum() or 1)).clip(1)
+    worth = np.minimum(day.traffic / step, day.worth)
+    return size, np.array([worth * (1 - size / (day.traffic or 1)).clip(0), worth])
+
+
+def _order(theme: Theme) -> tuple[bool, bool, float]:
+    growth = theme.share - (theme.share_before or 0) * theme.grew
+    return not theme.grew, theme.name == _OTHER_NAME, -growth
