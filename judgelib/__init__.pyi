@@ -34,6 +34,7 @@ from judgelib.project.init import init as init
 from judgelib.project.proposal import Proposal as Proposal
 from judgelib.project.prune import Pruning as Pruning, prune as prune
 from judgelib.project.usage import Usage as Usage, store_size as store_size
+from judgelib.questions.failures import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate
 from judgelib.report.page import write_report as write_report
 from judgelib.runs.nightly import nightly as nightly

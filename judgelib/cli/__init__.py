@@ -11,6 +11,7 @@ from judgelib.cli import (
     calibration,
     demo,
     estimate,
+    failures,
     forget,
     init,
     labels,
@@ -29,6 +30,7 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
+    failures.failures,
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 

@@ -18,7 +18,8 @@ from judgelib.store.day_counts import DayCounts
 from judgelib.store.forgotten import forgotten_ids
 from judgelib.store.verdicts import verdict_batches
 
-_COLUMNS = {"id": pl.String, "label": pl.String, "reasoning": pl.String, "weight": pl.Float64}
+_ID_HASH = polars_hash.col("id").nchash.xxh3_64()
+VERDICT = {"id": pl.String, "label": pl.String, "reasoning": pl.String, "weight": pl.Float64}
 
 
 class FailureSample(NamedTuple):
@@ -30,54 +31,56 @@ class FailureSample(NamedTuple):
     is_whole: bool  # whether every failure of the day is here
 
 
-def is_failure(criterion: Criterion) -> pl.Expr:
-    return ~pl.col("label").is_in([*criterion.upper_side, *criterion.not_applicable])
+def is_failure(criterion: Criterion, counted: DayCounts) -> pl.Expr:
+    """A label that the criterion no longer has passes if it did on the day."""
+    gone = [label for label in counted.passing if label not in criterion.labels]
+    return ~pl.col("label").is_in([*criterion.upper_side, *criterion.not_applicable, *gone])
 
 
 def judged_rows(config: Config, counted: DayCounts) -> Iterator[pl.DataFrame]:
-    """Those to which the criterion applies. A forgotten row has lost its id, and is left out."""
-    applies = ~pl.col("label").is_in(config.criteria[counted.criterion].not_applicable)
-    for rows in verdict_batches(Bucket(config.store), counted.verdicts_path, list(_COLUMNS)):
-        yield rows.filter(applies, pl.col("id").is_not_null())
+    """A forgotten row has lost its id, and is left out."""
+    for rows in verdict_batches(Bucket(config.store), counted.verdicts_path, list(VERDICT)):
+        yield rows.drop_nulls(["id", "label"])
 
 
-def fit_to_show(config: Config, rows: pl.DataFrame) -> pl.DataFrame:
+def with_safe_ids(config: Config, rows: pl.DataFrame) -> pl.DataFrame:
     """Under today's `redact`, and without the rows that an unfinished `forget` has left."""
-    redactor, forgotten = (
-        redactor_of(config.logs, config.redact),
-        forgotten_ids(Bucket(config.store)),
-    )
-    rows = rows.filter(~forgotten.has("id"))
-    return with_redacted_reasoning(config, rows).with_columns(
-        id=redactor.names(rows["id"], config.logs.id)
-    )
+    rows = rows.filter(~forgotten_ids(Bucket(config.store)).has("id"))
+    redactor = redactor_of(config.logs, config.redact)
+    return rows.with_columns(id=redactor.names(rows["id"], config.logs.id))
 
 
-def with_redacted_reasoning(config: Config, rows: pl.DataFrame) -> pl.DataFrame:
+def with_safe_reasoning(config: Config, rows: pl.DataFrame) -> pl.DataFrame:
     texts = rows["reasoning"].rechunk().to_arrow().cast(pa.large_string())
     redacted = redactor_of(config.logs, config.redact).texts(texts, Found())
     return rows.with_columns(reasoning=pl.Series(redacted))
 
 
+def draw(kept: pl.DataFrame, rows: pl.DataFrame, size: int) -> pl.DataFrame:
+    """Of an earlier draw and some more rows, those whose ids have the least hashes, in order."""
+    if 0 < kept.height == size:
+        rows = rows.filter(kept[-1:].select(_ID_HASH).item() > _ID_HASH)
+    return pl.concat([kept, rows], how="diagonal").sort(_ID_HASH).head(size)
+
+
 def sample_failures(config: Config, counted: DayCounts, size: int) -> FailureSample:
-    is_failed = is_failure(config.criteria[counted.criterion])
-    judged, failed = Counter[float](), Counter[float]()
-    kept = pl.DataFrame(schema={**_COLUMNS, "draw": pl.UInt64})
+    criterion = config.criteria[counted.criterion]
+    judged, failed, kept = Counter[float](), Counter[float](), pl.DataFrame(schema=VERDICT)
     for rows in judged_rows(config, counted):
-        judged.update(_weights(rows))
-        failed.update(_weights(rows := rows.filter(is_failed)))
-        drawn = rows.with_columns(draw=polars_hash.col("id").nchash.xxh3_64())
-        if kept.height == size:
-            drawn = drawn.filter(pl.col("draw") < kept["draw"][-1])
-        kept = pl.concat([kept, drawn]).sort("draw").head(size)
+        judged.update(_weights(rows, ~pl.col("label").is_in(criterion.not_applicable)))
+        failures = rows.filter(is_failure(criterion, counted))
+        failed.update(_weights(failures))
+        kept = draw(kept, failures, size)
     scale = _total(failed) / (_total(_weights(kept)) or 1)
-    rows = fit_to_show(config, kept.drop("draw")).with_columns(pl.col("weight") * scale)
+    rows = with_safe_reasoning(config, with_safe_ids(config, kept)).with_columns(
+        pl.col("weight") * scale
+    )
     is_whole = kept.height == failed.total() and failed.keys() <= {1.0}
     return FailureSample(rows, _total(judged), counted.counts[0].judged, is_whole)
 
 
-def _weights(rows: pl.DataFrame) -> dict[float, int]:
-    return dict(rows["weight"].value_counts().iter_rows())
+def _weights(rows: pl.DataFrame, where: pl.Expr | bool = True) -> dict[float, int]:
+    return dict(rows.select("label", "weight").filter(where)["weight"].value_counts().iter_rows())
 
 
 def _total(weights: Mapping[float, int]) -> float:

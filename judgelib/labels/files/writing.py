@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from judgelib.errors import InputError
 from judgelib.labels.records import Draw, Item
@@ -42,13 +43,17 @@ def write_sheet(
     """Write CSV, with the byte-order mark that makes Excel read it as UTF-8."""
     check_target(path, overwrite=overwrite)
     text = io.StringIO()
-    # Quoted throughout, so that a spreadsheet that splits on semicolons finds no cell in a cell.
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerows([map(guard, row) for row in (headers, *rows)])
+    write_rows(text, [headers, *rows])
     try:
         path.write_bytes(text.getvalue().encode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    # Quoted throughout, so that a spreadsheet that splits on semicolons finds no cell in a cell.
+    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+    writer.writerows([guard(v) if isinstance(v, str) else v for v in row] for row in rows)
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
@@ -58,10 +63,10 @@ def check_target(path: Path, *, overwrite: bool) -> None:
         raise InputError(f"{path} exists, and may hold labels. Name another file, or add --force.")
 
 
-def trace_cell(text: str | None) -> str:
+def trace_cell(text: str | None, remedy: str = "`judgelib serve` shows all of it.") -> str:
     """A trace within the 32,767 UTF-16 units that Excel allows a cell."""
     units = (text or "").encode("utf-16-le")
     if len(units) <= 2 * _CELL_UNITS:
         return text or ""
     start = units[: 2 * _CELL_UNITS].decode("utf-16-le", errors="ignore")
-    return f"{start}\n[Too long for a cell. `judgelib serve` shows all of it.]"
+    return f"{start}\n[Too long for a cell. {remedy}]"

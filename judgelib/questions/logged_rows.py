@@ -1,0 +1,83 @@
+"""Judged rows as the logs hold them and as their judge saw them, under today's `redact`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any, NamedTuple, get_args
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from judgelib.config import Config
+from judgelib.config.redact import Kind
+from judgelib.judge.prompt import Judge
+from judgelib.logs.fields import as_cell, find_value, json_column
+from judgelib.logs.index import redactor_of
+from judgelib.logs.items import stamped, with_derived
+from judgelib.logs.reading import read_rows
+from judgelib.logs.source import Fragment
+from judgelib.logs.times import local_times
+from judgelib.logs.traces import ROWS, Fields, PlainTable, read_traces, records, trace_value
+from judgelib.questions.slices import WHERE
+from judgelib.redaction.redactor import Found, rule_names
+
+
+class LoggedRow(NamedTuple):
+    """One row of the logs, or one trace."""
+
+    time: datetime | None
+    trace: str | None
+    fields: Fields
+
+
+class LoggedRows:
+    """Reads rows of one day. The config is the user's own, without a question's filter."""
+
+    def __init__(self, config: Config, judge: Judge, fragments: Sequence[Fragment]) -> None:
+        self._logs, self._fragments = config.logs, fragments
+        self._redactor = redactor_of(config.logs, config.redact)
+        # A stored judge has only a digest of each pattern, so those come from the config alone.
+        kinds = (rule for rule in judge.redact if rule in get_args(Kind))
+        self._judge = replace(judge, redact=tuple(sorted({*kinds, *rule_names(config.redact)})))
+        names = chain(dict(judge.derived), *{fragment.columns for fragment in fragments})
+        self._shown = judge.template.columns(set(names))
+
+    def read(self, index: pl.DataFrame) -> Iterator[LoggedRow]:
+        """One for each row of an index, which is in the order of its positions."""
+        for items in self._items(index):
+            fields = list(map(self._fields, items))
+            safe = (
+                {n: self._redactor.value(v, Found(), n) for n, v in own.items()} for own in fields
+            )
+            yield from map(LoggedRow, self._times(items), self._traces(fields), safe, strict=True)
+
+    def _items(self, index: pl.DataFrame) -> Iterator[list[list[Fields]]]:
+        """Batches, in which an item is a trace's rows or a single row."""
+        if self._logs.group:
+            return (traces for _, traces in read_traces(self._fragments, index))
+        batches = read_rows(self._fragments, None, index["position"].to_numpy())
+        return ([[row] for row in records(table)] for _, table in batches)
+
+    def _fields(self, rows: list[Fields]) -> Fields:
+        for row in rows:
+            row.pop(WHERE, None)
+        if not self._logs.group:
+            return rows[0]
+        return {name: trace_value(rows, name) for name in dict.fromkeys(chain(*rows, [ROWS]))}
+
+    def _times(self, items: list[list[Fields]]) -> list[datetime | None]:
+        """A trace has that of its earliest row."""
+        logs = self._logs
+        cells = [as_cell(find_value(row, logs.time)) for rows in items for row in rows]
+        times = iter(local_times(pl.Series(json_column(cells)), logs))
+        firsts = (min(filter(None, islice(times, len(rows))), default=None) for rows in items)
+        return [time and time.replace(tzinfo=ZoneInfo(logs.timezone)) for time in firsts]
+
+    def _traces(self, fields: list[Fields]) -> list[str | None]:
+        rows: Sequence[Mapping[str, Any]] = fields
+        if derived := dict(self._judge.derived):  # which the config may since have changed
+            rows = [with_derived(stamped(own, self._logs), derived) for own in fields]
+        columns = {name: [as_cell(find_value(row, name)) for row in rows] for name in self._shown}
+        texts = self._judge.render(PlainTable(columns, len(rows))).texts
+        return [text or None for text in texts.to_pylist()]

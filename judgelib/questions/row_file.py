@@ -1,0 +1,163 @@
+"""Writing rows of plain values as CSV, JSONL or Parquet, in a file that appears whole."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from judgelib.config import Config
+from judgelib.errors import InputError
+from judgelib.gathering import gather
+from judgelib.labels.files.writing import trace_cell, write_rows
+from judgelib.logs.fields import json_text
+from judgelib.logs.traces import Fields
+from judgelib.store.bucket import Bucket
+
+_ENDINGS = ".csv", ".jsonl", ".parquet"
+_CLASH = "logs."  # put before the name of a column of the logs that is also one of ours
+_ROW_GROUP_BYTES = 8 << 20
+_TYPES = {
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+}
+
+
+class Row(NamedTuple):
+    """One row of the file."""
+
+    ours: Fields
+    logged: Fields
+
+
+class RowFile:
+    """Rows wait in a nameless file until all their columns and types are known."""
+
+    def __init__(self, config: Config, path: Path, *, overwrite: bool) -> None:
+        self._path, self._overwrite = path.expanduser(), overwrite
+        self.cut_cells = 0
+        if path.suffix.lower() not in _ENDINGS:
+            raise InputError(f"End the file's name in {', '.join(_ENDINGS)}, not as {path.name}.")
+        for what, location in {"logs": config.logs.path, "store": config.store}.items():
+            if Bucket(location).is_local and _lies_in(self._path, Path(Bucket(location).root)):
+                raise InputError(f"{path} would be part of the {what}. Name a file elsewhere.")
+        if not self._path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no local folder {path.parent}.")
+        self._check_free()
+
+    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row]) -> int:
+        """Returns how many."""
+        draft = self._path.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
+        try:
+            with tempfile.TemporaryFile(dir=self._path.parent) as waiting:
+                count, logged = _keep(rows, waiting)
+                schema = pa.schema(
+                    [*ours.items(), *zip(_renamed(logged, ours), logged.values(), strict=True)]
+                )
+                self._convert(_kept(waiting, ours, logged), schema, draft)
+            self._check_free()
+            draft.replace(self._path)
+        except OSError as error:
+            raise InputError(f"Cannot write {self._path}: {error.strerror or error}.") from None
+        finally:
+            draft.unlink(missing_ok=True)
+        return count
+
+    def _check_free(self) -> None:
+        if os.path.lexists(self._path) and not self._overwrite:
+            raise InputError(f"{self._path} exists. Name another file, or add --overwrite.")
+
+    def _convert(self, batches: Iterable[list[list[Any]]], schema: pa.Schema, to: Path) -> None:
+        rows, names = chain.from_iterable(batches), schema.names
+        match self._path.suffix.lower():
+            case ".csv":
+                with to.open("w", encoding="utf-8-sig", newline="") as sheet:
+                    write_rows(sheet, chain([names], (map(self._cell, row) for row in rows)))
+            case ".jsonl":
+                with to.open("wb") as lines:
+                    for row in rows:
+                        lines.write(msgspec.json.encode(dict(zip(names, row, strict=True))) + b"\n")
+            case _:
+                with (
+                    to.open("wb") as file,
+                    pq.ParquetWriter(file, schema, compression="zstd") as writer,
+                ):
+                    for batch in batches:
+                        columns = map(_column, zip(*batch, strict=True), schema.types, strict=True)
+                        writer.write_table(pa.table(list(columns), schema=schema))
+
+    def _cell(self, value: Any) -> Any:
+        if value is None or type(value) in (int, float):
+            return value
+        cell = trace_cell(text := json_text(value), "A .jsonl file has all of it.")
+        self.cut_cells += cell != text
+        return cell
+
+
+def _lies_in(path: Path, location: Path) -> bool:
+    """The location may be a glob, and either may lead through links."""
+    spellings = path.resolve(), path.parent.resolve() / path.name, Path(os.path.abspath(path))  # noqa: PTH100
+    places = (place for own in spellings for place in (own, *own.parents))
+    return any(place == location or place.full_match(location) for place in places)
+
+
+def _keep(rows: Iterable[Row], waiting: IO[bytes]) -> tuple[int, dict[str, pa.DataType]]:
+    """How many, and the type of each column of the logs: text, unless its values fit another."""
+    count, kinds = 0, dict[str, set[type]]()
+    for row in rows:
+        count += 1
+        waiting.write(msgspec.json.encode(row) + b"\n")
+        for name, value in row.logged.items():
+            kinds.setdefault(name, set()).add(_kind(value))
+    return count, {name: _type(own - {type(None)}) for name, own in kinds.items()}
+
+
+class _Long:
+    """The kind of a whole number that fits 64 bits, and that a float would round."""
+
+
+def _kind(value: Any) -> type:
+    if type(value) is int and abs(value) > 2**53:
+        return _Long if value.bit_length() < 64 else str
+    return type(value)
+
+
+def _type(kinds: set[type]) -> pa.DataType:
+    is_long = _Long in kinds and kinds <= {int, _Long}
+    return pa.int64() if is_long else _TYPES.get(frozenset(kinds), pa.large_string())
+
+
+def _kept(
+    waiting: IO[bytes], ours: Iterable[str], logged: Iterable[str]
+) -> Iterator[list[list[Any]]]:
+    waiting.seek(0)
+    for lines in gather(waiting, len, _ROW_GROUP_BYTES):
+        rows = map(Row._make, map(msgspec.json.decode, lines))
+        yield [[*map(row.ours.get, ours), *map(row.logged.get, logged)] for row in rows]
+
+
+def _renamed(logged: Iterable[str], ours: Iterable[str]) -> Iterator[str]:
+    """SQL engines ignore the case of a name."""
+    reserved = set(map(str.casefold, ours))
+    taken = reserved | set(map(str.casefold, logged))
+    for name in logged:
+        new = name
+        while name.casefold() in reserved and new.casefold() in taken:
+            new = _CLASH + new
+        taken.add(new.casefold())
+        yield new
+
+
+def _column(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
+    if pa.types.is_timestamp(kind):
+        return pa.array([value and datetime.fromisoformat(value) for value in values], kind)
+    is_text = kind == pa.large_string()
+    return pa.array([json_text(v) if is_text and v is not None else v for v in values], kind)
