@@ -40,6 +40,7 @@ from judgelib.questions.check.results import (
     Check as Check,
     CheckFigure as CheckFigure,
 )
+from judgelib.questions.failures import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate
 from judgelib.report.page import write_report as write_report
 from judgelib.runs.nightly import nightly as nightly

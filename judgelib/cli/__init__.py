@@ -12,6 +12,7 @@ from judgelib.cli import (
     check,
     demo,
     estimate,
+    failures,
     forget,
     init,
     labels,
@@ -33,6 +34,7 @@ _COMMANDS = [
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
     rate.rate,
     check.check,
+    failures.failures,
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 
