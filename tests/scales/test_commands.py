@@ -32,7 +32,9 @@ def judge(request, *, has_moved=False):
 def write_day(project, offset, rows, **shares):
     rng = np.random.default_rng(offset + 1)
     truth = {n: rng.choice(LABELS[n], rows, p=p) for n, p in (SHARES | shares).items()}
-    project.write_logs(project.rows(rows, day=day(offset)).with_columns(**truth), f"{offset}.parquet")
+    project.write_logs(
+        project.rows(rows, day=day(offset)).with_columns(**truth), f"{offset}.parquet"
+    )
 
 
 def label(project, name, purpose, size):
@@ -58,7 +60,9 @@ def published(tmp_path_factory):
         project.uncalibrated = project.cli("run", "--date", DAY, "--uncalibrated", code=4).stdout
         for name in LABELS:
             label(project, name, "test", 120)
-        project.output = project.cli("run", "--date", DAY, "--prometheus", project.folder / "p").stdout
+        project.output = project.cli(
+            "run", "--date", DAY, "--prometheus", project.folder / "p"
+        ).stdout
         yield project
 
 
@@ -148,7 +152,12 @@ def test_a_shadow_shows_the_moves_between_labels_and_no_flip_to_fail(own, name):
     record = judgelib.backfill(own.config, DAY, DAY, shadow=True)
     [found] = judgelib.compare_shadow(own.config, record)
     [(old, new)] = MISTAKES[name].items()
-    assert (found.rows, found.to_fail, list(found.moves), list(found.moves[old])) == (400, 0, [old], [new])
+    assert (found.rows, found.to_fail, list(found.moves), list(found.moves[old])) == (
+        400,
+        0,
+        [old],
+        [new],
+    )
     shift = found.mean or found.corrected
     assert shift.ci_low <= 0 <= shift.ci_high
 

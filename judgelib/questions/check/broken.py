@@ -38,7 +38,9 @@ class BrokenRows:
         return [
             BrokenRow(id_, before, after, reasoning, shortened(trace))
             for rows in self._with_traces(candidate)
-            for id_, before, after, reasoning, trace in rows.select(*COLUMNS[1:5], "trace").iter_rows()
+            for id_, before, after, reasoning, trace in rows.select(
+                *COLUMNS[1:5], "trace"
+            ).iter_rows()
         ]
 
     def whole(self, baseline: CheckedFile, candidate: CheckedFile) -> Iterator[pl.DataFrame]:

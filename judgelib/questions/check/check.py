@@ -53,7 +53,7 @@ def check(
     names = criteria_asked(config, criterion)
     bars = [Bars.of(name, config.criteria[name], min, max_drop) for name in names]
     paths = [str(path) for path in (baseline, file) if path is not None]
-    outputs, session = Outputs(summary, out, paths), local_session(config)
+    outputs, session = Outputs(config, summary, out, paths), local_session(config)
     with in_use(session.store), session:
         labels = LabelStore(session.store, config)
         criteria = [_calibrated(config, labels, name) for name in names]
@@ -135,10 +135,11 @@ def _notes(inputs: Inputs) -> Iterator[str]:
         whole, outcomes = basis.counted.counts[0], basis.counted.outcomes
         if lacking := [f"{n:,} {why}" for why, n in outcomes.items() if why != Outcome.JUDGED]:
             yield f"The interval allows for the {name}'s rows with no verdict: {', '.join(lacking)}."
-        if whole.judged < 0.9 * whole.n_judged:
+        worth = whole.classes.observed.size if whole.classes else whole.judged
+        if worth < 0.9 * whole.n_judged:
             yield (
                 f"The {name}'s rows share clusters, ids or texts, so they are worth "
-                f"{whole.judged:,.0f} independent ones."
+                f"{worth:,.0f} independent ones."
             )
         if share := unlabelled_share(basis):
             yield (

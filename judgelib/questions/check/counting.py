@@ -11,6 +11,7 @@ from judgelib.days.common_texts import find_candidates
 from judgelib.days.count import merge_units
 from judgelib.days.passing import apply_passing
 from judgelib.days.verdicts import Breakdowns, count_units
+from judgelib.store.classes import Classes
 from judgelib.store.day_counts import WHOLE_DAY, CommonText, DayCounts
 
 CLUSTERINGS = "cluster", "same_text"
@@ -31,7 +32,7 @@ def count_rows(
     rows: pl.DataFrame, segments: Mapping[str, str], criterion: Criterion, day: date
 ) -> DayCounts:
     """By whichever way of clustering the rows leaves them worth least."""
-    labels, passing = sorted(criterion.labels), criterion.passing
+    labels, passing, classes = sorted(criterion.labels), criterion.passing, Classes.of(criterion)
     breakdowns, population = Breakdowns(dict(segments), labels, True), Counter[tuple[str, str]]()
     for dimension, segment in breakdowns.dimensions.items():
         sizes = rows.with_columns(segment=segment).group_by("segment").len()
@@ -40,7 +41,7 @@ def count_rows(
     for column in CLUSTERINGS:
         units = count_units(breakdowns, rows.with_columns(cluster=column, target=0, weight=1.0))
         by_label = merge_units([units], [0], labels)[0]
-        readings.append((apply_passing(by_label, passing, population), by_label))
+        readings.append((apply_passing(by_label, passing, population, classes), by_label))
     counts, by_label = min(readings, key=lambda reading: reading[0][0].judged)
     now = datetime.now(UTC)
     return DayCounts(
@@ -60,6 +61,7 @@ def count_rows(
         listed_at=now,
         bought_until=now,
         by_label=by_label,
+        classes=classes,
         common_texts=[
             CommonText(f"{key:032x}", "", label, [(*WHOLE_DAY, size / counts[0].n_judged)])
             for key, label, size in _common(rows).iter_rows()

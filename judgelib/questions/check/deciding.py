@@ -12,6 +12,10 @@ _TIMES = 2, 4, 8, 16, 32
 _MORE_LABELS = "Draw more with `judgelib labels sample`."
 _MARKS: dict[str, tuple[Need, str]] = {
     "incomplete": ("neither", "Over 5% of the rows have no verdict. Mend or restore those."),
+    "fewer_applicable": (
+        "neither",
+        "Over 5% of the rows were applicable in the baseline and are not now. They may hide failures.",
+    ),
     "no_data": ("neither", "No row has a verdict to go by."),
     "judge_moved": (
         "neither",

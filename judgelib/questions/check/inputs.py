@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 import polars as pl
 
@@ -15,8 +16,9 @@ from judgelib.dates import yesterday
 from judgelib.judge.reply import UNSENT, Outcome
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.publish import basis_of
+from judgelib.questions.check.change import Moved, Pairs
 from judgelib.questions.check.counting import CLUSTERINGS, count_rows, with_same_text
-from judgelib.questions.check.figures import Inputs, Pairs
+from judgelib.questions.check.figures import Inputs
 from judgelib.questions.check.judging import JudgedFile
 from judgelib.questions.check.pairing import side_by_side, with_missing
 from judgelib.stats.common_shares import CommonShares
@@ -80,15 +82,18 @@ class Corrector:
         basis = basis_of(config, criterion, self._calibrator, counted)
         assert basis.test
         # The segments have served to weight the labels, and get no figures of their own.
-        readings = [replace(own, segments=[], is_source=False) for own in basis.test.readings]
+        readings: list[list[Any]] = [
+            [replace(own, segments=[], is_source=False) for own in kind]
+            for kind in (basis.test.readings, basis.test.class_readings)
+        ]
         return replace(
             basis,
             counted=replace(counted, counts=counted.counts[:1]),
-            test=replace(basis.test, readings=readings),
+            test=replace(basis.test, readings=readings[0], class_readings=readings[1]),
             has_judge_moved=gate.has_judge_moved(counted, self._moves),
         )
 
-    def _moved_shares(self, files: Sequence[DayCounts], pairs: pl.DataFrame) -> list[CommonShares]:
+    def _moved_shares(self, files: Sequence[DayCounts], pairs: pl.DataFrame) -> list[Moved]:
         """What common texts have lost, and gained. One that keeps its share changes nothing."""
         lost, gained = list[CommonText](), list[CommonText]()
         for key, text in {t.key: t for counted in files for t in counted.common_texts}.items():
@@ -99,9 +104,12 @@ class Corrector:
             if before != after:
                 shares = [(*WHOLE_DAY, abs(after - before) / len(pairs))]
                 (gained if after > before else lost).append(text._replace(shares=shares))
-        days = [replace(files[0], common_texts=texts) for texts in (lost, gained)]
-        found = (self._calibrator.common_shares({"": [day]}) for day in days)
-        return [own[0][-1] if own else CommonShares() for own in found]
+        return [self._moved(replace(files[0], common_texts=texts)) for texts in (lost, gained)]
+
+    def _moved(self, counted: DayCounts) -> Moved:
+        sides = self._calibrator.common_shares({"": [counted]})
+        classes = self._calibrator.common_classes({"": [counted]})
+        return Moved(sides[0][-1] if sides else CommonShares(), classes[0][-1] if classes else None)
 
 
 def _is_same_text() -> pl.Expr:

@@ -1,0 +1,77 @@
+"""How often `check` passes a candidate that is just under its bar, and one that is well above."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from benchmarks.statistics.labelled_days import Day, Labels, Rows
+from benchmarks.statistics.score import Row
+from judgelib.questions.check.bars import Bars
+from judgelib.questions.check.change import Pairs
+from judgelib.questions.check.deciding import result_of
+from judgelib.questions.check.figures import Inputs
+from judgelib.store.metrics import Basis
+
+TPR, TNR, LABELS, TRAFFIC = 0.95, 0.88, 300, 0.8
+SIZES, BARS, KINDS = (50, 200, 1000, 5000), (0.7, 0.8, 0.9, 0.95), ("drawn", "imported")
+MARGINS = {"just under": -0.001, "5 points above": 0.05, "10 points above": 0.1}
+MOST_DROP, CHURN = 0.05, 0.02  # the share of rows that truly break, and are fixed, beside the drop
+REWORDED = 0.5  # the share of the other rows whose text changes, so that they are judged afresh
+
+
+def labels_of(rng: np.random.Generator, kind: str) -> Labels:
+    day = Day(0, Rows.simulate(rng, 5000, TRAFFIC, TPR, TNR))
+    if kind == "drawn":
+        return Labels(day.draw(rng, LABELS), [day])
+    return Labels(day.imported(day.rows.balanced(rng, LABELS)))
+
+
+def passes_min(rng: np.random.Generator, labels: Labels, rows: int, bar: float, by: float) -> bool:
+    candidate = Rows.simulate(rng, rows, bar + by, TPR, TNR)
+    return _passes(Inputs(_basis(labels, candidate)), Bars(bar, None))
+
+
+def passes_drop(rng: np.random.Generator, labels: Labels, rows: int, bar: float, by: float) -> bool:
+    """The baseline's true rate is `bar`, and the candidate's lies `by` above what is allowed."""
+    old, change = Rows.simulate(rng, rows, bar, TPR, TNR), by - MOST_DROP
+    broke, fixed = CHURN + max(-change, 0), CHURN + max(change, 0)
+    flips = rng.random(rows) < np.where(old.human, broke / bar, fixed / (1 - bar))
+    human = old.human ^ flips
+    afresh = rng.random(rows) < np.where(human, TPR, 1 - TNR)
+    judge = np.where(flips | (rng.random(rows) < REWORDED), afresh, old.judge)
+    cells = Counter(
+        zip(*(np.where(v, "pass", "fail").tolist() for v in (old.judge, judge)), strict=True)
+    )
+    new = Rows(human, judge, old.segment)
+    inputs = Inputs(_basis(labels, new), _basis(labels, old), Pairs(cells))
+    return _passes(inputs, Bars(None, MOST_DROP))
+
+
+def run(runs: int = 1000) -> Iterator[Row]:
+    """Each run has labels of its own. A candidate whose rate would reach 1 is left out."""
+    for kind in KINDS:
+        rng = np.random.default_rng(KINDS.index(kind))
+        every = [labels_of(rng, kind) for _ in range(runs)]
+        for (option, passes), rows, bar in product(_OPTIONS.items(), SIZES, BARS):
+            row: Row = {"labels": kind, "option": option, "rows": rows, "bar or baseline": bar}
+            for name, by in MARGINS.items():
+                row[name], top = "-", by if passes is passes_min else by - MOST_DROP + CHURN
+                if bar + top < 1 - 1e-9:
+                    some = every if by < 0 else every[: runs // 4]
+                    row[name] = float(np.mean([passes(rng, own, rows, bar, by) for own in some]))
+            yield row
+
+
+def _basis(labels: Labels, rows: Rows) -> Basis:
+    counted = Day(1, rows).counted
+    accuracy = labels.calibrator.accuracy(counted, [])
+    return Basis(counted, "", accuracy, None, {}, 0.95, "bootstrap", 0)
+
+
+def _passes(inputs: Inputs, bars: Bars) -> bool:
+    return result_of(inputs, inputs.figures(), bars) == "passed"
+
+
+_OPTIONS = {"--min": passes_min, "--max-drop": passes_drop}
