@@ -1,6 +1,5 @@
 """How often `check` passes a candidate that is just under its bar, and one that is well above."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
@@ -12,6 +11,7 @@ from judgelib.questions.check.bars import Bars
 from judgelib.questions.check.change import Pairs
 from judgelib.questions.check.deciding import result_of
 from judgelib.questions.check.figures import Inputs
+from judgelib.store.accuracy import Accuracy
 from judgelib.store.metrics import Basis
 
 TPR, TNR, LABELS, TRAFFIC = 0.95, 0.88, 300, 0.8
@@ -21,19 +21,20 @@ MOST_DROP, CHURN = 0.05, 0.02  # the share of rows that truly break, and are fix
 REWORDED = 0.5  # the share of the other rows whose text changes, so that they are judged afresh
 
 
-def labels_of(rng: np.random.Generator, kind: str) -> Labels:
+def labels_of(rng: np.random.Generator, kind: str) -> Accuracy:
+    """As a file on a later day sees them."""
     day = Day(0, Rows.simulate(rng, 5000, TRAFFIC, TPR, TNR))
-    if kind == "drawn":
-        return Labels(day.draw(rng, LABELS), [day])
-    return Labels(day.imported(day.rows.balanced(rng, LABELS)))
+    is_drawn = kind == "drawn"
+    trials = day.draw(rng, LABELS) if is_drawn else day.imported(day.rows.balanced(rng, LABELS))
+    return Labels(trials, [day]).calibrator.accuracy(Day(1, day.rows).counted, [])
 
 
-def passes_min(rng: np.random.Generator, labels: Labels, rows: int, bar: float, by: float) -> bool:
+def passes_min(rng: np.random.Generator, labels: Accuracy, rows: int, bar: float, by: float) -> bool:
     candidate = Rows.simulate(rng, rows, bar + by, TPR, TNR)
     return _passes(Inputs(_basis(labels, candidate)), Bars(bar, None))
 
 
-def passes_drop(rng: np.random.Generator, labels: Labels, rows: int, bar: float, by: float) -> bool:
+def passes_drop(rng: np.random.Generator, labels: Accuracy, rows: int, bar: float, by: float) -> bool:
     """The baseline's true rate is `bar`, and the candidate's lies `by` above what is allowed."""
     old, change = Rows.simulate(rng, rows, bar, TPR, TNR), by - MOST_DROP
     broke, fixed = CHURN + max(-change, 0), CHURN + max(change, 0)
@@ -41,15 +42,14 @@ def passes_drop(rng: np.random.Generator, labels: Labels, rows: int, bar: float,
     human = old.human ^ flips
     afresh = rng.random(rows) < np.where(human, TPR, 1 - TNR)
     judge = np.where(flips | (rng.random(rows) < REWORDED), afresh, old.judge)
-    cells = Counter(
-        zip(*(np.where(v, "pass", "fail").tolist() for v in (old.judge, judge)), strict=True)
-    )
+    counts = np.bincount(2 * old.judge + judge, minlength=4).tolist()
+    cells = dict(zip(product(("fail", "pass"), ("fail", "pass")), counts, strict=True))
     new = Rows(human, judge, old.segment)
     inputs = Inputs(_basis(labels, new), _basis(labels, old), Pairs(cells))
     return _passes(inputs, Bars(None, MOST_DROP))
 
 
-def run(runs: int = 1000) -> Iterator[Row]:
+def run(runs: int = 400) -> Iterator[Row]:
     """Each run has labels of its own. A candidate whose rate would reach 1 is left out."""
     for kind in KINDS:
         rng = np.random.default_rng(KINDS.index(kind))
@@ -64,10 +64,8 @@ def run(runs: int = 1000) -> Iterator[Row]:
             yield row
 
 
-def _basis(labels: Labels, rows: Rows) -> Basis:
-    counted = Day(1, rows).counted
-    accuracy = labels.calibrator.accuracy(counted, [])
-    return Basis(counted, "", accuracy, None, {}, 0.95, "bootstrap", 0)
+def _basis(labels: Accuracy, rows: Rows) -> Basis:
+    return Basis(Day(1, rows).counted, "", labels, None, {}, 0.95, "bootstrap", 0)
 
 
 def _passes(inputs: Inputs, bars: Bars) -> bool:

@@ -134,7 +134,7 @@ def _notes(inputs: Inputs) -> Iterator[str]:
             continue
         whole, outcomes = basis.counted.counts[0], basis.counted.outcomes
         if lacking := [f"{n:,} {why}" for why, n in outcomes.items() if why != Outcome.JUDGED]:
-            yield f"The interval allows for the {name}'s rows with no verdict: {', '.join(lacking)}."
+            yield f"The interval allows for the {name}'s unjudged rows: {', '.join(lacking)}."
         worth = whole.classes.observed.size if whole.classes else whole.judged
         if worth < 0.9 * whole.n_judged:
             yield (

@@ -14,7 +14,7 @@ _MARKS: dict[str, tuple[Need, str]] = {
     "incomplete": ("neither", "Over 5% of the rows have no verdict. Mend or restore those."),
     "fewer_applicable": (
         "neither",
-        "Over 5% of the rows were applicable in the baseline and are not now. They may hide failures.",
+        "Over 5% of the rows are no longer applicable, which may hide failures.",
     ),
     "no_data": ("neither", "No row has a verdict to go by."),
     "judge_moved": (

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 import polars as pl
 
@@ -23,6 +22,7 @@ from judgelib.questions.check.judging import JudgedFile
 from judgelib.questions.check.pairing import side_by_side, with_missing
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.paired import worth_of_pairs
+from judgelib.store.accuracy import Reading
 from judgelib.store.day_counts import WHOLE_DAY, CommonText, DayCounts
 from judgelib.store.drifts import read_moves
 from judgelib.store.metrics import Basis
@@ -80,16 +80,12 @@ class Corrector:
             bought_until=judged.bought_until,
         )
         basis = basis_of(config, criterion, self._calibrator, counted)
-        assert basis.test
-        # The segments have served to weight the labels, and get no figures of their own.
-        readings: list[list[Any]] = [
-            [replace(own, segments=[], is_source=False) for own in kind]
-            for kind in (basis.test.readings, basis.test.class_readings)
-        ]
+        test = basis.test
+        assert test
         return replace(
             basis,
             counted=replace(counted, counts=counted.counts[:1]),
-            test=replace(basis.test, readings=readings[0], class_readings=readings[1]),
+            test=replace(test, readings=_whole(test.readings), class_readings=_whole(test.class_readings)),
             has_judge_moved=gate.has_judge_moved(counted, self._moves),
         )
 
@@ -110,6 +106,11 @@ class Corrector:
         sides = self._calibrator.common_shares({"": [counted]})
         classes = self._calibrator.common_classes({"": [counted]})
         return Moved(sides[0][-1] if sides else CommonShares(), classes[0][-1] if classes else None)
+
+
+def _whole[E](readings: list[Reading[E]]) -> list[Reading[E]]:
+    """Segments have served to weight the labels, and get no figures of their own."""
+    return [Reading(reading.overall, [], is_source=False) for reading in readings]
 
 
 def _is_same_text() -> pl.Expr:
