@@ -1,25 +1,28 @@
 """The themes of a day's failures: what the judge's reasoning has in common, and what grew."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from judgelib.questions.failed_rows import FailureSample, sample_failures
 from judgelib.questions.query import Query
 from judgelib.stats.arrays import divide
 from judgelib.stats.draws import Floats
 from judgelib.stats.drop import HISTORY_DAYS, measure_falls
-from judgelib.stats.grouping import OTHER, Grouping, fit_grouping
+from judgelib.stats.grouping import OTHER, Grouping, Numbers, fit_grouping
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import DamagedFile, digest
 
 SAMPLE = 2000  # failures of the day, and as many of its baseline
 _BASELINE_ROWS = 2_000_000  # once so many verdicts have been read, older days are not
 _FALSE_GROWTH = 0.04  # the share of quiet days on which any theme may be said to have grown
-_EXAMPLES = 3
+_AMONG = 10
+_EXAMPLES, _ID_DIGITS = 3, 8
 _OTHER_NAME = "(other reasons)"
 
 
@@ -56,7 +59,8 @@ class Themes:
         days = {0: today, **before}
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
         is_today = rows["age"].to_numpy() == 0
-        self._grouping = fit_grouping(rows["reasoning"], is_today) if is_today.any() else None
+        steady = _rows_sampled(today) / (math.fsum(map(_rows_sampled, days.values())) or 1)
+        self._grouping = fit_grouping(rows["reasoning"], is_today, steady) if is_today.any() else None
         if self._grouping:
             self._measure(self._grouping, days, rows, key)
 
@@ -69,46 +73,26 @@ class Themes:
         self, grouping: Grouping, days: Mapping[int, FailureSample], rows: pl.DataFrame, key: str
     ) -> None:
         rows = rows.with_columns(group=grouping.assign(rows["reasoning"]))
-        key = digest([key, rows.select("id", "group").rows()])
-        today = rows.filter(age=0)
-        groups = today["group"].unique().sort().to_list()
-        sizes, counts = (
-            np.zeros((HISTORY_DAYS + 1, len(groups))),
-            np.zeros((3, HISTORY_DAYS + 1, len(groups))),
-        )
-        for age, day in days.items():
-            sizes[age], counts[:2, age] = _sizes(day, rows.filter(age=age), groups)
-        grew = np.zeros(len(groups), bool)
-        if before := sum(day.traffic for age, day in days.items() if age):
-            grew = measure_falls(counts[:, 1:], counts[:, 0]).p_value < _FALSE_GROWTH / len(groups)
-        for group, size, earlier, has_grown in zip(
-            groups, sizes[0], sizes[1:].sum(0), grew, strict=True
-        ):
-            is_member = today["group"].to_numpy() == group
-            name, typical = _OTHER_NAME, np.flatnonzero(is_member)
-            if group != OTHER:
-                name, typical = grouping.describe(today["reasoning"], is_member)
-            examples = (
-                today[typical]
-                .drop_nulls("reasoning")
-                .unique("reasoning", keep="first", maintain_order=True)
-            )
+        key, today = digest([key, rows.select("id", "group").rows()]), rows.filter(age=0)
+        groups = np.unique(today["group"])
+        sizes, grew = _growth(days, rows, groups)
+        before = math.fsum(day.traffic for age, day in days.items() if age)
+        described = grouping.describe(today["reasoning"], today["group"].to_numpy())
+        for number, (name, typical) in enumerate(described):
+            size, earlier = float(sizes[0, number]), float(sizes[1:, number].sum())
             theme = Theme(
-                id=digest([key, group])[:8],
-                name=name,
-                grew=bool(has_grown),
+                id=digest([key, number])[:_ID_DIGITS],
+                name=name or _OTHER_NAME,
+                grew=bool(grew[number]),
                 n_rows=round(size),
-                share=float(size / days[0].traffic),
-                n_rows_before=float(earlier / (len(days) - 1)) if before else None,
-                share_before=float(earlier / before) if before else None,
+                share=size / days[0].traffic,
+                n_rows_before=earlier / (len(days) - 1) if before else None,
+                share_before=earlier / before if before else None,
                 is_estimate=not all(day.is_whole for day in days.values()),
-                examples=[
-                    ThemeExample(*row)
-                    for row in examples.select("id", "reasoning").head(_EXAMPLES).rows()
-                ],
+                examples=_examples(today[typical]),
             )
             self.found.append(theme)
-            self._groups[theme.id] = group
+            self._groups[theme.id] = groups[number]
         self.found.sort(key=_order)
 
 
@@ -131,17 +115,46 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
     return Themes(sample_failures(query.config, counted, SAMPLE), before, counted.name)
 
 
-def _sizes(day: FailureSample, rows: pl.DataFrame, groups: list[int]) -> tuple[Floats, Floats]:
-    """Each group's rows of the traffic; and as effective counts, the rows outside it, and all.
+def _rows_sampled(day: FailureSample) -> float:
+    """The rows of the traffic that would hold as many failures as were sampled."""
+    return day.traffic * (day.rows.height / total if (total := math.fsum(day.rows["weight"])) else 1)
 
-    A theme that grew is then a rate that fell. Failures of weight w are worth a sample of one row
-    in Σw² / Σw, by the day's weights or by the group's own, whichever is the less.
+
+def _growth(
+    days: Mapping[int, FailureSample], rows: pl.DataFrame, groups: Numbers
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Rows of the traffic as [age, group], and which groups grew.
+
+    A group that grew is a fall in the rate of rows outside it, which the drop alert's test finds.
+    That test expects days to differ by about a point. So that it is a part of the group's own
+    size, each group is taken among only _AMONG times as many rows as it has ever had.
     """
-    weights = rows["weight"].to_numpy() * (rows["group"].to_numpy() == np.array(groups)[:, None])
+    sizes, shares, worth = np.zeros((3, HISTORY_DAYS + 1, len(groups)))
+    for age, day in days.items():
+        sizes[age], worth[age] = _sizes(day, rows.filter(age=age), groups)
+        shares[age] = sizes[age] / (day.traffic or 1)
+    among = (_AMONG * shares.max(0)).clip(max=1)
+    counts = np.array([worth * (among - shares).clip(0), worth * among, np.zeros_like(worth)])
+    p_values = measure_falls(counts[:, 1:], counts[:, 0]).p_value
+    return sizes, p_values < _FALSE_GROWTH / len(groups)
+
+
+def _sizes(day: FailureSample, rows: pl.DataFrame, groups: Numbers) -> tuple[Floats, Floats]:
+    """Each group's rows of the traffic, and the independent rows that its share is measured on.
+
+    Failures of weight w are worth a sample of one row in Σw² / Σw: by the day's weights or by the
+    group's own, whichever makes it the smaller.
+    """
+    weights = rows["weight"].to_numpy() * (rows["group"].to_numpy() == groups[:, None])
     size, squares = weights.sum(1), (weights**2).sum(1)
     step = np.maximum(divide(squares, size), squares.sum() / (size.sum() or 1)).clip(1)
-    worth = np.minimum(day.traffic / step, day.worth)
-    return size, np.array([worth * (1 - size / (day.traffic or 1)).clip(0), worth])
+    return size, np.minimum(day.traffic / step, day.worth)
+
+
+def _examples(rows: pl.DataFrame) -> list[ThemeExample]:
+    rows = rows.select("id", pl.col("reasoning").fill_null(""))
+    distinct = rows.filter(pl.col("reasoning").is_first_distinct())
+    return [ThemeExample(*row) for row in distinct.head(_EXAMPLES).iter_rows()]
 
 
 def _order(theme: Theme) -> tuple[bool, bool, float]:

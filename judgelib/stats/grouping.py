@@ -6,9 +6,9 @@ be tested for being new. A new branch is a group of its own, and the rest are cu
 being alike.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,10 +22,18 @@ Numbers = NDArray[np.intp]
 
 OTHER = -1  # the group of a text that is like no others
 _TERMS, _DIMENSIONS, _LEAVES = 20_000, 60, 80
-_ALIKE = 0.3  # the mean cosine of two branches' leaves, from which they are one group
-_MOST_GROUPS, _LEAST_SHARE = 20, 0.01
+# Two branches are one group if their mean cosine is this much above the median, within limits.
+_MARGIN, _LEAST_ALIKE, _MOST_USUAL = 0.04, 0.15, 0.26
+_MOST_GROUPS, _LEAST_SHARE = 20, 0.02
 _FALSE_NEW = 0.01  # the chance that any branch is taken to be new, if none is
 _TYPICAL_TEXTS, _NAME_LENGTH = 30, 160
+
+
+class Description(NamedTuple):
+    """What a person is shown of a group."""
+
+    name: str | None  # the sentence that best tells it from the rest
+    typical: Numbers  # the places of its texts, the most typical first
 
 
 @dataclass(frozen=True)
@@ -37,28 +45,36 @@ class Grouping:
     group_of_leaf: Numbers
 
     def assign(self, texts: pl.Series) -> Numbers:
-        distinct, place = _distinct(without_particulars(texts))
-        scores = self._vectors(distinct) @ self.leaves
-        groups: Numbers = np.where(scores.max(1) > 0, self.group_of_leaf[scores.argmax(1)], OTHER)
-        return groups[place]
+        scores = self._vectors(without_particulars(texts)) @ self.leaves
+        return np.where(scores.max(1) > 0, self.group_of_leaf[scores.argmax(1)], OTHER)
 
-    def describe(self, texts: pl.Series, is_member: NDArray[np.bool_]) -> tuple[str, Numbers]:
-        """The sentence that best tells some of the texts from the rest; and those, best first."""
+    def describe(self, texts: pl.Series, groups: Numbers) -> Iterator[Description]:
+        """Each of the texts' groups, in order."""
         plain = without_particulars(texts)
-        vectors, members = self._vectors(plain), np.flatnonzero(is_member)
-        centre = _mean(vectors[members])
-        typical = members[np.argsort(-(vectors[members] @ centre), kind="stable")]
-        sentences = sentences_of(plain.gather(typical[:_TYPICAL_TEXTS]).to_list())
-        contrast = centre - _mean(vectors[~is_member])
-        name = sentences[int((self._vectors(sentences) @ contrast).argmax())]
-        return name if len(name) <= _NAME_LENGTH else name[:_NAME_LENGTH] + GAP, typical
+        vectors = self._vectors(plain)
+        for group in np.unique(groups):
+            members = np.flatnonzero(groups == group)
+            centre = _mean(vectors[members])
+            typical = members[np.argsort(-(vectors[members] @ centre), kind="stable")]
+            contrast = centre - _mean(vectors[groups != group])
+            texts = plain.gather(typical[:_TYPICAL_TEXTS])
+            yield Description(None if group == OTHER else self._name(texts, contrast), typical)
+
+    def _name(self, plain: pl.Series, contrast: Floats) -> str:
+        sentences = sentences_of(plain)
+        name: str = sentences[int((self._vectors(sentences) @ contrast).argmax())]
+        return name if len(name) <= _NAME_LENGTH else name[:_NAME_LENGTH] + GAP
 
     def _vectors(self, plain: pl.Series) -> Any:
-        return self.vectorizer.transform(terms_of(plain))
+        distinct, place = _distinct(plain)
+        return self.vectorizer.transform(terms_of(distinct))[place]
 
 
-def fit_grouping(texts: pl.Series, is_today: NDArray[np.bool_]) -> Grouping | None:
-    """None if no text has a word."""
+def fit_grouping(texts: pl.Series, is_today: NDArray[np.bool_], steady: float) -> Grouping | None:
+    """None if no text has a word.
+
+    Of a group whose share of the traffic is unchanged, `steady` is the part that would be today's.
+    """
     distinct, place = _distinct(without_particulars(texts))
     terms = terms_of(distinct)
     if not any(terms):
@@ -83,17 +99,20 @@ def fit_grouping(texts: pl.Series, is_today: NDArray[np.bool_]) -> Grouping | No
             [np.bincount(leaf[own], minlength=len(centres)) for own in (is_today, ~is_today)]
         )
         used = counts.any(0)
-        groups = _group_leaves(centres[used] @ centres[used].T, counts[:, used])
+        groups = _group_leaves(centres[used], counts[:, used], steady)
     return Grouping(vectorizer, np.ascontiguousarray(leaves[:, used]), groups)
 
 
-def _group_leaves(cosines: Floats, counts: Numbers) -> Numbers:
+def _group_leaves(centres: Floats, counts: Numbers, steady: float) -> Numbers:
     """`counts` is [(today, before), leaf]."""
-    sizes = counts.sum(0)
-    branches = _join(cosines, sizes, list(range(len(sizes))), -1)[1]
-    new = _new_branches(branches, counts)
+    cosines, sizes = centres @ centres.T, counts.sum(0)
+    # Any two texts in a script with few characters, or with one opening, are somewhat alike.
+    pairs = np.outer(sizes, sizes).ravel()
+    usual = min(np.quantile(cosines.ravel(), 0.5, weights=pairs, method="inverted_cdf"), _MOST_USUAL)
+    alike = max(usual + _MARGIN, _LEAST_ALIKE)
+    new = _new_branches(_join(cosines, sizes, list(range(len(sizes))), usual)[1], counts, steady)
     old = sorted(set(range(len(sizes))).difference(*new))
-    groups = sorted(_join(cosines, sizes, old, _ALIKE)[0], key=lambda own: -counts[0, own].sum())
+    groups = sorted(_join(cosines, sizes, old, alike)[0], key=lambda own: -counts[0, own].sum())
     least = _LEAST_SHARE * counts[0].sum()
     kept = new + [own for own in groups if counts[0, own].sum() >= least]
     group_of_leaf = np.full(len(sizes), OTHER)
@@ -121,16 +140,20 @@ def _join(
     return groups, branches
 
 
-def _new_branches(branches: Sequence[list[int]], counts: Numbers) -> list[list[int]]:
-    """Those that hold the most of today's texts beyond chance, each tested without the last."""
+def _new_branches(branches: Sequence[list[int]], counts: Numbers, steady: float) -> list[list[int]]:
+    """Those with the most of today's texts beyond chance, each tested without those before it.
+
+    A branch must have grown against the other failures, and against the traffic too: else it would
+    seem new whenever another had gone.
+    """
     found, counts = [], counts.copy()
     while counts.any(1).all():
-        inside = np.array([counts[:, own].sum(1) for own in branches])
-        table = np.stack([inside, counts.sum(1) - inside], 1)  # [branch, (in, out), day]
-        expected = table.sum(2, keepdims=True) * counts.sum(1) / counts.sum()
-        deviance = 2 * rel_entr(table, expected).sum((1, 2)) * (inside[:, 0] > expected[:, 0, 0])
+        usual = max(counts[0].sum() / counts.sum(), steady)
+        seen = np.array([counts[:, own].sum(1) for own in branches])
+        expected = np.outer(seen.sum(1), [usual, 1 - usual])
+        deviance = 2 * rel_entr(seen, expected).sum(1).clip(0) * (seen[:, 0] > expected[:, 0])
         best = int(deviance.argmax())
-        if ndtr(-np.sqrt(max(deviance[best], 0))) * len(branches) > _FALSE_NEW:
+        if ndtr(-np.sqrt(deviance[best])) * len(branches) > _FALSE_NEW:
             break
         found.append([leaf for leaf in branches[best] if counts[:, leaf].any()])
         counts[:, branches[best]] = 0

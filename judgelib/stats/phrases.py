@@ -45,7 +45,7 @@ def terms_of(texts: pl.Series) -> list[list[str]]:
     return [[*own, *map(" ".join, pairwise(own))] for own in tokens.to_list()]
 
 
-def sentences_of(texts: Sequence[str]) -> pl.Series:
+def sentences_of(texts: pl.Series) -> pl.Series:
     """The distinct ones, in order."""
-    found = pl.Series(texts, dtype=pl.String).str.extract_all(_SENTENCE).explode().drop_nulls()
+    found = texts.str.extract_all(_SENTENCE).explode().drop_nulls()
     return found.str.replace_all(r"\s+", " ").str.strip_chars().unique().sort()
