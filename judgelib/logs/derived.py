@@ -1,8 +1,10 @@
 """Columns that SQL makes of the stored ones: those of `logs.derive`, and the filters' answers."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import polars as pl
@@ -53,17 +55,20 @@ class Derivation:
         found = (n for name in columns for n in [*self.needs(self.inputs.get(name, ())), name])
         return list(dict.fromkeys(found))
 
+    def is_filtered(self, columns: Sequence[str]) -> bool:
+        """Whether making them takes the answers of `logs.where`."""
+        return KEPT in self.sql and not self.sql.keys().isdisjoint(columns)
+
     def extend(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
         """The table with these columns too. A row that `logs.where` removes has null in them."""
-        if KEPT in self.sql and set(columns) & self.sql.keys():
+        if self.is_filtered(columns):
             table = self._with(table, [KEPT])
-            # Other traffic may hold values that the expressions would fail on.
-            kept = table[KEPT].combine_chunks()
-            places = pc.if_else(
-                kept, pc.subtract(pc.cumulative_sum(kept.cast(pa.int64())), 1), None
-            )
             if lacking := [name for name in columns if name not in table.column_names]:
+                # Other traffic may hold values that the expressions would fail on.
+                kept = table[KEPT].combine_chunks()
                 made = self._with(table.filter(kept), lacking)
+                counted = pc.cumulative_sum(kept.cast(pa.int64()))
+                places = pc.if_else(kept, pc.subtract(counted, 1), None)
                 for name in lacking:
                     table = table.append_column(name, made[name].take(places))
         return self._with(table, columns)
@@ -119,12 +124,21 @@ class DerivingFile:
             for table in self.file.read(fragments, None):
                 yield self._extend(table, derived).select([*table.column_names, *derived])
             return
-        is_filtered = KEPT in derivation.sql and bool(derivation.sql.keys() & set(columns))
-        needed = derivation.needs([*columns, *[KEPT] * is_filtered])
+        needed = derivation.needs([*columns, *[KEPT] * derivation.is_filtered(columns)])
         # One stored column at least, since a table of none has no rows.
         stored = [name for name in needed if name not in derivation.sql] or fragments[0].columns[:1]
         for table in self.file.read(fragments, list(stored)):
             yield self._extend(table, columns).select(columns)
+
+    def check(self, fragment: Fragment) -> None:
+        """Try each expression on the columns' types. A bad value is left to stop its own day."""
+        derivation = self.derivation
+        stored = [n for n in derivation.needs([*derivation.sql]) if n not in derivation.sql]
+        tables: list[pa.Table] = []
+        with suppress(InputError):
+            tables += islice(self.file.read([fragment], stored or fragment.columns[:1]), 1)
+        for table in tables:
+            self._extend(table.slice(0, 0), [*derivation.sql])
 
     def _extend(self, table: pa.Table, columns: Sequence[str]) -> pa.Table:
         try:

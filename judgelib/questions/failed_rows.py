@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import polars as pl
@@ -18,7 +18,6 @@ from judgelib.store.day_counts import DayCounts
 from judgelib.store.forgotten import forgotten_ids
 from judgelib.store.verdicts import verdict_batches
 
-_ID_HASH = polars_hash.col("id").nchash.xxh3_64()
 VERDICT = {"id": pl.String, "label": pl.String, "reasoning": pl.String, "weight": pl.Float64}
 
 
@@ -56,31 +55,40 @@ def with_safe_reasoning(config: Config, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(reasoning=pl.Series(redacted))
 
 
-def draw(kept: pl.DataFrame, rows: pl.DataFrame, size: int) -> pl.DataFrame:
-    """Of an earlier draw and some more rows, those whose ids have the least hashes, in order."""
-    if 0 < kept.height == size:
-        rows = rows.filter(kept[-1:].select(_ID_HASH).item() > _ID_HASH)
-    return pl.concat([kept, rows], how="diagonal").sort(_ID_HASH).head(size)
+def draw(parts: Iterable[pl.DataFrame], size: int) -> pl.DataFrame:
+    """The rows whose ids have the least hashes, in that order."""
+    kept = pl.DataFrame(schema={**VERDICT, "hash": pl.UInt64})
+    for part in parts:
+        rows = part.with_columns(hash=polars_hash.col("id").nchash.xxh3_64())
+        if 0 < kept.height == size:
+            rows = rows.filter(pl.col("hash") < kept["hash"][-1])
+        # Copied through Arrow, since polars would keep all of a part's text for the sake of a few.
+        few = pl.DataFrame(rows.sort("hash").head(size).to_arrow())
+        kept = pl.concat([kept, few], how="diagonal", rechunk=True).sort("hash").head(size)
+    return kept.drop("hash")
 
 
 def sample_failures(config: Config, counted: DayCounts, size: int) -> FailureSample:
-    criterion = config.criteria[counted.criterion]
-    judged, failed, kept = Counter[float](), Counter[float](), pl.DataFrame(schema=VERDICT)
-    for rows in judged_rows(config, counted):
-        judged.update(_weights(rows, ~pl.col("label").is_in(criterion.not_applicable)))
-        failures = rows.filter(is_failure(criterion, counted))
-        failed.update(_weights(failures))
-        kept = draw(kept, failures, size)
-    scale = _total(failed) / (_total(_weights(kept)) or 1)
-    rows = with_safe_reasoning(config, with_safe_ids(config, kept)).with_columns(
-        pl.col("weight") * scale
-    )
-    is_whole = kept.height == failed.total() and failed.keys() <= {1.0}
+    criterion, judged, failed = config.criteria[counted.criterion], Counter[float](), Counter[float]()
+
+    def failures() -> Iterator[pl.DataFrame]:
+        for rows in judged_rows(config, counted):
+            judged.update(_weights(rows["weight"].filter(~rows["label"].is_in(criterion.not_applicable))))
+            own = rows.filter(is_failure(criterion, counted))
+            failed.update(_weights(own["weight"]))
+            yield own
+
+    kept = draw(failures(), size)
+    scale = _total(failed) / (_total(_weights(kept["weight"])) or 1)
+    rows = with_safe_reasoning(config, with_safe_ids(config, kept))
+    rows = rows.with_columns(pl.col("weight") * scale)
+    is_whole = kept.height == failed.total() and judged.keys() <= {1.0}
     return FailureSample(rows, _total(judged), counted.counts[0].judged, is_whole)
 
 
-def _weights(rows: pl.DataFrame, where: pl.Expr | bool = True) -> dict[float, int]:
-    return dict(rows.select("label", "weight").filter(where)["weight"].value_counts().iter_rows())
+def _weights(weights: pl.Series) -> dict[float, int]:
+    """Counted, since a plain sum would depend on the order of the rows."""
+    return dict(weights.value_counts().iter_rows())
 
 
 def _total(weights: Mapping[float, int]) -> float:
