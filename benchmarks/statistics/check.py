@@ -29,12 +29,16 @@ def labels_of(rng: np.random.Generator, kind: str) -> Accuracy:
     return Labels(trials, [day]).calibrator.accuracy(Day(1, day.rows).counted, [])
 
 
-def passes_min(rng: np.random.Generator, labels: Accuracy, rows: int, bar: float, by: float) -> bool:
+def passes_min(
+    rng: np.random.Generator, labels: Accuracy, rows: int, bar: float, by: float
+) -> bool:
     candidate = Rows.simulate(rng, rows, bar + by, TPR, TNR)
     return _passes(Inputs(_basis(labels, candidate)), Bars(bar, None))
 
 
-def passes_drop(rng: np.random.Generator, labels: Accuracy, rows: int, bar: float, by: float) -> bool:
+def passes_drop(
+    rng: np.random.Generator, labels: Accuracy, rows: int, bar: float, by: float
+) -> bool:
     """The baseline's true rate is `bar`, and the candidate's lies `by` above what is allowed."""
     old, change = Rows.simulate(rng, rows, bar, TPR, TNR), by - MOST_DROP
     broke, fixed = CHURN + max(-change, 0), CHURN + max(change, 0)

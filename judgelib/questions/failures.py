@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial, reduce
 from pathlib import Path
 
 import polars as pl
@@ -26,12 +25,13 @@ from judgelib.questions.failed_rows import (
     with_safe_ids,
     with_safe_reasoning,
 )
-from judgelib.questions.judged_day import JudgedDay, LogsExpired
+from judgelib.questions.judged_day import JudgedDay
 from judgelib.questions.logged_rows import LoggedRows
-from judgelib.questions.query import NothingPublished, Query, criteria_asked
+from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.row_file import Row, RowFile
 from judgelib.questions.slices import WHERE, Slicing
 from judgelib.questions.themes import Themes, themes_of
+from judgelib.questions.unanswered import LogsExpired, NoRows
 from judgelib.store.day_counts import DayCounts
 
 
@@ -74,11 +74,11 @@ def failures(
         query, result = Query(config, name, slicing), Failures(name, str(out))
         try:
             asked.append(_Asked(config, query, query.days(period)[0], label, result))
-        except NothingPublished as error:
+        except NoRows as error:
             result.notes.append(str(error))
             unpublished.append(result)
     if not asked:
-        raise NothingPublished(unpublished[0].notes[0])
+        raise NoRows(unpublished[0].notes[0])
     if theme is not None:
         asked, unpublished = [_with_theme(asked, theme)], []
     file.write(_columns(config), _rows(asked, limit))
@@ -117,7 +117,7 @@ class _Asked:
         day = self._open()
         parts: Iterable[pl.DataFrame] = map(self._narrowed, self._wanted(day))
         if limit is not None:
-            parts = [reduce(partial(draw, size=limit), parts, pl.DataFrame(schema=VERDICT))]
+            parts = [draw(parts, limit)]
         for part in parts:
             self.result.n_written += part.height
             yield from self._with_traces(part, day)
@@ -152,7 +152,7 @@ class _Asked:
                 raise _for_the_filter(error) from None
             self.result.notes.append(str(error))
         if where and not in_slice:
-            raise InputError(f"--where is true of no row of {self.counted.day}: {where}")
+            raise NoRows(f"--where is true of no row of {self.counted.day}: {where}")
         for rows in () if where else judged_rows(self._config, self.counted):
             wanted = with_safe_ids(self._config, rows.filter(self._is_wanted))
             yield wanted.filter(~pl.col("id").hash().is_in(found.implode()))

@@ -1,7 +1,9 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -9,7 +11,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import judgelib
+from benchmarks.statistics import check as simulated
 from judgelib.questions.check.summary import MOST_BYTES, as_markdown, code
+from judgelib.stats.drift import drift_test
+from judgelib.store.bucket import Bucket
+from judgelib.store.drifts import DriftCheck, save_drift
 from judgelib.testing import error, verdict
 
 
@@ -110,6 +116,16 @@ def test_an_outage_is_no_pass_though_nearly_all_is_cached(calibrated, server):
     calibrated.set(endpoint__max_outage=0.01)
     server.judge = lambda _: error(503, "unavailable")
     calibrated.cli("check", save(calibrated, cases(51, range(10))), "--min", 0.5, code=3)
+
+
+def test_a_judge_that_has_moved_decides_nothing(calibrated):
+    version = checked(calibrated, cases(20, range(16)), min=0.9).judge_version
+    moved = DriftCheck(
+        "good", version, datetime.now(UTC), True, drift_test([1], [0], [0], [1]), 0, []
+    )
+    save_drift(Bucket(calibrated.config.store), moved)
+    found = checked(calibrated, cases(20, range(16)), min=0.9)
+    assert (found.result, found.status, found.ci_high < 0.9) == ("undecided", "judge_moved", True)
 
 
 def test_it_stores_only_replies_and_is_never_the_source_of_drawn_labels(drawn):
@@ -287,3 +303,51 @@ def test_the_summary_is_bounded_redacted_and_has_no_live_markup(project, server)
 def test_any_text_is_one_code_span(text):
     [line] = MarkdownIt("commonmark").parseInline(code(text))
     assert [token.type for token in line.children] == ["code_inline"]
+
+
+def graded(name, **counts):
+    """Generated rows, of which each begins with its label."""
+    labels = [label for label, count in counts.items() for _ in range(count)]
+    texts = [f"{label} {name} {n}" for n, label in enumerate(labels)]
+    return pl.DataFrame({"text": texts, "label": labels, "split": "test"})
+
+
+def calibrate_classes(project, server, labels, **settings):
+    server.judge = lambda request: verdict(request.trace.split()[0])
+    project.settings["criteria"]["good"] |= {"labels": labels, **settings}
+    project.set()
+    items = graded("item", **dict.fromkeys(labels, 20)).with_row_index("id")
+    judgelib.import_labels(project.config, save(project, items, "labels.csv"))
+    judgelib.calibrate(project.config)
+
+
+def test_the_bar_of_a_scale_is_on_its_mean(project, server):
+    calibrate_classes(project, server, ["poor", "fair", "good"], ordered=True, passing=[])
+    old, new = graded("old", poor=5, fair=15, good=30), graded("new", poor=20, fair=20, good=10)
+    found = checked(project, new, old, max_drop=0.2)
+    assert (found.result, found.measure, found.n_broken) == ("failed", "mean", 35)
+    assert found.estimate == pytest.approx(-0.7, abs=0.1)
+    assert checked(project, old, min=2).result == "passed"
+    assert checked(project, old, min=2.3).needs in ("rows", "labels", "both")
+    with pytest.raises(judgelib.InputError, match="above 1 and under 3"):
+        checked(project, old, min=0.85)
+    project.set(criteria__good__ordered=False)
+    with pytest.raises(judgelib.InputError, match="no figure to put a bar on"):
+        checked(project, old, min=2)
+
+
+def test_failures_cannot_hide_among_rows_that_are_not_applicable(project, server):
+    calibrate_classes(project, server, ["yes", "no", "na"], passing=["yes"], not_applicable=["na"])
+    old = graded("old", yes=40, no=10, na=10)
+    same = checked(project, old, old, max_drop=0.2)
+    assert (same.result, same.candidate.raw) == ("passed", 0.8)
+    found = checked(project, graded("old", yes=40, no=2, na=18), old, max_drop=0.2)
+    assert (found.result, found.status) == ("undecided", "fewer_applicable")
+
+
+@pytest.mark.parametrize("passes", [simulated.passes_min, simulated.passes_drop])
+def test_a_candidate_just_under_the_bar_seldom_passes(passes):
+    rng = np.random.default_rng(0)
+    every = [simulated.labels_of(rng, kind) for kind in simulated.KINDS * 10]
+    assert np.mean([passes(rng, own, 500, 0.8, -0.001) for own in every * 3]) <= 0.05
+    assert np.mean([passes(rng, own, 500, 0.8, 0.1) for own in every]) >= 0.8

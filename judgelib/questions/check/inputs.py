@@ -85,7 +85,9 @@ class Corrector:
         return replace(
             basis,
             counted=replace(counted, counts=counted.counts[:1]),
-            test=replace(test, readings=_whole(test.readings), class_readings=_whole(test.class_readings)),
+            test=replace(
+                test, readings=_whole(test.readings), class_readings=_whole(test.class_readings)
+            ),
             has_judge_moved=gate.has_judge_moved(counted, self._moves),
         )
 
