@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from statistics import fmean
 
 import numpy as np
 
@@ -54,18 +55,24 @@ def passes_drop(
 
 
 def run(runs: int = 400) -> Iterator[Row]:
-    """Each run has labels of its own. A candidate whose rate would reach 1 is left out."""
-    for kind in KINDS:
-        rng = np.random.default_rng(KINDS.index(kind))
-        every = [labels_of(rng, kind) for _ in range(runs)]
-        for (option, passes), rows, bar in product(_OPTIONS.items(), SIZES, BARS):
+    """Each run has labels of its own. Power is from a quarter of the runs, where it is possible."""
+    for seed, kind in enumerate(KINDS):
+        rng = np.random.default_rng(seed)
+        found = {
+            cell: {name: list[bool]() for name in MARGINS}
+            for cell in product(_OPTIONS, SIZES, BARS)
+        }
+        for number in range(runs):
+            labels = labels_of(rng, kind)
+            for (option, rows, bar), (name, by) in product(found, MARGINS.items()):
+                rise = by if option == "--min" else by - MOST_DROP + CHURN
+                if bar + rise < 1 - 1e-9 and (by < 0 or number % 4 == 0):
+                    found[option, rows, bar][name].append(
+                        _OPTIONS[option](rng, labels, rows, bar, by)
+                    )
+        for (option, rows, bar), passes in found.items():
             row: Row = {"labels": kind, "option": option, "rows": rows, "bar or baseline": bar}
-            for name, by in MARGINS.items():
-                row[name], top = "-", by if passes is passes_min else by - MOST_DROP + CHURN
-                if bar + top < 1 - 1e-9:
-                    some = every if by < 0 else every[: runs // 4]
-                    row[name] = float(np.mean([passes(rng, own, rows, bar, by) for own in some]))
-            yield row
+            yield row | {name: fmean(own) if own else "-" for name, own in passes.items()}
 
 
 def _basis(labels: Accuracy, rows: Rows) -> Basis:

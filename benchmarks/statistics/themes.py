@@ -23,10 +23,7 @@ def run(repeats: int = 20, quiet_repeats: int = 40) -> Iterator[Row]:
     for name, languages in ({name: [name] for name in LANGUAGES} | {"mixed": MIXED}).items():
         rng = Random(0)
         yield {"reasoning": name} | _measure(
-            lambda number, own=languages: generated(own, number % MODES),
-            repeats,
-            quiet_repeats,
-            rng,
+            lambda number, own=languages: generated(own, number % MODES), repeats, quiet_repeats, rng
         )
 
 
@@ -37,9 +34,7 @@ def run_public(data: Path, repeats: int = 20, quiet_repeats: int = 40) -> Iterat
 
     def reasons(number: int) -> tuple[Reason, Reason]:
         opening = "No, the candidate is not correct. "
-        return lambda rng: rng.choice(
-            noes
-        ), lambda rng: opening + reason("English", number % MODES, rng)
+        return lambda rng: rng.choice(noes), lambda rng: opening + reason("English", number % MODES, rng)
 
     yield {"reasoning": "nq301"} | _measure(reasons, repeats, quiet_repeats, Random(0))
 
@@ -86,9 +81,7 @@ def _measure(
     }
 
 
-def _day(
-    usual: Reason, new: Reason, share: float, size: int, rows: int, rng: Random
-) -> FailureSample:
+def _day(usual: Reason, new: Reason, share: float, size: int, rows: int, rng: Random) -> FailureSample:
     failed = rng.binomialvariate(rows, FAILING * rng.gauss(1, _SPREAD))
     labels = ["old"] * failed + ["new"] * round(share * rows)
     drawn = rng.sample(labels, min(size, len(labels)))

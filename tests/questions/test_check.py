@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -16,7 +17,23 @@ from judgelib.questions.check.summary import MOST_BYTES, as_markdown, code
 from judgelib.stats.drift import drift_test
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import DriftCheck, save_drift
-from judgelib.testing import error, verdict
+from judgelib.testing import Simulator, error, verdict
+from tests.conftest import Project, marked_verdict
+
+
+@pytest.fixture(scope="module")
+def calibrated_store(tmp_path_factory):
+    with Simulator(marked_verdict) as server:
+        project = Project(tmp_path_factory.mktemp("calibrated"), server.url)
+        project.calibrate()
+    return project.store
+
+
+@pytest.fixture
+def calibrated(project, calibrated_store):
+    """As that of conftest.py, for the price of a copy."""
+    shutil.copytree(calibrated_store, project.store)
+    return project
 
 
 def cases(count, bad=(), release="new"):
@@ -79,7 +96,7 @@ def test_each_format_has_the_same_texts_and_none_is_bought_twice(calibrated, ser
 def test_labelled_items_days_and_checks_lend_each_other_their_replies(calibrated, server):
     logs = calibrated.write_logs(10)
     calibrated.run()
-    labelled = pl.read_csv(calibrated.folder / "test.csv").head(10)
+    labelled = pl.read_csv(calibrated.write_labels()).head(10)
     rows = pl.concat([own.select("text") for own in (logs, labelled, cases(10))])
     assert checked(calibrated, rows, rows, max_drop=0.5).n_judged == 30
     assert server.calls == 20
@@ -313,7 +330,7 @@ def graded(name, **counts):
 
 
 def calibrate_classes(project, server, labels, **settings):
-    server.judge = lambda request: verdict(request.trace.split()[0])
+    server.judge = lambda request: verdict(request.trace.split()[1])
     project.settings["criteria"]["good"] |= {"labels": labels, **settings}
     project.set()
     items = graded("item", **dict.fromkeys(labels, 20)).with_row_index("id")
