@@ -36,6 +36,13 @@ from judgelib.project.prune import Pruning as Pruning, prune as prune
 from judgelib.project.usage import Usage as Usage, store_size as store_size
 from judgelib.questions.compare import Difference as Difference, Side as Side, compare as compare
 from judgelib.questions.compare_labels import sample_comparison as sample_comparison
+from judgelib.questions.check.check import check as check
+from judgelib.questions.check.results import (
+    BrokenRow as BrokenRow,
+    Check as Check,
+    CheckFigure as CheckFigure,
+)
+from judgelib.questions.failures import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate
 from judgelib.report.page import write_report as write_report
 from judgelib.runs.nightly import nightly as nightly

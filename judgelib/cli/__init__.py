@@ -10,8 +10,10 @@ from judgelib.cli import (
     align,
     calibration,
     compare,
+    check,
     demo,
     estimate,
+    failures,
     forget,
     init,
     labels,
@@ -33,6 +35,8 @@ _COMMANDS = [
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
     rate.rate,
     compare.compare,
+    check.check,
+    failures.failures,
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 
