@@ -20,6 +20,7 @@ from benchmarks.statistics import (
     segments,
     shadow,
     unfair_labels,
+    why,
 )
 from benchmarks.statistics.score import Row
 
@@ -33,6 +34,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "clusters": clusters.run,
     "change": change.run,
     "alerts": alerts.run,
+    "why": why.run,
     "drift": change.run_drift,
     "sampling": sampling.run,
     "advice": advice.run,

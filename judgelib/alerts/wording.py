@@ -7,6 +7,7 @@ import polars as pl
 
 from judgelib.alerts.drops import BASELINE
 from judgelib.metrics.mix_shifts import MixShift
+from judgelib.questions.causes import Cause
 
 _NAMED_SEGMENTS = 3
 
@@ -29,6 +30,14 @@ def describe_mix(shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: 
         f"That, more than any change within segments, lowered the {rate} rate. The corrected "
         f"change against the week before is {change:+.1f} points ({low:+.1f} to {high:+.1f})."
     )
+
+
+def describe_cause(cause: Cause) -> str:
+    name, *others = (_name(own.column, own.value) for own in (cause, *cause.same_rows[:2]))
+    name += f" (the same rows as {', '.join(others)})" if others else ""
+    shares = f"went from {cause.share_before:.1%} to {cause.share_after:.1%} of the traffic"
+    what = "got worse" if cause.kind == "rate" else shares
+    return f"The leading cause is {name}, which {what}."
 
 
 def _fall(row: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ import click
 import judgelib
 from judgelib.cli.basis import labels_used
 from judgelib.cli.shared import emit, interval, json_option, rate, say, say_table
+from judgelib.cli.why import show_why
 
 
 @click.command()
@@ -62,6 +63,10 @@ def _show(result: judgelib.DemoResult) -> None:
     say()
     for alert in result.run.alerts:
         say(f"Alert on {alert.date}: {alert.message}")
+    if result.why:
+        say(f"\nWhy? `judgelib why CONFIG --date {result.why[0].date}` says:\n")
+        show_why(result.why, judgelib.load_config(result.config_path), result.config_path)
+        say()
     say(f"Report: {result.report_path}")
     say(f"Config: {result.config_path} (edit it, and run the demo again)")
 

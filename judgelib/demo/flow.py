@@ -3,8 +3,8 @@
 import json
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -21,6 +21,8 @@ from judgelib.errors import InputError
 from judgelib.labelling.importing import import_labels
 from judgelib.labelling.sampling import sample_audit
 from judgelib.labelling.status import label_status
+from judgelib.questions.unanswered import Unanswered
+from judgelib.questions.why import Why, why
 from judgelib.report.page import write_report
 from judgelib.runs.run import Options, backfill, run
 from judgelib.store.runs import RunRecord
@@ -66,6 +68,7 @@ class DemoResult:
     run: RunRecord
     true_rates: dict[date, float]
     first_run: RunRecord | None = None  # before the draws; None if an earlier demo made them
+    why: list[Why] = field(default_factory=list)  # of the day that was broken
 
 
 @contextmanager
@@ -113,7 +116,10 @@ def run_demo(
         align(config)
     paths = str(folder / "judgelib.yaml"), str(write_report(config, folder / "report.html"))
     is_stand_in = config.endpoint is not None and config.endpoint.model == MODEL
-    return DemoResult(*paths, is_stand_in, calibration, record, true_rates, first_run)
+    answers = []
+    with suppress(Unanswered):  # as when a real judge has failed on the days before
+        answers = why(config, list(week)[BROKEN_DAY])
+    return DemoResult(*paths, is_stand_in, calibration, record, true_rates, first_run, answers)
 
 
 def _draw_labels(config: Config, folder: Path, week: Period) -> RunRecord | None:

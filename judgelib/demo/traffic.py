@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
 USUAL_RATE = 0.88
-BROKEN_PRODUCT, BROKEN_RATE = "billing", 0.45
+BROKEN_PRODUCT, BROKEN_SHARE = "billing", 0.5  # of its answers, which then show their template
 
 
 class Topic(NamedTuple):
@@ -41,17 +41,20 @@ _TOPICS = [
     Topic("account", "Can I undo closing my account?", "We keep it {}.", "you can undo it for {}"),
 ]
 _IN_WORDS = {7: "a week", 14: "two weeks", 21: "three weeks", 30: "a month"}
+_PLACEHOLDERS = ["{period}", "{due_in}", "{policy.days}"]
 _OPENINGS = ["Thanks for asking:", "Good news:", "I checked, and", "Happy to help:"]
 
 
 def generate(day: date, count: int, rng: random.Random, *, is_broken: bool) -> list[Trace]:
-    """A day's traces. On a broken day one product goes wrong."""
+    """A day's traces. On a broken day, one product often leaves its period unfilled."""
     midnight = datetime.combine(day, time(), UTC)
     traces = []
     for number in range(count):
         topic, days = rng.choice(_TOPICS), rng.choice(list(_IN_WORDS))
         is_hit = is_broken and topic.product == BROKEN_PRODUCT
-        is_right = rng.random() < (BROKEN_RATE if is_hit else USUAL_RATE)
+        answer = _answer(topic, days, rng.random() < USUAL_RATE, rng)
+        if is_hit and rng.random() < BROKEN_SHARE:
+            answer = f"{rng.choice(_OPENINGS)} {topic.answer.format(rng.choice(_PLACEHOLDERS))}."
         trace = Trace(
             f"{rng.getrandbits(48):012x}",
             midnight + timedelta(days=number / count),
@@ -59,7 +62,7 @@ def generate(day: date, count: int, rng: random.Random, *, is_broken: bool) -> l
             rng.choice(["chat", "email"]),
             f"Order {rng.randrange(10**7, 10**8)}. {topic.question}",
             topic.policy.format(f"{days} days"),
-            _answer(topic, days, is_right, rng),
+            answer,
         )
         traces.append(trace)
     return traces

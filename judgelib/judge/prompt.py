@@ -197,17 +197,20 @@ def _derived_for(source: str, derive: Mapping[str, str]) -> tuple[tuple[str, str
     if not derive:
         return ()
     template = compile_template(source)
-    names, code = template.names, template.code
-    if ROWS in names:
-        is_shown_whole, has_transcript = _WHOLE_ROWS.search(code), "transcript" in code
-        names = [
-            name
-            for name in derive
-            if is_shown_whole
-            or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)
-            or (has_transcript and plain_name(name) in plain.COLUMNS)
-        ]
+    names = read_from_rows(template.code, derive) if ROWS in template.names else template.names
     return tuple(sql_behind(derive, [*names, KEPT]).items())
+
+
+def read_from_rows(code: str, columns: Iterable[str]) -> list[str]:
+    """Those of the columns that a template with this code may read in a trace's rows."""
+    is_shown_whole, has_transcript = _WHOLE_ROWS.search(code), "transcript" in code
+    return [
+        name
+        for name in columns
+        if is_shown_whole
+        or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", code)
+        or (has_transcript and plain_name(name) in plain.COLUMNS)
+    ]
 
 
 def _whole_if_possible(number: str) -> float:

@@ -78,6 +78,7 @@ class Template:
             raise InputError("The input template uses no column. Name one as {{ column }}.")
         names = (r[1] if r[0] == ROW and r[1:] else r[0] for r in self._references)
         self.names = list(dict.fromkeys(names))  # of the columns, whether or not they exist
+        self.paths = [r[1:] if r[0] == ROW else r for r in self._references]  # down to the fields
         self._optional = {
             reference
             for guard in tree.find_all((nodes.Filter, nodes.Test))

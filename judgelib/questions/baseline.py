@@ -4,16 +4,18 @@ from datetime import date, timedelta
 
 from judgelib import gate
 from judgelib.dates import Period
-from judgelib.errors import InputError
 from judgelib.questions.query import Query
+from judgelib.questions.unanswered import Unanswered
 from judgelib.stats.drop import WEEK
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
 
 
-class NoBaseline(InputError):
+class NoBaseline(Unanswered):
     """No day of the week before can be compared with a day."""
+
+    status = "no_baseline"
 
 
 def baseline_of(query: Query, day: date) -> list[DayCounts]:

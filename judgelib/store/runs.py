@@ -63,6 +63,8 @@ class Alert:
     date: date
     criterion: str
     message: str
+    column: str | None = None  # with `value`, the leading cause of a `drop` or `mix`, if one is found
+    value: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,102 @@
+"""`why`: the slices and the themes that explain a day's change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from judgelib import gate
+from judgelib.config import Config
+from judgelib.dates import Period, as_day
+from judgelib.questions.causes import Cause, Causes
+from judgelib.questions.query import Query, criteria_asked
+from judgelib.questions.search import Search
+from judgelib.questions.slices import Slicing
+from judgelib.questions.themes import Theme, find_themes
+from judgelib.questions.unanswered import Unanswered
+from judgelib.stats.causes import Slice
+
+
+@dataclass(frozen=True)
+class Why:
+    """What explains one criterion's change on a day, against the week before."""
+
+    criterion: str
+    date: date
+    status: str
+    is_corrected: bool = False  # else every rate and change is the judge's raw one
+    labels: list[str] = field(default_factory=list)  # a rate is the share of these
+    change: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    causes: list[Cause] = field(default_factory=list)  # the strongest first
+    themes: list[Theme] = field(default_factory=list)  # those that grew first
+    baseline: list[date] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)  # that were searched
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def needs_attention(self) -> bool:
+        return not self.is_corrected or self.status in gate.ADVICE
+
+
+def why(config: Config, day: date | str, *, criterion: str | None = None) -> list[Why]:
+    """Search the logs' columns and the judge's reasoning for what changed, with no calls.
+
+    A criterion that has no answer gets a status and a note. If none has any, that is an InputError.
+    """
+    day, found, errors = as_day(day), [], []
+    for name in criteria_asked(config, criterion):
+        try:
+            found.append(_why(config, name, day))
+        except Unanswered as error:
+            errors.append(error)
+            found.append(Why(name, day, error.status, notes=[str(error)]))
+    if len(errors) == len(found):
+        raise errors[0]
+    return found
+
+
+def _why(config: Config, name: str, day: date) -> Why:
+    query = Query(config, name, Slicing())
+    [counted] = query.days(Period.of(day))
+    search = Search(query, counted)
+    causes = Causes(search)
+    ranked, criterion = causes.ranked(), config.criteria[name]
+    return Why(
+        *(name, day, causes.status, causes.is_corrected, criterion.upper_side),
+        *(causes.change.estimate, causes.change.ci_low, causes.change.ci_high),
+        causes=ranked,
+        themes=find_themes(query, counted, search.baseline),
+        baseline=[earlier.day for earlier in search.baseline],
+        columns=search.columns,
+        notes=[*_notes(search, causes, ranked), *search.notes],
+    )
+
+
+def _notes(search: Search, causes: Causes, ranked: Sequence[Cause]) -> Iterator[str]:
+    if not search.columns:
+        yield "There is no column with few values to search."
+    elif not ranked and not causes.judged_unevenly:
+        has_changed = (causes.change.ci_low or 0) * (causes.change.ci_high or 0) > 0
+        more = ": the change is about the same everywhere, or ordinary" if has_changed else ""
+        yield f"No slice stands out from the rest of the traffic{more}."
+    if not ranked and (newcomers := search.newcomers()):
+        yield f"New on this day, in nearly all of the traffic: {_names(newcomers)}."
+    if causes.judged_unevenly:
+        yield (
+            f"The share of {_names(causes.judged_unevenly)} moved, and with it the raw rate. The "
+            "labels put that down to the judge, which treats those rows differently."
+        )
+    shifts = (c for c in ranked if c.kind == "mix" and (c.ci_low or 0) * (c.ci_high or 0) <= 0)
+    if unsure := [Slice(c.column, c.value) for c in shifts if causes.is_corrected]:
+        yield f"It takes more labels to tell whether {_names(unsure)} differs, or only its verdicts."
+    if not causes.is_corrected:
+        yield f"These are the judge's raw figures: the day has no corrected change ({causes.status})."
+    if advice := gate.ADVICE.get(causes.status):
+        yield advice
+    if len(search.days) < len(search.baseline):
+        yield f"Slices are compared with {', '.join(str(day.day) for day in search.days)} alone."
+
+
+def _names(slices: Sequence[Slice]) -> str:
+    return ", ".join(f"{column} {value!r}" for column, value in slices)
