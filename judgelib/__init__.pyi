@@ -36,6 +36,7 @@ from judgelib.project.prune import Pruning as Pruning, prune as prune
 from judgelib.project.usage import Usage as Usage, store_size as store_size
 from judgelib.questions.causes import Cause as Cause, SameRows as SameRows
 from judgelib.questions.why import Why as Why, why as why
+from judgelib.questions.failures import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate
 from judgelib.report.page import write_report as write_report
 from judgelib.runs.nightly import nightly as nightly
