@@ -31,7 +31,8 @@ class Traffic(NamedTuple):
     rows: int = 10_000
     days: int = 7  # of the baseline
     wobble: float = 0.0  # the standard deviation of a day, which all rows share
-    own_wobble: float = 0.0  # the same, for each value of four columns apart
+    own_wobble: float = 0.0  # the same, for each value of the `wobbling` columns apart
+    wobbling: Sequence[int] = 0, 7, 10, 14
     share_wobble: float = 0.0  # the same, for the log of every value's share
     is_clustered: bool = False  # five rows share their columns, and mostly their outcome
     is_sampled: bool = False  # half of the traffic is judged at one row in four
@@ -59,8 +60,8 @@ class Traffic(NamedTuple):
         codes = self._codes(rng, self.rows // size, self.share if is_today else self.usual_share)
         rates = RATE + self.wobble * rng.normal() - self.worse * (codes[0] == 0)
         for n, level in enumerate(levels):
-            wobble = self.own_wobble * rng.normal(size=len(level)) * (n in (0, 7, 10, 14))
-            rates += (level + wobble)[codes[n]]
+            wobble = self.own_wobble * rng.normal(size=len(level)) * (n in self.wobbling)
+            rates += (level + wobble)[codes[n]] if (level + wobble).any() else 0
         if is_today:
             rates -= self.fall + self.slice_fall * (codes[0] == 0)
             rates -= self.second_fall * (codes[11] == 2)
@@ -122,6 +123,8 @@ QUIET = {
     "steady": Traffic(),
     "wobble of 1 point": WOBBLY,
     "wobble of 2 points": WOBBLY._replace(wobble=0.02, own_wobble=0.02),
+    "wobble of 1 in every column": WOBBLY._replace(wobbling=range(len(SIZES))),
+    "one column wobbles by 8": Traffic(own_wobble=0.08, wobbling=[0]),
     "wobble of 1, clusters": WOBBLY._replace(is_clustered=True),
     "wobble of 1, sampled": WOBBLY._replace(is_sampled=True),
     "wobble of 1, 10 points lower everywhere": WOBBLY._replace(fall=0.1),

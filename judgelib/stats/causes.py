@@ -24,6 +24,7 @@ NEW = 0.1  # a slice is new if its share used to be under so much of today's
 _BEYOND_REST = 1.5  # a change everywhere is not the same size everywhere
 _BEYOND_USUAL = 1.25  # nor is a slice's share the same every day, as odds
 _FEW_DAYS, _UNKNOWN_WOBBLE = 4, 0.02  # with fewer days, a slice must move by so much more
+_LOOSER = 30  # times the level, for a test that another backs up
 _FEW_VALUES = 5  # too few for their scatter to stand in for a history
 _MATERIAL = 0.0025  # the least effect of a shift on the overall rate
 _SURE_GAP = 3  # standard errors between the rates of slices that traded places
@@ -126,7 +127,7 @@ class _Tests:
         self._spread = (rate := counts[0].sum() / counts[1].sum()) * (1 - rate) + 1e-9
 
     def suspects(self) -> list[Slice]:
-        return [self._slices[n] for n in np.flatnonzero(self._has_moved | self._has_shifted)]
+        return [self._slices[n] for n in np.flatnonzero(self._may_have_moved | self._has_shifted)]
 
     def strongest(self) -> list[Finding]:
         """One slice, which may be a cause of both kinds.
@@ -137,7 +138,8 @@ class _Tests:
         explained = self._contrast**2 * self._after * (1 - self._after)
         # Of two values that traded places, the one that grew is the news.
         shifted = abs(self._mix_effect) * np.where(self._growth > 0, 1, 0.9)
-        moved = list(self._best(self._has_moved, explained, "rate"))
+        # Chance may make a shadow sure, and leave its cause just short of that.
+        moved = list(self._best(self._may_have_moved & self._has_moved.any(), explained, "rate"))
         shifts = list(self._best(self._has_shifted, shifted, "mix"))
         if moved and shifts and moved[0].slice != shifts[0].slice:
             return shifts if 2 * abs(shifts[0].effect) >= abs(moved[0].effect) else moved
@@ -177,38 +179,50 @@ class _Tests:
         return np.asarray(self._gaps[0] - self._rest[0])
 
     @cached_property
+    def _may_have_moved(self) -> Flags:
+        return self._moved_p_values < _LOOSER * self._level
+
+    @cached_property
     def _has_moved(self) -> Flags:
-        """Whose rate moved, and by well more than that of the rest."""
-        judged = self._weights[0]
-        rest = self._total(judged) - judged
-        # The rest's own noise makes a slice's rows worth fewer.
-        worth = divide(rest, rest + judged)
-        has_history = (self._counts[1, 1:] > 0).sum(0) >= _FEW_DAYS
-        is_beyond_scatter = abs(self._scattered) > -ndtri(self._level)
-        found = np.zeros(len(judged), bool)
+        """A week says little of a slice's spread, so the other values of its column may help."""
+        by_itself = (self._moved_p_values < self._level) & self._has_history & ~self._is_new
+        return by_itself | (self._may_have_moved & (abs(self._scattered) > -ndtri(self._level)))
+
+    @property
+    def _has_history(self) -> Flags:
+        return np.asarray((self._counts[1, 1:] > 0).sum(0) >= _FEW_DAYS)
+
+    @cached_property
+    def _worth(self) -> Floats:
+        """The noise of the rest makes a slice's rows worth fewer."""
+        return 1 - self._shares(self._weights[0])
+
+    @cached_property
+    def _moved_p_values(self) -> Floats:
+        """That a slice's rate moved either way, and by well more than that of the rest."""
+        found = np.ones(len(self._slices))
         for sign in 1, -1:
             moves = _BEYOND_REST * (sign * self._rest[0]).clip(max=0) - sign * self._rest[1:]
-            moves -= _UNKNOWN_WOBBLE * ~has_history
-            has_moved = _p_values(self._counts * worth, sign, moves) < self._level
-            if (has_moved & self._is_new).any():
+            moves -= _UNKNOWN_WOBBLE * ~self._has_history
+            p_values = _p_values(self._counts * self._worth, sign, moves)
+            if self._is_new.any():
                 # A new column, or new names for old slices, may sort the rows and change nothing.
                 together = _p_values(self._total(self._counts * self._is_new), sign)
-                has_moved &= ~self._is_new | (together < _NEW_TOGETHER)
-            found |= has_moved
-        is_large = np.minimum(judged, rest) >= FEWEST_ROWS
-        return np.asarray(found & is_large & ((has_history & ~self._is_new) | is_beyond_scatter))
+                p_values = np.where(self._is_new & (together > _NEW_TOGETHER), 1, p_values)
+            found = np.minimum(found, p_values)
+        return np.where(self._weights[0] * self._worth >= FEWEST_ROWS, found, 1)
 
     @cached_property
     def _scattered(self) -> Floats:
-        """Each change, in units of the scatter of its column's; infinite where that is unknown."""
-        scores = np.full(len(self._slices), np.inf)
+        """Each change in standard errors, or in units of its column's scatter if that is more."""
         today, before = self._weights[0], self._weights[1:].sum(0)
         root = np.sqrt(divide(today * before, today + before) / self._spread)
+        scores = self._contrast * root * np.sqrt(self._worth)
         for members in self._members.T:
             if len(own := np.flatnonzero(members * today >= FEWEST_ROWS)) >= _FEW_VALUES:
-                z = (self._gaps[0, own] - np.median(self._gaps[0, own])) * root[own]
-                scores[own] = z / max(1, 1.48 * float(np.median(abs(z))))
-        return scores
+                gaps = self._gaps[0, own] - np.median(self._gaps[0, own])
+                scores[own] /= max(1, 1.48 * float(np.median(abs(gaps * root[own]))))
+        return np.asarray(scores)
 
     @cached_property
     def _traded(self) -> tuple[Floats, Floats]:
