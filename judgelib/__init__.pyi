@@ -34,7 +34,8 @@ from judgelib.project.init import init as init
 from judgelib.project.proposal import Proposal as Proposal
 from judgelib.project.prune import Pruning as Pruning, prune as prune
 from judgelib.project.usage import Usage as Usage, store_size as store_size
-from judgelib.questions.causes import Cause as Cause, SameRows as SameRows
+from judgelib.questions.causes import Cause as Cause, ColumnValue as ColumnValue
+from judgelib.questions.themes import Theme as Theme, ThemeExample as ThemeExample
 from judgelib.questions.why import Why as Why, why as why
 from judgelib.questions.failures import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate

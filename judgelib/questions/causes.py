@@ -33,19 +33,17 @@ _NO_ROWS = Counts("", "", 0, 0, 0, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
-class SameRows:
-    """A slice of another column that has the same rows as a cause, and so is as good a name."""
+class ColumnValue:
+    """A slice: the rows that have one value in one column."""
 
     column: str
     value: str
 
 
 @dataclass(frozen=True)
-class Cause:
+class Cause(ColumnValue):
     """A slice whose `rate` moved, or whose share did, and so the `mix`. Figures are fractions."""
 
-    column: str
-    value: str
     kind: Kind
     contribution: float  # to the day's change
     share_before: float  # of the traffic
@@ -56,7 +54,7 @@ class Cause:
     difference: float | None
     ci_low: float | None
     ci_high: float | None
-    same_rows: list[SameRows]
+    same_rows: list[ColumnValue]  # in other columns, and so as good a name for it
     where: str | None  # SQL for its rows; None where the value is redacted
 
 
@@ -111,7 +109,7 @@ class Causes:
             *(column, value, finding.kind, weight * size),
             *(before.share, after.share, before.rate, after.rate),
             *(difference.estimate, difference.ci_low, difference.ci_high),
-            same_rows=[SameRows(*part) for part in finding.same_rows],
+            same_rows=[ColumnValue(*part) for part in finding.same_rows],
             where=_sql_for(finding.slice),
         )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from statistics import median
+from statistics import median_high
 
 import numpy as np
 
@@ -89,8 +89,8 @@ class Search:
     def _most_ordinary_first(self) -> list[DayCounts]:
         """Where only some can be read, they must not be those of an earlier outage."""
         rates = {day.day: day.counts[0].observed.rate or 0 for day in self.baseline}
-        usual = median(sorted(rates.values())[1 - len(rates) % 2 :])
-        return sorted(reversed(self.baseline), key=lambda day: abs(rates[day.day] - usual))
+        usual = median_high(rates.values())
+        return sorted(self.baseline[::-1], key=lambda day: abs(rates[day.day] - usual))
 
     def _is_stored(self, columns: Sequence[str]) -> bool:
         slicing = Slicing([columns])
@@ -116,16 +116,15 @@ class Search:
         self, query: Query, without: Sequence[Slice], crosses: dict[str, list[str]] | None = None
     ) -> Table:
         days = list(map_ahead(query.sliced, [self.counted, *self.days], _DAYS_AT_ONCE))
-        cells: dict[Slice, list[tuple[int, tuple[float, ...]]]] = {}
+        cells: dict[Slice, dict[int, Counts]] = {}
         for day in days:
             for column, own in (crosses or {name: [name] for name in self.columns}).items():
                 for c in _by_one_column(query.slicing, day, own, column, without):
-                    counts = *c.observed, c.n_rows
-                    cells.setdefault(Slice(column, c.segment), []).append((self._age(day), counts))
+                    cells.setdefault(Slice(column, c.segment), {})[self._age(day)] = c
         table = np.zeros((4, WEEK + 1, len(cells)))
-        for place, own_cells in enumerate(cells.values()):
-            for age, counts in own_cells:
-                table[:, age, place] = counts
+        for place, by_age in enumerate(cells.values()):
+            for age, c in by_age.items():
+                table[:, age, place] = *c.observed, c.n_rows
         return Table(list(cells), table)
 
     def _age(self, day: DayCounts) -> int:

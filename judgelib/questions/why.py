@@ -15,13 +15,15 @@ from judgelib.questions.themes import Theme, find_themes
 from judgelib.questions.unanswered import Unanswered
 from judgelib.stats.causes import Slice
 
+Day = date  # within Why, `date` is a field
+
 
 @dataclass(frozen=True)
 class Why:
     """What explains one criterion's change on a day, against the week before."""
 
     criterion: str
-    date: date
+    date: Day
     status: str
     is_corrected: bool = False  # else every rate and change is the judge's raw one
     labels: list[str] = field(default_factory=list)  # a rate is the share of these
@@ -30,7 +32,7 @@ class Why:
     ci_high: float | None = None
     causes: list[Cause] = field(default_factory=list)  # the strongest first
     themes: list[Theme] = field(default_factory=list)  # those that grew first
-    baseline: list[date] = field(default_factory=list)
+    baseline: list[Day] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)  # that were searched
     notes: list[str] = field(default_factory=list)
 
@@ -89,9 +91,9 @@ def _notes(search: Search, causes: Causes, ranked: Sequence[Cause]) -> Iterator[
         )
     shifts = (c for c in ranked if c.kind == "mix" and (c.ci_low or 0) * (c.ci_high or 0) <= 0)
     if unsure := [Slice(c.column, c.value) for c in shifts if causes.is_corrected]:
-        yield f"It takes more labels to tell whether {_names(unsure)} differs, or only its verdicts."
+        yield f"The labels cannot yet tell whether {_names(unsure)} differs, or only the judge."
     if not causes.is_corrected:
-        yield f"These are the judge's raw figures: the day has no corrected change ({causes.status})."
+        yield f"These figures are raw, since the day has no corrected change ({causes.status})."
     if advice := gate.ADVICE.get(causes.status):
         yield advice
     if len(search.days) < len(search.baseline):

@@ -76,7 +76,7 @@ Recount = Callable[[Sequence[Slice], Sequence[str]], Table | None]
 
 def find_causes(table: Table, recount: Recount) -> list[Finding]:
     """In the order in which they were taken out."""
-    tested = np.count_nonzero(table.counts[1].sum(0) >= FEWEST_ROWS)
+    tested = int(np.count_nonzero(table.counts[1].sum(0) >= FEWEST_ROWS))
     level = FALSE_CAUSES / max(1, tested) / 4  # two kinds, in two directions
     found: list[Finding] = []
     while len(found) < MOST_CAUSES and table.counts[1, 0].any() and table.counts[1, 1:].any():
@@ -186,7 +186,8 @@ class _Tests:
     def _has_moved(self) -> Flags:
         """A week says little of a slice's spread, so the other values of its column may help."""
         by_itself = (self._moved_p_values < self._level) & self._has_history & ~self._is_new
-        return by_itself | (self._may_have_moved & (abs(self._scattered) > -ndtri(self._level)))
+        is_outlier = abs(self._scattered) > -ndtri(self._level)
+        return np.asarray(by_itself | (self._may_have_moved & is_outlier))
 
     @property
     def _has_history(self) -> Flags:
@@ -231,7 +232,9 @@ class _Tests:
         lost, gained = (self._shares((sign * self._growth).clip(0)) for sign in (-1, 1))
         is_growing = self._growth > 0
         rate = np.where(is_growing, *(self._total(w * self._usual) for w in (lost, gained)))
-        theirs = np.where(is_growing, *(self._total(w**2 * noise.clip(0, 1)) for w in (lost, gained)))
+        theirs = np.where(
+            is_growing, *(self._total(w**2 * noise.clip(0, 1)) for w in (lost, gained))
+        )
         return self._usual - rate, noise + theirs
 
     @cached_property

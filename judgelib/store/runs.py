@@ -63,7 +63,9 @@ class Alert:
     date: date
     criterion: str
     message: str
-    column: str | None = None  # with `value`, the leading cause of a `drop` or `mix`, if one is found
+    column: str | None = (
+        None  # with `value`, the leading cause of a `drop` or `mix`, if one is found
+    )
     value: str | None = None
 
 
