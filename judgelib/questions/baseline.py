@@ -6,10 +6,15 @@ from judgelib import gate
 from judgelib.dates import Period
 from judgelib.questions.query import Query
 from judgelib.questions.unanswered import Unanswered
+from judgelib.stats.counts import NO_LABELS
 from judgelib.stats.drop import WEEK
+from judgelib.store.accuracy import Accuracy, LabelsUsed
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
+
+# With no calibration raw rates are compared, so its lack is nothing against a day.
+_ANY_JUDGE = Accuracy("", [], NO_LABELS, [], [], LabelsUsed())
 
 
 class NoBaseline(Unanswered):
@@ -23,7 +28,8 @@ def baseline_of(query: Query, day: date) -> list[DayCounts]:
     [counted] = query.days(Period(day, day))
     *earlier, today = query.published(Period(day, day).with_days_before(WEEK))
     moves = read_moves(Bucket(query.config.store), counted.version)
-    if days := [b.counted for b in earlier if gate.is_baseline(b, counted, today.test, moves)]:
+    test = today.test or _ANY_JUDGE
+    if days := [b.counted for b in earlier if gate.is_baseline(b, counted, test, moves)]:
         return days
     if not earlier:
         cause = "none of them is published"
