@@ -4,9 +4,11 @@ A slice is one value of one column. All are tested at once, each by `measure_fal
 held to its own ordinary spread between days. The strongest is taken out, and the search repeats.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,7 +26,6 @@ NEW = 0.1  # a slice is new if its share used to be under so much of today's
 _BEYOND_REST = 1.5  # a change everywhere is not the same size everywhere
 _BEYOND_USUAL = 1.25  # nor is a slice's share the same every day, as odds
 _FEW_DAYS, _UNKNOWN_WOBBLE = 4, 0.02  # with fewer days, a slice must move by so much more
-_LOOSER = 30  # times the level, for a test that another backs up
 _FEW_VALUES = 5  # too few for their scatter to stand in for a history
 _MATERIAL = 0.0025  # the least effect of a shift on the overall rate
 _SURE_GAP = 3  # standard errors between the rates of slices that traded places
@@ -76,11 +77,14 @@ Recount = Callable[[Sequence[Slice], Sequence[str]], Table | None]
 
 def find_causes(table: Table, recount: Recount) -> list[Finding]:
     """In the order in which they were taken out."""
-    tested = int(np.count_nonzero(table.counts[1].sum(0) >= FEWEST_ROWS))
-    level = FALSE_CAUSES / max(1, tested) / 4  # two kinds, in two directions
+    is_tested = table.counts[1].sum(0) >= FEWEST_ROWS
+    sizes = Counter(part.column for part in compress(table.slices, is_tested)).values()
+    # Bonferroni, over two kinds and two directions. A column's scatter may vouch for its values.
+    tested = sum(sizes), sum(1 if size >= _FEW_VALUES else size for size in sizes)
+    levels = [FALSE_CAUSES / 4 / max(1, count) for count in tested]
     found: list[Finding] = []
     while len(found) < MOST_CAUSES and table.counts[1, 0].any() and table.counts[1, 1:].any():
-        tests = _Tests(table, level)
+        tests = _Tests(table, *levels)
         if not (strongest := tests.strongest()):
             break
         gone, suspects = strongest[0].slice, tests.suspects()
@@ -108,8 +112,8 @@ def _is_same(part: Slice, gone: Slice, table: Table, rest: Table) -> bool:
 class _Tests:
     """Arrays end in an axis of slices. A new slice has the history of the traffic it displaced."""
 
-    def __init__(self, table: Table, level: float) -> None:
-        self._slices, self._level = table.slices, level
+    def __init__(self, table: Table, level: float, looser_level: float) -> None:
+        self._slices, self._level, self._looser_level = table.slices, level, looser_level
         self._column = np.unique([s.column for s in table.slices], return_inverse=True)[1]
         self._members = 1.0 * (self._column[:, None] == np.arange(self._column.max() + 1))
         counts, self._rows = table.counts[:3], table.counts[3]
@@ -180,7 +184,7 @@ class _Tests:
 
     @cached_property
     def _may_have_moved(self) -> Flags:
-        return self._moved_p_values < _LOOSER * self._level
+        return self._moved_p_values < self._looser_level
 
     @cached_property
     def _has_moved(self) -> Flags:
@@ -222,7 +226,8 @@ class _Tests:
         for members in self._members.T:
             if len(own := np.flatnonzero(members * today >= FEWEST_ROWS)) >= _FEW_VALUES:
                 gaps = self._gaps[0, own] - np.median(self._gaps[0, own])
-                scores[own] /= max(1, 1.48 * float(np.median(abs(gaps * root[own]))))
+                scatter = 1.48 * float(np.median(abs(gaps * root[own])))
+                scores[own] /= max(1, 2 * scatter - 1.5)  # a large one may well be larger still
         return np.asarray(scores)
 
     @cached_property
