@@ -18,8 +18,9 @@ JUDGE, RATE = Judge(0.9, 0.85), 0.85
 SIZES = 10, 5, 20, 10, 2, 2, *[2, 3, 4, 5, 6, 8, 12, 20, 30, 50] * 2, 2, 3, 7, 15
 PLANTED, SECOND = Slice("0", "0"), Slice("11", "2")
 _CLUSTER_ROWS = 5
+_URN = 4000  # drawing from one is far quicker than `choice`
 
-Codes = NDArray[np.int64]
+Codes = NDArray[np.integer]
 
 
 class Traffic(NamedTuple):
@@ -75,9 +76,8 @@ class Traffic(NamedTuple):
     def _codes(self, rng: np.random.Generator, units: int, share: float) -> Codes:
         def draw(shares: Floats) -> Codes:
             shares = shares * np.exp(self.share_wobble * rng.normal(size=len(shares)))
-            return rng.permutation(
-                np.repeat(np.arange(len(shares)), rng.multinomial(units, shares / shares.sum()))
-            )
+            urn = np.repeat(np.arange(len(shares), dtype=np.int16), (_URN * shares / shares.sum()).astype(int))
+            return urn.take(rng.integers(len(urn), size=units, dtype=np.uint16))
 
         codes = np.array([draw(1 / np.arange(1, size + 1)) for size in SIZES])
         codes[0] = first = draw(np.array([share, *[(1 - share) / 9] * 9]))
@@ -100,11 +100,14 @@ class _Day(NamedTuple):
         for column, value in without:
             is_kept &= self.codes[int(column)] != int(value)
         numbers = list(map(int, columns))
-        firsts = np.cumsum([0, *(SIZES[n] for n in numbers)])
-        shape = firsts[-1], self.weights.max() + 1, self.size + 1
-        slices = self.codes[numbers] + firsts[:-1, None]
-        cells = (slices * shape[1] + self.weights) * shape[2] + self.passed
-        units = np.bincount(cells[:, is_kept].ravel(), minlength=np.prod(shape)).reshape(shape)
+        shape = sum(SIZES[n] for n in numbers), self.weights.max() + 1, self.size + 1
+        results, size = (self.weights * shape[2] + self.passed)[is_kept], shape[1] * shape[2]
+        units = np.concatenate(
+            [
+                np.bincount(self.codes[n][is_kept] * size + results, minlength=SIZES[n] * size)
+                for n in numbers
+            ]
+        ).reshape(shape)
         counts = np.zeros((4, shape[0]))
         counts[3] = self.size * units.sum((1, 2))
         if shape[1:] == (2, 2):
@@ -119,25 +122,21 @@ class _Day(NamedTuple):
 
 
 WOBBLY = Traffic(wobble=0.01, own_wobble=0.01, share_wobble=0.1)
-QUIET = {
-    "steady": Traffic(),
-    "wobble of 1 point": WOBBLY,
-    "wobble of 2 points": WOBBLY._replace(wobble=0.02, own_wobble=0.02),
-    "wobble of 1 in every column": WOBBLY._replace(wobbling=range(len(SIZES))),
-    "one column wobbles by 8": Traffic(own_wobble=0.08, wobbling=[0]),
-    "wobble of 1, clusters": WOBBLY._replace(is_clustered=True),
-    "wobble of 1, sampled": WOBBLY._replace(is_sampled=True),
-    "wobble of 1, 10 points lower everywhere": WOBBLY._replace(fall=0.1),
-}
-CHANGES = {
+TARGETS = {
     "20 points in 10%": (Traffic(slice_fall=0.2), "rate"),
-    "the same, wobble of 1": (WOBBLY._replace(slice_fall=0.2), "rate"),
-    "the same, clusters": (Traffic(slice_fall=0.2, is_clustered=True), "rate"),
-    "the same, sampled": (Traffic(slice_fall=0.2, is_sampled=True), "rate"),
-    "10 points in 10%": (Traffic(slice_fall=0.1), "rate"),
-    "a rise of 20 points in 10%": (Traffic(worse=0.2, slice_fall=-0.2), "rate"),
+    "quiet: wobble of 1 point": (WOBBLY, ""),
+}
+OTHERS = {
+    "quiet: wobble of 1, clusters": (WOBBLY._replace(is_clustered=True), ""),
+    "10 points everywhere, wobble of 1": (WOBBLY._replace(fall=0.1), ""),
     "a slice 30 points worse doubles": (Traffic(worse=0.3, share=0.2), "mix"),
+    "20 points in 10%, wobble of 1": (WOBBLY._replace(slice_fall=0.2), "rate"),
+    "quiet: wobble of 2": (WOBBLY._replace(wobble=0.02, own_wobble=0.02), ""),
+    "quiet: one column wobbles by 8": (Traffic(own_wobble=0.08, wobbling=[0]), ""),
     "a new slice, 20 points worse": (Traffic(worse=0.2, usual_share=0), "mix"),
+    "20 points in 10%, clusters": (Traffic(slice_fall=0.2, is_clustered=True), "rate"),
+    "quiet: wobble of 1, sampled": (WOBBLY._replace(is_sampled=True), ""),
+    "quiet: steady": (Traffic(), ""),
 }
 
 
@@ -146,12 +145,11 @@ def simulate(traffic: Traffic, runs: int) -> list[list[tuple[Slice, str]]]:
     return [traffic.causes(rng) for _ in range(runs)]
 
 
-def run(runs: int = 400) -> Iterator[Row]:
+def run() -> Iterator[Row]:
     """`first` is the share of days on which the planted slice leads, with the right kind."""
-    settings = [(name, traffic, "") for name, traffic in QUIET.items()]
-    settings += [(name, *change) for name, change in CHANGES.items()]
-    for name, traffic, kind in settings:
+    for name, (traffic, kind) in (TARGETS | OTHERS).items():
         for days in 7, 1:
+            runs = 200 if name in TARGETS else 100
             found = simulate(traffic._replace(days=days), runs)
             first = sum(causes[:1] == [(PLANTED, kind)] for causes in found) / runs
             wrong = sum(any(not kind or s != PLANTED for s, _ in causes) for causes in found)

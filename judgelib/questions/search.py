@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from statistics import median_high
 
 import numpy as np
@@ -55,9 +56,9 @@ class Search:
         rows = self._table.counts[3, [self._age(day) for day in (self.counted, *self.days)]]
         shares = rows / [[day.counts[0].n_rows or 1] for day in (self.counted, *self.days)]
         slices, today, before = self._table.slices, shares[0], shares[1:]
-        steady = {s.column for s, own in zip(slices, before.T, strict=True) if own[1:].any()}
+        steady = {s.column for s in compress(slices, (before > 0).sum(0) > 1)}
         is_new = (today >= _NEARLY_ALL) & (before.max(0) < NEW)
-        return [s for s, new in zip(slices, is_new, strict=True) if new and s.column in steady]
+        return [s for s in compress(slices, is_new) if s.column in steady]
 
     def _start(self, days: list[DayCounts], columns: list[str]) -> None:
         self.days, self.columns = days, columns
