@@ -21,6 +21,7 @@ from judgelib.cli import (
     run,
     serve,
     store,
+    why,
 )
 from judgelib.cli.logs import logging_to_stderr
 from judgelib.engine.tuning import tune_process
@@ -31,8 +32,7 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
-    rate.rate,
-    failures.failures,
+    *(rate.rate, why.why, failures.failures),
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 
