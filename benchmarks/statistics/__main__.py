@@ -19,6 +19,7 @@ from benchmarks.statistics import (
     scale,
     segments,
     shadow,
+    themes,
     unfair_labels,
     why,
 )
@@ -39,6 +40,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "sampling": sampling.run,
     "advice": advice.run,
     "shadow": shadow.run,
+    "themes": themes.run,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
     "drawn-speed": scale.run_drawn_speed,
@@ -49,6 +51,7 @@ ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "drawn-segments-public": drawn.run_segments,
     "unfair-public": unfair_labels.run_public,
     "rivals": rivals.run,
+    "themes-public": themes.run_public,
 }
 NAMES = [*SIMULATED, *ON_PUBLIC_DATA]
 

@@ -1,6 +1,10 @@
-"""Whether a planted failure mode comes out as one theme that grew, and how often a quiet day has one."""
+"""Whether a planted failure mode comes out as one theme that grew, and how often one is invented.
+
+It is "found" if the first theme grew, has 80% of the planted rows, and is 80% made of them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -16,31 +20,39 @@ from judgelib.stats.drop import WEEK
 ROWS, FAILING = 10_000, 0.15
 MIXED = "English", "English", "Chinese", "German"
 _SPREAD = 0.03  # of the failure rate between days, as a share of it
+_NO = "No, the candidate is not correct."
 Reason = Callable[[Random], str]
 
 
-def run(repeats: int = 20, quiet_repeats: int = 40) -> Iterator[Row]:
+def run(repeats: int = 10, quiet_repeats: int = 30) -> Iterator[Row]:
     for name, languages in ({name: [name] for name in LANGUAGES} | {"mixed": MIXED}).items():
-        rng = Random(0)
-        yield {"reasoning": name} | _measure(
-            lambda number, own=languages: generated(own, number % MODES), repeats, quiet_repeats, rng
-        )
+        yield {"reasoning": name} | _measure(partial(generated, languages), repeats, quiet_repeats)
 
 
-def run_public(data: Path, repeats: int = 20, quiet_repeats: int = 40) -> Iterator[Row]:
-    """The usual reasons are GPT-4's for the answers that it failed, and the new one is generated."""
+def run_public(data: Path, repeats: int = 10, quiet_repeats: int = 30) -> Iterator[Row]:
+    """GPT-4's replies as the usual reasons; and their facts as noise after generated reasons."""
     replies = pl.read_parquet(data / "nq301/nq301.parquet")["judge_gpt4_raw"].drop_nulls()
     noes = replies.filter(replies.str.starts_with("No")).to_list()
+    facts = [reply.partition(". ")[2] for reply in replies]
 
-    def reasons(number: int) -> tuple[Reason, Reason]:
-        opening = "No, the candidate is not correct. "
-        return lambda rng: rng.choice(noes), lambda rng: opening + reason("English", number % MODES, rng)
+    def real(number: int) -> tuple[Reason, Reason]:
+        new = generated(["English"], number)[1]
+        return lambda rng: rng.choice(noes), lambda rng: f"{_NO} {new(rng)}"
 
-    yield {"reasoning": "nq301"} | _measure(reasons, repeats, quiet_repeats, Random(0))
+    def noisy(number: int) -> tuple[Reason, Reason]:
+        usual, new = generated(["English"], number)
+        return (
+            lambda rng: f"{usual(rng)} {rng.choice(facts)}",
+            lambda rng: f"{new(rng)} {rng.choice(facts)}",
+        )
+
+    for name, reasons in {"GPT-4's": real, "English, with GPT-4's facts": noisy}.items():
+        yield {"reasoning": name} | _measure(reasons, repeats, quiet_repeats)
 
 
-def generated(languages: Sequence[str], new_mode: int) -> tuple[Reason, Reason]:
+def generated(languages: Sequence[str], number: int) -> tuple[Reason, Reason]:
     """The usual reasons, and the new one, which is in the first language."""
+    new_mode = number % MODES
     old = [mode for mode in range(MODES) if mode != new_mode]
     return (
         lambda rng: reason(rng.choice(languages), rng.choices(old, [4, 3, 2, 1])[0], rng),
@@ -64,9 +76,10 @@ def overlap(themes: Themes, theme: Theme, rows: pl.DataFrame) -> tuple[float, fl
 
 
 def _measure(
-    reasons: Callable[[int], tuple[Reason, Reason]], repeats: int, quiet_repeats: int, rng: Random
+    reasons: Callable[[int], tuple[Reason, Reason]], repeats: int, quiet_repeats: int
 ) -> Row:
     row: Row = {}
+    rng = Random(0)
     for share in 0.02, 0.005:
         days = [simulate(*reasons(number), share, rng) for number in range(repeats)]
         firsts = [(*overlap(own, own.found[0], rows), own.found[0].grew) for own, rows in days]

@@ -19,7 +19,7 @@ from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import DamagedFile, digest
 
 SAMPLE = 2000  # failures of the day, and as many of its baseline
-_BASELINE_ROWS = 2_000_000  # once so many verdicts have been read, older days are not
+_BASELINE_ROWS = 900_000  # once so many verdicts have been read, no more days are
 _FALSE_GROWTH = 0.04  # the share of quiet days on which any theme may be said to have grown
 _AMONG = 10
 _EXAMPLES, _ID_DIGITS = 3, 8
@@ -103,7 +103,8 @@ def find_themes(query: Query, counted: DayCounts, baseline: Sequence[DayCounts])
 
 def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> Themes:
     days, rows = list[DayCounts](), 0
-    for day in sorted(baseline, key=lambda day: day.day, reverse=True):
+    # The oldest first: it is the same weekday, and the least likely to share the day's trouble.
+    for day in sorted(baseline, key=lambda day: day.day):
         if rows < _BASELINE_ROWS and 0 < (counted.day - day.day).days <= HISTORY_DAYS:
             days.append(day)
             rows += day.counts[0].n_judged
