@@ -43,6 +43,7 @@ from judgelib.store.calibrations import (
     record_use,
     usual_models,
 )
+from judgelib.store.classes import Classes
 from judgelib.store.drifts import EVER, open_move, save_ended_move
 from judgelib.store.leases import in_use
 from judgelib.store.metrics import latest_overall
@@ -176,6 +177,7 @@ def _judge_tests(
 def _require_labels(config: Config, label_store: LabelStore, name: str) -> None:
     criterion = config.criteria[name]
     tests = label_store.labelled_items(name, criterion, "test")
+    Classes.of(criterion)  # refuses too many
     upper = criterion.upper_side
     sides = Counter(test.label in upper for test in tests if test.label in criterion.applicable)
     drawn = chain(*drawn_labels(label_store, name, criterion))

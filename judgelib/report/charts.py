@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, timedelta
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def mean_chart(trend: Trend, means: Sequence[Row]) -> Chart:
 
 def shares_chart(trend: Trend, shares: Collection[Sequence[Row]]) -> Chart:
     def draw(axes: Axes) -> None:
-        for rows, colour in zip(shares, LABEL_COLOURS, strict=False):
+        for rows, colour in zip(shares, cycle(LABEL_COLOURS), strict=False):
             _draw_estimates(axes, trend, rows, colour)
         _mark_judges(axes, trend)
         _as_shares(axes)

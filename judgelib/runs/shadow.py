@@ -39,7 +39,7 @@ _SIDES = ("current", "shadow")
 
 @dataclass(frozen=True)
 class Flip:
-    """A row that one judge passed and the other failed or, with no `passing`, labelled otherwise."""
+    """A row that one judge passed and the other failed or, where none pass, labelled otherwise."""
 
     date: date
     id: str

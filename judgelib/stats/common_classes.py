@@ -50,7 +50,9 @@ class CommonClasses(NamedTuple):
         counted = [Measure.mean(measure.denominator) for measure in measures]
         found = fit.estimates(self.rest(observed), [*measures, *counted], is_source=is_source)
         k = len(self.human)
-        skill = max((float(np.trace(fit.confusion)) - 1) / (k - 1), _LEAST_SKILL)  # Youden's J, for two
+        skill = max(
+            (float(np.trace(fit.confusion)) - 1) / (k - 1), _LEAST_SKILL
+        )  # Youden's J, for two
         return [
             known._with_rest(measure, rest, share, skill)
             for measure, rest, share in zip(measures, found, found[len(measures) :], strict=False)

@@ -3,12 +3,11 @@
 from datetime import date
 from typing import Any
 
+from judgelib.stats.class_fit import MOST_LABELS
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.formats import open_table
 from judgelib.store.metrics import current_classes_path
-
-_FIRST_ROWS = 64  # more than the whole day has
 
 
 def read_overall_classes(store: Bucket, day: date, criterion: str) -> list[dict[str, Any]]:
@@ -16,5 +15,5 @@ def read_overall_classes(store: Bucket, day: date, criterion: str) -> list[dict[
     if (file := store.stat(current_classes_path(day, criterion))) is None:
         return []
     with open_table(store, file) as parquet:
-        rows = next(parquet.iter_batches(_FIRST_ROWS)).to_pylist()
+        rows = next(parquet.iter_batches(MOST_LABELS + 2)).to_pylist()  # with the mean and n/a
     return [row for row in rows if (row["dimension"], row["segment"]) == WHOLE_DAY]

@@ -135,7 +135,9 @@ def test_the_shares_are_corrected_and_sum_to_one(muddled):
     assert (rows["n/a"]["raw"], rows["n/a"]["n_verdicts"]) == (approx(0.3), 120)
     assert rows["not_applicable"]["estimate"] == approx(0.5, abs=0.04)
     shares = classes(muddled).filter(measure="share")
-    assert shares.group_by("segment").agg(pl.sum("estimate"))["estimate"].to_list() == approx([1] * 3)
+    assert shares.group_by("segment").agg(pl.sum("estimate"))["estimate"].to_list() == approx(
+        [1] * 3
+    )
 
 
 def test_the_run_record_has_the_days_shares(muddled):
@@ -293,7 +295,9 @@ def test_schema_prints_the_table_that_is_asked_for():
     from judgelib.cli import main
 
     def schema(table):
-        return CliRunner().invoke(main, ["schema", "--dialect", "athena", "--table", table, "--json"])
+        return CliRunner().invoke(
+            main, ["schema", "--dialect", "athena", "--table", table, "--json"]
+        )
 
     sql = json.loads(schema("classes").stdout)["sql"]
     assert "judge_classes" in sql and "STORE/classes/" in sql and "`measure`" in sql

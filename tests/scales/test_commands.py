@@ -23,16 +23,18 @@ MISTAKES = {"tone": {"5": "4"}, "topic": {"bug": "billing"}, "cited": {"fail": "
 
 
 def judge(request, *, has_moved=False):
-    """Errs on every tenth row or, once moved or told to be harsh, on all."""
+    """Errs on every tenth row or, if told to be harsh, on every other. Once moved, on all."""
     name, label, number = re.search(r"(\w+)=(\S+) \S+-(\d+)", request.trace).groups()
-    errs = has_moved or b"harsh" in request.body or int(number) % 10 == 0
+    errs = has_moved or int(number) % (2 if b"harsh" in request.body else 10) == 0
     return verdict(MISTAKES[name].get(label, label) if errs else label)
 
 
 def write_day(project, offset, rows, **shares):
     rng = np.random.default_rng(offset + 1)
     truth = {n: rng.choice(LABELS[n], rows, p=p) for n, p in (SHARES | shares).items()}
-    project.write_logs(project.rows(rows, day=day(offset)).with_columns(**truth), f"{offset}.parquet")
+    project.write_logs(
+        project.rows(rows, day=day(offset)).with_columns(**truth), f"{offset}.parquet"
+    )
 
 
 def label(project, name, purpose, size):
@@ -58,7 +60,9 @@ def published(tmp_path_factory):
         project.uncalibrated = project.cli("run", "--date", DAY, "--uncalibrated", code=4).stdout
         for name in LABELS:
             label(project, name, "test", 120)
-        project.output = project.cli("run", "--date", DAY, "--prometheus", project.folder / "p").stdout
+        project.output = project.cli(
+            "run", "--date", DAY, "--prometheus", project.folder / "p"
+        ).stdout
         yield project
 
 
@@ -148,7 +152,12 @@ def test_a_shadow_shows_the_moves_between_labels_and_no_flip_to_fail(own, name):
     record = judgelib.backfill(own.config, DAY, DAY, shadow=True)
     [found] = judgelib.compare_shadow(own.config, record)
     [(old, new)] = MISTAKES[name].items()
-    assert (found.rows, found.to_fail, list(found.moves), list(found.moves[old])) == (400, 0, [old], [new])
+    assert (found.rows, found.to_fail, list(found.moves), list(found.moves[old])) == (
+        400,
+        0,
+        [old],
+        [new],
+    )
     shift = found.mean or found.corrected
     assert shift.ci_low <= 0 <= shift.ci_high
 

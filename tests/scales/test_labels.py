@@ -31,7 +31,9 @@ def scored(settings, **cells):
     """`pass_fail=3` is three items that people passed and the judge failed."""
     own = criterion(**settings)
     names = {"na": "n/a"} | {f"g{n}": str(n) for n in range(6)}
-    pairs = [[names.get(x, x) for x in key.split("_")] for key, n in cells.items() for _ in range(n)]
+    pairs = [
+        [names.get(x, x) for x in key.split("_")] for key, n in cells.items() for _ in range(n)
+    ]
     human, judged = ({str(n): pair[side] for n, pair in enumerate(pairs)} for side in (0, 1))
     found = score(human, judged, {}, own, 0.95)
     return found, next_step([found], own)
@@ -44,7 +46,6 @@ def scored(settings, **cells):
         (OPTIONAL | {"not_applicable": ["other"]}, "not_applicable: 'other' is no label"),
         (OPTIONAL | {"passing": ["pass", "n/a"]}, "in both"),
         (OPTIONAL | {"passing": ["pass", "fail"]}, "nothing could fail"),
-        ({"labels": list(map(str, range(21)))}, "up to 20 labels"),
     ],
 )
 def test_a_mistake_in_the_labels_is_named(bench, settings, message):
@@ -138,7 +139,11 @@ def test_a_few_examples_span_a_scale(bench):
     labels = ["1", "2", "3", "4", "5", "n/a"]
     bench.configure(criterion=GRADES | {"labels": labels, "few_shot": {"max_examples": 3}})
     bench.load("id,label,split\n" + "\n".join(f"t000{n},{x},train" for n, x in enumerate(labels)))
-    assert [bench.labels()[id_] for id_ in refresh_examples(bench.config)[NAME]] == ["4", "1", "n/a"]
+    assert [bench.labels()[id_] for id_ in refresh_examples(bench.config)[NAME]] == [
+        "4",
+        "1",
+        "n/a",
+    ]
 
 
 def test_tpr_and_tnr_leave_out_what_either_found_not_applicable():
@@ -150,6 +155,8 @@ def test_tpr_and_tnr_leave_out_what_either_found_not_applicable():
 def test_a_scale_is_scored_by_its_weighted_kappa_and_has_no_tpr():
     found, step = scored(GRADES, g1_g1=10, g2_g1=10, g4_g5=10, g5_g5=10, g5_na=1)
     assert (found.tpr, found.rating, step) == (None, None, "agrees")
-    assert found.weighted_kappa == scored(GRADES, g1_g1=1, g2_g1=1, g4_g5=1, g5_g5=1)[0].weighted_kappa
+    assert (
+        found.weighted_kappa == scored(GRADES, g1_g1=1, g2_g1=1, g4_g5=1, g5_g5=1)[0].weighted_kappa
+    )
     assert scored(GRADES, g1_g5=10, g5_g5=10)[1] == "confused"
     assert scored(GRADES, g1_g1=10, g1_g2=1)[1] == "one_label"
