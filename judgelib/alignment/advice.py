@@ -39,6 +39,7 @@ def advice_for(
         upper = sum(shares.get(label, 0) for label in criterion.upper_side)
         applicable = sum(shares.get(label, 0) for label in criterion.applicable)
         latest["raw_rate"] = min(upper / applicable, 1) if applicable else None
+        latest["n_effective"] *= applicable
     options = IntervalOptions(tail_of(statistics.confidence), statistics.seed, statistics.method)
     evidence = Evidence()
     if calibrator:

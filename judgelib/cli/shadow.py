@@ -39,15 +39,17 @@ def show_comparison(result: judgelib.Comparison) -> None:
 
 def _show_rate(result: judgelib.Comparison) -> None:
     flips = result.to_pass + result.to_fail
+    rows, is_all = result.rated_rows, result.rated_rows == result.rows
     say(
-        f"  {flips:,} of the {result.rows:,} rows that both judged flipped "
-        f"({flips / result.rows:.1%}): {result.to_pass:,} to pass, {result.to_fail:,} to fail."
+        f"  {flips:,} of the {rows:,} rows that both judged{'' if is_all else ' applicable'} flipped "
+        f"({flips / rows:.1%}): {result.to_pass:,} to pass, {result.to_fail:,} to fail."
     )
-    for name, shift in ("Raw", result.raw), ("Corrected", result.corrected):
+    raw = "Raw rate" if is_all else "Raw rate of those rows"
+    for name, shift in (raw, result.raw), ("Corrected rate", result.corrected):
         if shift:
-            _say_shift(f"{name} rate", shift)
+            _say_shift(name, shift)
         else:
-            say(f"  {name} rate: one of the judges has no calibration that gives an estimate.")
+            say(f"  {name}: one of the judges has no calibration that gives an estimate.")
     if shift := result.corrected:
         say(_AGREE if shift.ci_low <= 0 <= shift.ci_high else _DISAGREE)
 

@@ -95,7 +95,7 @@ def say_advice(advice: judgelib.Advice | None, config: judgelib.Config, name: st
         say(f"  For a width of {width:g}, label {size:,} drawn rows: `{command}`")
 
     if advice.share_of:
-        say(f"  This advice is for the share of rows that are {' or '.join(advice.share_of)}.")
+        say(f"  This advice is for the share labelled {' or '.join(advice.share_of)}.")
     if advice.is_guess:
         say("  No label has measured the judge on such traffic, so this is a guess.")
     elif advice.width == 1:

@@ -13,6 +13,7 @@ import polars.selectors as cs
 from judgelib.alignment.criteria import ResolvedCriterion, resolve_criteria
 from judgelib.alignment.trials import calibrator_for
 from judgelib.config import Config
+from judgelib.days.passing import under_passing
 from judgelib.labels.store import LabelStore
 from judgelib.metrics.estimate import compute_rows
 from judgelib.metrics.publish import basis_of
@@ -39,7 +40,7 @@ _SIDES = ("current", "shadow")
 
 @dataclass(frozen=True)
 class Flip:
-    """A row that one judge passed and the other failed or, where none pass, labelled otherwise."""
+    """A row that one judge passed and the other failed. With no `passing`, any changed label."""
 
     date: date
     id: str
@@ -63,6 +64,7 @@ class Comparison:
     unpublished_days: list[date] = field(default_factory=list)  # nothing to compare with
     changed_days: list[date] = field(default_factory=list)  # their logs, since publication
     rows: int = 0
+    rated_rows: int = 0  # of those, the ones that both passed or failed, which `raw` is of
     to_pass: int = 0
     to_fail: int = 0
     raw: Shift | None = None
@@ -113,6 +115,7 @@ def _compare(
             result.unpublished_days.append(day)
             continue
         current = publication.basis.counted
+        shadow = under_passing(store, shadow, criterion.config.passing, criterion.classes)
         result.current_versions = sorted({*result.current_versions, current.version})
         result.changed_days += [day] if current.sources != shadow.sources else []
         if (both := _pair(store, current, shadow)).is_empty():
@@ -124,6 +127,7 @@ def _compare(
         moved = both.filter(pl.col("current_label") != pl.col("shadow_label"))
         moves.update({(a, b): n for a, b, n in moved.group_by(cs.ends_with("_label")).len().rows()})
         if not (rated := both.drop_nulls(_SIDES)).is_empty():
+            result.rated_rows += rated.height
             for side, basis in zip(_SIDES, bases, strict=True):
                 sides[side].append(_judged_day(basis, rated, side))
         flips = both.filter(pl.col("current") != pl.col("shadow"))

@@ -120,7 +120,7 @@ def test_calibrate_gives_a_scale_its_confusion_and_advice_on_a_named_share(own):
     output = own.cli("calibrate").stdout
     assert not re.search("TPR|pass", output)
     assert "human \\ judge" in output
-    assert "the share of rows that are 4 or 5" in output
+    assert "the share labelled 4 or 5" in output
 
 
 def test_align_and_the_pages_speak_of_grades_and_not_of_passes(own):
