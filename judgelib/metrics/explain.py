@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from judgelib.alignment.judges import load_judge
 from judgelib.config import Config
+from judgelib.config.logs import OVERALL
 from judgelib.dates import as_day
 from judgelib.errors import InputError, suggest
+from judgelib.metrics.classes import compute_classes
 from judgelib.metrics.estimate import compute_metrics
 from judgelib.store import metrics
 from judgelib.store.accuracy import LabelsUsed
@@ -62,6 +65,7 @@ class Explanation:
     verdicts_file: str
     checks: list[Check]
     is_verified: bool
+    classes: list[dict[str, Any]] = field(default_factory=list)  # the whole day's rows
 
 
 def explain(
@@ -99,16 +103,21 @@ def _explain(
     publication = metrics.require_publication(store, day, name, chosen)
     basis, counted = publication.basis, publication.basis.counted
     table = recomputed = compute_metrics(publication)
+    classes = recomputed_classes = compute_classes(publication)
     if not publication.has_current_estimator:  # only its own can repeat its figures
         with suppress(FileNotFoundError, DamagedFile):
             table = read_table(store, publication.table_path)
-    figure_files, verdict_files = [publication.table_path], [counted.verdicts_path]
+            classes = classes and read_table(store, publication.classes_path)
+    figures, verdict_files = {publication.table_path: table}, [counted.verdicts_path]
+    if classes:
+        figures[publication.classes_path] = classes
     if chosen == current:
-        figure_files.append(metrics.metrics_path(day, name))
+        figures[metrics.metrics_path(day, name)] = table
+        figures |= {metrics.current_classes_path(day, name): classes} if classes else {}
         verdict_files.append(metrics.current_verdicts_path(day, name))
     checks = [
         _check("inputs", lambda _: _check_inputs(store, publication), [publication.id]),
-        _check("figures", lambda path: _check_figures(store, table, path), figure_files),
+        _check("figures", lambda path: _check_figures(store, figures[path], path), [*figures]),
         _check("verdicts", lambda path: _check_verdicts(store, publication, path), verdict_files),
     ]
     return Explanation(
@@ -122,7 +131,7 @@ def _explain(
         computed_at=publication.computed_at,
         code_version=publication.code_version,
         estimator_version=publication.estimator_version,
-        is_outdated=not table.equals(recomputed),
+        is_outdated=(table, classes) != (recomputed, recomputed_classes),
         overall=table.slice(0, 1).to_pylist()[0],
         logs_path=counted.logs_path,
         input_files=[source._asdict() for source in counted.sources],
@@ -137,6 +146,7 @@ def _explain(
         verdicts_file=store.locate(counted.verdicts_path),
         checks=checks,
         is_verified=not any(check.problems for check in checks),
+        classes=classes.filter(pc.field("dimension") == OVERALL).to_pylist() if classes else [],
     )
 
 
@@ -182,18 +192,24 @@ def _check_figures(store: Bucket, recomputed: pa.Table, path: str) -> Iterator[s
 def _check_verdicts(store: Bucket, publication: Publication, path: str) -> Iterator[str]:
     counted, whole_day = publication.basis.counted, publication.basis.counted.counts[0]
     found: Counter[str] = Counter()
-    passes = pl.col("label").is_in(counted.passing)
+    passes = pl.col("label").is_in(counted.upper_side)
     for batch in verdict_batches(store, path, ["outcome", "label", "passed"]):
         found.update(dict(batch["outcome"].value_counts().iter_rows()))
         counts = batch.select(
             n_judged=passes.count(),
             n_passed=passes.sum(),
             n_unjudged=passes.null_count(),
-            rows_whose_label_contradicts_passed=passes.ne_missing(pl.col("passed")).sum(),
+            rows_whose_label_contradicts_passed=counted.passed.ne_missing(pl.col("passed")).sum(),
         )
         found.update(counts.row(0, named=True))
+        if whole_day.classes:
+            labels = batch["label"].drop_nulls().value_counts().iter_rows()
+            found.update({f"rows labelled {label!r}": n for label, n in labels})
     stated = Counter(counted.outcomes)
     stated.update({n: getattr(whole_day, n) for n in ("n_judged", "n_passed", "n_unjudged")})
+    if counted.classes and whole_day.classes:
+        by_label = zip(counted.classes.labels, whole_day.classes.rows, strict=True)
+        stated.update({f"rows labelled {label!r}": n for label, n in by_label})
     for name in sorted(found.keys() | stated.keys()):
         if found[name] != stated[name]:
             yield f"{path} gives {name} = {found[name]:,}, and the publication {stated[name]:,}."
