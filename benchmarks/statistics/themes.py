@@ -94,7 +94,9 @@ def _measure(
     }
 
 
-def _day(usual: Reason, new: Reason, share: float, size: int, rows: int, rng: Random) -> FailureSample:
+def _day(
+    usual: Reason, new: Reason, share: float, size: int, rows: int, rng: Random
+) -> FailureSample:
     failed = rng.binomialvariate(rows, FAILING * rng.gauss(1, _SPREAD))
     labels = ["old"] * failed + ["new"] * round(share * rows)
     drawn = rng.sample(labels, min(size, len(labels)))

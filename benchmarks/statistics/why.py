@@ -76,7 +76,9 @@ class Traffic(NamedTuple):
     def _codes(self, rng: np.random.Generator, units: int, share: float) -> Codes:
         def draw(shares: Floats) -> Codes:
             shares = shares * np.exp(self.share_wobble * rng.normal(size=len(shares)))
-            urn = np.repeat(np.arange(len(shares), dtype=np.int16), (_URN * shares / shares.sum()).astype(int))
+            urn = np.repeat(
+                np.arange(len(shares), dtype=np.int16), (_URN * shares / shares.sum()).astype(int)
+            )
             return urn.take(rng.integers(len(urn), size=units, dtype=np.uint16))
 
         codes = np.array([draw(1 / np.arange(1, size + 1)) for size in SIZES])

@@ -5,8 +5,8 @@ from datetime import date
 
 import polars as pl
 
-from judgelib.alerts.causes import add_causes
 from judgelib import gate
+from judgelib.alerts.causes import add_causes
 from judgelib.alerts.drops import find_drops
 from judgelib.alerts.history import History
 from judgelib.alerts.mean_drops import find_mean_drops

@@ -6,15 +6,16 @@ from judgelib import gate
 from judgelib.dates import Period
 from judgelib.questions.query import Query
 from judgelib.questions.unanswered import Unanswered
+from judgelib.stats.class_evidence import ClassEvidence
 from judgelib.stats.counts import NO_LABELS
 from judgelib.stats.drop import WEEK
-from judgelib.store.accuracy import Accuracy, LabelsUsed
+from judgelib.store.accuracy import Accuracy, LabelsUsed, Reading
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
 
 # With no calibration raw rates are compared, so its lack is nothing against a day.
-_ANY_JUDGE = Accuracy("", [], NO_LABELS, [], [], LabelsUsed())
+_ANY_JUDGE = Accuracy("", [], NO_LABELS, [], [], LabelsUsed(), [Reading(ClassEvidence(), [])])
 
 
 class NoBaseline(Unanswered):

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from judgelib.dates import Period
-from judgelib.days.pooling import pooled_counts
+from judgelib.days.pooling import pool_days
 from judgelib.errors import InputError
 from judgelib.logs.index import NO_SEGMENT
 from judgelib.logs.sql import compile_sql
@@ -25,7 +25,7 @@ from judgelib.stats.change import Change, paired_change
 from judgelib.stats.counts import tail_of
 from judgelib.stats.draws import DRAWS, JudgeDraws
 from judgelib.store.day_counts import Counts, DayCounts
-from judgelib.store.metrics import THE_DAY, Basis
+from judgelib.store.metrics import Basis
 
 _WEEK = "change_week"
 _KEPT_BY_LABELS = 2 / 3  # of a raw gap. With less, and no sure gap, it is the judge's doing
@@ -119,10 +119,11 @@ class Causes:
         earlier = {counts.segment: counts for counts in before.counted.counts[1:]}
 
         def figures(basis: Basis) -> dict[str, _Figures]:
-            whole, *slices = basis.counted.counts
+            slices = basis.counted.counts[1:]
+            total = sum(c.applicable_rows for c in slices) or 1
             rows = compute_rows(basis)[1:] if self.is_corrected else [{}] * len(slices)
             return {
-                c.segment: self._one(c, c.n_rows / whole.n_rows, row, earlier.get(c.segment))
+                c.segment: self._one(c, c.applicable_rows / total, row, earlier.get(c.segment))
                 for c, row in zip(slices, rows, strict=True)
             }
 
@@ -149,16 +150,27 @@ class Causes:
 
 
 def _bases(query: Query, counted: DayCounts, days: Sequence[DayCounts]) -> tuple[Basis, Basis]:
-    """The day with these days as its baseline, and those as one day."""
-    today, *earlier = (query.basis(Period.of(day.day)) for day in (counted, days[len(days) // 2]))
-    pooled = pooled_counts(row for day in days for row in query.sliced(day).counts)
-    middle = earlier[0]
-    common = [(_WEEK, *own[1:]) for own in middle.common_shares if own[0] == THE_DAY]
-    today = replace(today, baselines={_WEEK: pooled}, common_shares=today.common_shares + common)
+    """The day with these days as its baseline, and those as one day, which the middle one dates."""
+    today, middle = (_two_sided(query, day) for day in (counted, days[len(days) // 2]))
+    pooled = pool_days([query.sliced(day) for day in days]).counts
+    today = replace(
+        today,
+        baselines={_WEEK: pooled},
+        common_shares=today.common_shares + [(_WEEK, *own[1:]) for own in middle.common_shares],
+        common_classes=today.common_classes + [(_WEEK, *own[1:]) for own in middle.common_classes],
+    )
     test = middle.test and replace(
-        middle.test, readings=[replace(own, is_source=False) for own in middle.test.readings]
+        middle.test,
+        readings=[replace(own, is_source=False) for own in middle.test.readings],
+        class_readings=[replace(own, is_source=False) for own in middle.test.class_readings],
     )
     return today, replace(middle, counted=replace(middle.counted, counts=pooled), test=test)
+
+
+def _two_sided(query: Query, day: DayCounts) -> Basis:
+    """With no `passing`, the upper side stands in for it."""
+    basis = query.basis(Period.of(day.day))
+    return replace(basis, counted=replace(basis.counted, passing=basis.counted.upper_side))
 
 
 def _only(basis: Basis, column: str) -> Basis:

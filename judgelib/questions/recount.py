@@ -47,7 +47,7 @@ def recount(
         rows = unit.units * (sum(unit.labels.values()) + unit.unjudged)
         population[unit[:2]] = population.get(unit[:2], 0) + rows
     sampled = [unit for unit in every if unit.weight]
-    counts = apply_passing(sampled, counted.passing, population)
+    counts = apply_passing(sampled, counted.passing, population, counted.classes)
     return replace(
         counted, counts=[counted.counts[0], *counts[1:]], common_texts=common.texts(sampled)
     )

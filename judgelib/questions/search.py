@@ -53,8 +53,9 @@ class Search:
 
     def newcomers(self) -> list[Slice]:
         """New values that took over from steady ones. They leave no rest to stand out from."""
-        rows = self._table.counts[3, [self._age(day) for day in (self.counted, *self.days)]]
-        shares = rows / [[day.counts[0].n_rows or 1] for day in (self.counted, *self.days)]
+        days = self.counted, *self.days
+        rows = self._table.counts[3, list(map(self._age, days))]
+        shares = rows / [[day.counts[0].applicable_rows or 1] for day in days]
         slices, today, before = self._table.slices, shares[0], shares[1:]
         steady = {s.column for s in compress(slices, (before > 0).sum(0) > 1)}
         is_new = (today >= _NEARLY_ALL) & (before.max(0) < NEW)
@@ -91,7 +92,7 @@ class Search:
         """Where only some can be read, they must not be those of an earlier outage."""
         rates = {day.day: day.counts[0].observed.rate or 0 for day in self.baseline}
         usual = median_high(rates.values())
-        return sorted(self.baseline[::-1], key=lambda day: abs(rates[day.day] - usual))
+        return sorted(self.baseline, key=lambda day: abs(rates[day.day] - usual))
 
     def _is_stored(self, columns: Sequence[str]) -> bool:
         slicing = Slicing([columns])
@@ -125,7 +126,7 @@ class Search:
         table = np.zeros((4, WEEK + 1, len(cells)))
         for place, by_age in enumerate(cells.values()):
             for age, c in by_age.items():
-                table[:, age, place] = *c.observed, c.n_rows
+                table[:, age, place] = *c.observed, c.applicable_rows
         return Table(list(cells), table)
 
     def _age(self, day: DayCounts) -> int:

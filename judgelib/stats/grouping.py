@@ -108,7 +108,9 @@ def _group_leaves(centres: Floats, counts: Numbers, steady: float) -> Numbers:
     cosines, sizes = centres @ centres.T, counts.sum(0)
     # Any two texts in a script with few characters, or with one opening, are somewhat alike.
     pairs = np.outer(sizes, sizes).ravel()
-    usual = min(np.quantile(cosines.ravel(), 0.5, weights=pairs, method="inverted_cdf"), _MOST_USUAL)
+    usual = min(
+        np.quantile(cosines.ravel(), 0.5, weights=pairs, method="inverted_cdf"), _MOST_USUAL
+    )
     alike = max(usual + _MARGIN, _LEAST_ALIKE)
     new = _new_branches(_join(cosines, sizes, list(range(len(sizes))), usual)[1], counts, steady)
     old = sorted(set(range(len(sizes))).difference(*new))

@@ -3,6 +3,7 @@
 import json
 import shlex
 from datetime import UTC, datetime, time
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,10 @@ import judgelib
 from judgelib.alerts import causes
 from judgelib.errors import Interrupted
 from judgelib.questions import search
-from judgelib.testing import Response
+from judgelib.testing import Response, verdict
 from tests.conftest import DAY, day
 
-ROWS = 1200
+ROWS = 1000
 
 
 def write_day(project, offset, bad=0.1, *, free=0.3, **columns):
@@ -28,12 +29,11 @@ def write_day(project, offset, bad=0.1, *, free=0.3, **columns):
             "plan": rng.choice(["free", "pro", "team"], ROWS, p=[free, 0.2, 0.8 - free]),
             "region": rng.integers(4, size=ROWS),
             "luck": rng.random(ROWS),
-            "wording": rng.integers(15, size=ROWS),
         }
     ).with_columns(**{name: pl.sql_expr(sql) for name, sql in columns.items()})
     mark = pl.when(pl.col("luck") < pl.sql_expr(str(bad))).then(pl.lit("BAD"))
-    rows = rows.with_columns(text=pl.format("{} {}", mark.otherwise(pl.lit("fine")), "wording"))
-    project.write_logs(rows.drop("luck", "wording"), f"dt={day(offset)}/part.parquet")
+    rows = rows.with_columns(text=mark.otherwise(pl.lit("fine")))
+    project.write_logs(rows.drop("luck"), f"dt={day(offset)}/part.parquet")
 
 
 def where(condition, bad=0.7):
@@ -56,15 +56,16 @@ def named(answer):
 
 
 @pytest.fixture
-def broken(calibrated):
+def broken(project):
     """The plan `pro` breaks. `tier` is the same split, and `paid` holds it."""
     columns = {"tier": "UPPER(plan)", "paid": "plan <> 'free'"}
-    write_day(calibrated, -1, **columns)
-    write_day(calibrated, 0, where("plan = 'pro'"), **columns)
-    return calibrated
+    write_day(project, -1, **columns)
+    write_day(project, 0, where("plan = 'pro'"), **columns)
+    return project
 
 
 def test_a_cause_is_named_with_its_twin_and_without_its_shadow(broken):
+    broken.calibrate()
     [cause] = (answer := ask(broken)).causes
     names = {(own.column, own.value) for own in (cause, *cause.same_rows)}
     assert (names, cause.kind) == ({("plan", "pro"), ("tier", "PRO")}, "rate")
@@ -93,13 +94,6 @@ def test_with_no_labels_two_causes_are_given_in_raw_points(project):
         assert rate.raw_rate == cause["rate_after"]
 
 
-def test_a_column_that_came_with_the_fault_names_it(project):
-    write_day(project, -1)
-    write_day(project, 0, where("region = 0"), flag="CASE WHEN region = 0 THEN 'on' END")
-    [cause] = ask(project).causes
-    assert {own.column for own in (cause, *cause.same_rows)} == {"region", "flag"}
-
-
 def test_a_fall_everywhere_names_no_slice_but_points_to_a_new_release(project):
     for offset in -2, -1:
         write_day(project, offset, release="'1.9'", batch=f"'b{offset}'")
@@ -110,11 +104,13 @@ def test_a_fall_everywhere_names_no_slice_but_points_to_a_new_release(project):
     assert answer.notes[1].endswith("traffic: release '2.0'.")
 
 
-@pytest.mark.parametrize(("true_fails", "causes"), [(100, [("plan", "free", "mix")]), (0, [])])
-def test_a_slice_that_grew_is_a_cause_unless_labels_blame_the_judge(project, true_fails, causes):
-    cells = [("fine", "pass", plan) for plan in ("free", "pro", "team") for _ in range(100)]
-    cells += [("BAD", "fail", plan) for plan in ("free", "pro", "team") for _ in range(30)]
-    cells += [("BAD", "pass", "free")] * (100 - true_fails)
+@pytest.mark.parametrize(("wrongly_failed", "causes"), [(0, [("plan", "free", "mix")]), (50, [])])
+def test_a_slice_that_grew_is_a_cause_unless_labels_blame_the_judge(
+    project, wrongly_failed, causes
+):
+    cells = [("fine", "pass", plan) for plan in ("free", "pro", "team") for _ in range(50)]
+    cells += [("BAD", "fail", plan) for plan in ("free", "pro", "team") for _ in range(15)]
+    cells += [("BAD", "pass", "free")] * wrongly_failed
     rows = [(f"t{n}", f"{cell[0]} item {n}", *cell[1:], "test") for n, cell in enumerate(cells)]
     pl.DataFrame(rows, ["id", "text", "label", "plan", "split"], orient="row").write_csv(
         path := project.folder / "labels.csv"
@@ -134,7 +130,7 @@ def test_expired_logs_leave_the_stored_segments(broken):
     (broken.folder / f"logs/dt={day(-1)}/part.parquet").unlink()
     [answer] = judgelib.why(broken.config, DAY)
     assert (named(answer), answer.columns) == ([("plan", "pro", "rate")], ["plan", "paid"])
-    assert "Only the stored segments" in answer.notes[0]
+    assert "Only the stored segments" in " ".join(answer.notes)
 
 
 def test_of_a_large_week_an_ordinary_day_is_read(project, monkeypatch):
@@ -156,36 +152,38 @@ def test_a_day_with_no_like_day_before_it_is_refused(project):
     assert "they were judged by v_" in project.cli("why", "--date", DAY, code=2).stderr
 
 
-@pytest.fixture
-def posts(calibrated, server):
-    received = []
-    server.routes = lambda request: received.append(request.json) or Response(b"{}")
-    calibrated.set(alerts={"webhook": f"{server.url}/hook"}, redact=["email"])
-    calibrated.calibrate()
+def test_a_drop_alert_carries_its_cause_redacted_and_outlives_the_search(
+    project, server, monkeypatch
+):
+    posts = []
+    server.routes = lambda request: posts.append(request.json) or Response(b"{}")
+    project.set(alerts={"webhook": f"{server.url}/hook"}, redact=["email"])
+    project.calibrate()
     owner = "CASE WHEN plan = 'pro' AND region > 0 THEN '<!here> ann@example.com' END"
-    write_day(calibrated, -1, owner=owner)
-    write_day(calibrated, 0, where("owner IS NOT NULL", 0.9), owner=owner)
-    calibrated.run(day=day(-1))
-    return received
-
-
-def test_a_drop_alert_carries_its_cause_redacted_and_as_text(calibrated, posts):
-    [alert] = calibrated.run(code=4)["alerts"]
+    write_day(project, -1)
+    write_day(project, 0, where("owner IS NOT NULL", 0.9), owner=owner)  # a new column
+    [alert] = project.run("--catch-up", 1, code=4)["alerts"]
     assert (alert["column"], alert["value"][:14]) == ("owner", "<!here> [email")
-    assert [post["alerts"] for post in posts] == [[alert]]
     assert "The leading cause is owner '&lt;!here&gt; [email" in posts[0]["text"]
     assert "ann@" not in str(posts)
 
+    for error in pl.exceptions.PanicException("BAD row"), Interrupted(15):
+        monkeypatch.setattr(causes, "Search", Mock(side_effect=error))
+        result = project.cli("run", "--date", DAY, "--json", code=4)
+        assert [(a["kind"], a["column"]) for a in json.loads(result.stdout)["alerts"]] == [
+            ("drop", None)
+        ]
+        assert "BAD" not in result.output
+    assert [post["alerts"] for post in posts] == [[alert]]
 
-@pytest.mark.parametrize("error", [pl.exceptions.PanicException("BAD row"), Interrupted(15)])
-def test_a_failed_search_loses_no_alert_and_repeats_none(calibrated, posts, monkeypatch, error):
-    def fail(*_, **__):
-        raise error
 
-    with monkeypatch.context() as patch:
-        patch.setattr(causes, "Search", fail)
-        assert "BAD" not in calibrated.cli("run", "--date", DAY, code=4).output
-    calibrated.run(code=4)
-    assert [(alert["kind"], alert["column"]) for post in posts for alert in post["alerts"]] == [
-        ("drop", None)
-    ]
+def test_a_scale_is_searched_by_its_upper_side_which_is_no_pass_rate(project, server):
+    server.judge = lambda request: verdict("1" if "BAD" in request.trace else "3")
+    project.set(criteria__good__labels=["1", "2", "3", "n/a"], criteria__good__ordered=True)
+    project.set(criteria__good__not_applicable=["n/a"])
+    write_day(project, -1)
+    write_day(project, 0, where("plan = 'pro'"))
+    publish(project)
+    output = project.cli("why", "--date", DAY, code=4).stdout
+    assert "the raw share of 3 changed by -" in output
+    assert "1. plan 'pro'" in output

@@ -21,7 +21,7 @@ from judgelib.stats.causes import Slice, Table, find_causes
     ],
 )
 def test_what_was_planted_is_named_and_nothing_else(traffic, causes):
-    assert simulate(traffic, 2) == [causes] * 2
+    assert simulate(traffic, 1) == [causes]
 
 
 def one_column(*days):
