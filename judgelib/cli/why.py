@@ -71,7 +71,7 @@ def _figures(cause: judgelib.Cause, what: str) -> str:
     difference = _with_interval(cause.difference, cause.ci_low, cause.ci_high)
     if cause.kind == "rate":
         return (
-            f"rate: its {what} went from {_percent(cause.rate_before)} to "
+            f"rate: it went from {_percent(cause.rate_before)} to "
             f"{_percent(cause.rate_after)}, {difference}, in {after} of the traffic (was {before})."
         )
     others = "it replaced" if cause.share_after > cause.share_before else "replaced it"

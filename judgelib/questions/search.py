@@ -15,7 +15,7 @@ from judgelib.errors import InputError
 from judgelib.judge.template import compile_template
 from judgelib.questions.baseline import baseline_of
 from judgelib.questions.columns import MOST_COLUMNS, few_valued
-from judgelib.questions.judged_day import JudgedDay
+from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.unanswered import LogsExpired
@@ -42,7 +42,7 @@ class Search:
             try:
                 self._start(*self._in_the_logs())
                 return
-            except LogsExpired as error:
+            except InputError as error:  # They have expired, perhaps with their folder.
                 self._reads_logs = False
                 self.notes = [f"{error} Only the stored segments were searched."]
         stored = self._config.logs.segment_columns
@@ -67,13 +67,13 @@ class Search:
         self._table = self._count(self.query, [])
 
     def _in_the_logs(self) -> tuple[list[DayCounts], list[str]]:
-        config, today = self._config, JudgedDay(self._config, self.counted)
-        days, fragments = list[DayCounts](), [today.fragments]
+        config, source = self._config, logs_of(self._config, [self.counted, *self.baseline])
+        days, fragments = list[DayCounts](), [JudgedDay(config, self.counted, source).fragments]
         for day in self._most_ordinary_first():
             if days and sum(own.counts[0].n_rows for own in (*days, day)) > BASELINE_ROWS:
                 break
             with suppress(LogsExpired):
-                fragments.append(JudgedDay(config, day).fragments)
+                fragments.append(JudgedDay(config, day, source).fragments)
                 days.append(day)
         if not days:
             raise LogsExpired("The logs no longer have the days before.")
