@@ -14,7 +14,7 @@ from judgelib.stats.causes import Slice, Table, find_causes
         (Traffic(days=1, worse=0.3, slice_fall=-0.3), [(PLANTED, "rate")]),
         (Traffic(days=1, worse=0.3, share=0.2), [(PLANTED, "mix")]),
         (Traffic(days=1, worse=0.3, usual_share=0), [(PLANTED, "mix")]),
-        (Traffic(days=1, slice_fall=0.5, second_fall=0.25), [(PLANTED, "rate"), (SECOND, "rate")]),
+        (Traffic(slice_fall=0.5, second_fall=0.25), [(PLANTED, "rate"), (SECOND, "rate")]),
         (WOBBLY, []),
         (WOBBLY._replace(days=1, is_clustered=True), []),
         (WOBBLY._replace(days=1, fall=0.1), []),
