@@ -42,6 +42,9 @@ from judgelib.questions.check.results import (
     Check as Check,
     CheckFigure as CheckFigure,
 )
+from judgelib.questions.causes import Cause as Cause, ColumnValue as ColumnValue
+from judgelib.questions.themes import Theme as Theme, ThemeExample as ThemeExample
+from judgelib.questions.why import Why as Why, why as why
 from judgelib.questions.failures import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate
 from judgelib.report.page import write_report as write_report

@@ -22,7 +22,9 @@ from benchmarks.statistics import (
     scale,
     segments,
     shadow,
+    themes,
     unfair_labels,
+    why,
 )
 from benchmarks.statistics.score import Row
 
@@ -36,6 +38,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "clusters": clusters.run,
     "change": change.run,
     "alerts": alerts.run,
+    "why": why.run,
     "mean-drops": mean_drops.run,
     "drift": change.run_drift,
     "sampling": sampling.run,
@@ -46,6 +49,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "compare-advice": compare.run_advice,
     "compare-others": compare.run_other_figures,
     "check": check.run,
+    "themes": themes.run,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
     "drawn-speed": scale.run_drawn_speed,
@@ -57,6 +61,7 @@ ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "unfair-public": unfair_labels.run_public,
     "rivals": rivals.run,
     "compare-public": compare.run_public,
+    "themes-public": themes.run_public,
 }
 NAMES = [*SIMULATED, *ON_PUBLIC_DATA]
 

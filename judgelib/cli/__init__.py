@@ -23,6 +23,7 @@ from judgelib.cli import (
     run,
     serve,
     store,
+    why,
 )
 from judgelib.cli.logs import logging_to_stderr
 from judgelib.engine.tuning import tune_process
@@ -37,6 +38,7 @@ _COMMANDS = [
     compare.compare,
     check.check,
     failures.failures,
+    *(rate.rate, why.why, failures.failures),
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 

@@ -14,12 +14,12 @@ from judgelib.questions.query import Query
 from judgelib.stats.arrays import divide
 from judgelib.stats.draws import Floats
 from judgelib.stats.drop import HISTORY_DAYS, measure_falls
-from judgelib.stats.grouping import OTHER, Grouping, Numbers, fit_grouping
+from judgelib.stats.grouping import Grouping, Numbers, fit_grouping
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import DamagedFile, digest
 
 SAMPLE = 2000  # failures of the day, and as many of its baseline
-_BASELINE_ROWS = 2_000_000  # once so many verdicts have been read, older days are not
+_BASELINE_ROWS = 900_000  # once so many verdicts have been read, no more days are
 _FALSE_GROWTH = 0.04  # the share of quiet days on which any theme may be said to have grown
 _AMONG = 10
 _EXAMPLES, _ID_DIGITS = 3, 8
@@ -60,7 +60,9 @@ class Themes:
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
         is_today = rows["age"].to_numpy() == 0
         steady = _rows_sampled(today) / (math.fsum(map(_rows_sampled, days.values())) or 1)
-        self._grouping = fit_grouping(rows["reasoning"], is_today, steady) if is_today.any() else None
+        self._grouping = (
+            fit_grouping(rows["reasoning"], is_today, steady) if is_today.any() else None
+        )
         if self._grouping:
             self._measure(self._grouping, days, rows, key)
 
@@ -103,7 +105,8 @@ def find_themes(query: Query, counted: DayCounts, baseline: Sequence[DayCounts])
 
 def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> Themes:
     days, rows = list[DayCounts](), 0
-    for day in sorted(baseline, key=lambda day: day.day, reverse=True):
+    # The oldest first: it is the same weekday, and the least likely to share the day's trouble.
+    for day in sorted(baseline, key=lambda day: day.day):
         if rows < _BASELINE_ROWS and 0 < (counted.day - day.day).days <= HISTORY_DAYS:
             days.append(day)
             rows += day.counts[0].n_judged
@@ -117,7 +120,9 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
 
 def _rows_sampled(day: FailureSample) -> float:
     """The rows of the traffic that would hold as many failures as were sampled."""
-    return day.traffic * (day.rows.height / total if (total := math.fsum(day.rows["weight"])) else 1)
+    return day.traffic * (
+        day.rows.height / total if (total := math.fsum(day.rows["weight"])) else 1
+    )
 
 
 def _growth(

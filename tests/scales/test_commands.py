@@ -23,9 +23,9 @@ MISTAKES = {"tone": {"5": "4"}, "topic": {"bug": "billing"}, "cited": {"fail": "
 
 
 def judge(request, *, has_moved=False):
-    """Errs on every tenth row or, once moved or told to be harsh, on all."""
+    """Errs on every tenth row or, if told to be harsh, on every other. Once moved, on all."""
     name, label, number = re.search(r"(\w+)=(\S+) \S+-(\d+)", request.trace).groups()
-    errs = has_moved or b"harsh" in request.body or int(number) % 10 == 0
+    errs = has_moved or int(number) % (2 if b"harsh" in request.body else 10) == 0
     return verdict(MISTAKES[name].get(label, label) if errs else label)
 
 
@@ -120,7 +120,7 @@ def test_calibrate_gives_a_scale_its_confusion_and_advice_on_a_named_share(own):
     output = own.cli("calibrate").stdout
     assert not re.search("TPR|pass", output)
     assert "human \\ judge" in output
-    assert "the share of rows that are 4 or 5" in output
+    assert "the share labelled 4 or 5" in output
 
 
 def test_align_and_the_pages_speak_of_grades_and_not_of_passes(own):

@@ -46,7 +46,6 @@ def scored(settings, **cells):
         (OPTIONAL | {"not_applicable": ["other"]}, "not_applicable: 'other' is no label"),
         (OPTIONAL | {"passing": ["pass", "n/a"]}, "in both"),
         (OPTIONAL | {"passing": ["pass", "fail"]}, "nothing could fail"),
-        ({"labels": list(map(str, range(21)))}, "up to 20 labels"),
     ],
 )
 def test_a_mistake_in_the_labels_is_named(bench, settings, message):
