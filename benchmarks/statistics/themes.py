@@ -24,12 +24,12 @@ _NO = "No, the candidate is not correct."
 Reason = Callable[[Random], str]
 
 
-def run(repeats: int = 10, quiet_repeats: int = 30) -> Iterator[Row]:
+def run(repeats: int = 5, quiet_repeats: int = 12) -> Iterator[Row]:
     for name, languages in ({name: [name] for name in LANGUAGES} | {"mixed": MIXED}).items():
         yield {"reasoning": name} | _measure(partial(generated, languages), repeats, quiet_repeats)
 
 
-def run_public(data: Path, repeats: int = 10, quiet_repeats: int = 30) -> Iterator[Row]:
+def run_public(data: Path, repeats: int = 5, quiet_repeats: int = 12) -> Iterator[Row]:
     """GPT-4's replies as the usual reasons; and their facts as noise after generated reasons."""
     replies = pl.read_parquet(data / "nq301/nq301.parquet")["judge_gpt4_raw"].drop_nulls()
     noes = replies.filter(replies.str.starts_with("No")).to_list()
@@ -94,7 +94,9 @@ def _measure(
     }
 
 
-def _day(usual: Reason, new: Reason, share: float, size: int, rows: int, rng: Random) -> FailureSample:
+def _day(
+    usual: Reason, new: Reason, share: float, size: int, rows: int, rng: Random
+) -> FailureSample:
     failed = rng.binomialvariate(rows, FAILING * rng.gauss(1, _SPREAD))
     labels = ["old"] * failed + ["new"] * round(share * rows)
     drawn = rng.sample(labels, min(size, len(labels)))

@@ -69,11 +69,17 @@ def draw(parts: Iterable[pl.DataFrame], size: int) -> pl.DataFrame:
 
 
 def sample_failures(config: Config, counted: DayCounts, size: int) -> FailureSample:
-    criterion, judged, failed = config.criteria[counted.criterion], Counter[float](), Counter[float]()
+    criterion, judged, failed = (
+        config.criteria[counted.criterion],
+        Counter[float](),
+        Counter[float](),
+    )
 
     def failures() -> Iterator[pl.DataFrame]:
         for rows in judged_rows(config, counted):
-            judged.update(_weights(rows["weight"].filter(~rows["label"].is_in(criterion.not_applicable))))
+            judged.update(
+                _weights(rows["weight"].filter(~rows["label"].is_in(criterion.not_applicable)))
+            )
             own = rows.filter(is_failure(criterion, counted))
             failed.update(_weights(own["weight"]))
             yield own

@@ -14,7 +14,7 @@ from judgelib.questions.query import Query
 from judgelib.stats.arrays import divide
 from judgelib.stats.draws import Floats
 from judgelib.stats.drop import HISTORY_DAYS, measure_falls
-from judgelib.stats.grouping import OTHER, Grouping, Numbers, fit_grouping
+from judgelib.stats.grouping import Grouping, Numbers, fit_grouping
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import DamagedFile, digest
 
@@ -60,7 +60,9 @@ class Themes:
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
         is_today = rows["age"].to_numpy() == 0
         steady = _rows_sampled(today) / (math.fsum(map(_rows_sampled, days.values())) or 1)
-        self._grouping = fit_grouping(rows["reasoning"], is_today, steady) if is_today.any() else None
+        self._grouping = (
+            fit_grouping(rows["reasoning"], is_today, steady) if is_today.any() else None
+        )
         if self._grouping:
             self._measure(self._grouping, days, rows, key)
 
@@ -118,7 +120,9 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
 
 def _rows_sampled(day: FailureSample) -> float:
     """The rows of the traffic that would hold as many failures as were sampled."""
-    return day.traffic * (day.rows.height / total if (total := math.fsum(day.rows["weight"])) else 1)
+    return day.traffic * (
+        day.rows.height / total if (total := math.fsum(day.rows["weight"])) else 1
+    )
 
 
 def _growth(

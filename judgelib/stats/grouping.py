@@ -46,7 +46,8 @@ class Grouping:
 
     def assign(self, texts: pl.Series) -> Numbers:
         scores = self._vectors(without_particulars(texts)) @ self.leaves
-        return np.where(scores.max(1) > 0, self.group_of_leaf[scores.argmax(1)], OTHER)
+        groups: Numbers = np.where(scores.max(1) > 0, self.group_of_leaf[scores.argmax(1)], OTHER)
+        return groups
 
     def describe(self, texts: pl.Series, groups: Numbers) -> Iterator[Description]:
         """Each of the texts' groups, in order."""
@@ -108,7 +109,9 @@ def _group_leaves(centres: Floats, counts: Numbers, steady: float) -> Numbers:
     cosines, sizes = centres @ centres.T, counts.sum(0)
     # Any two texts in a script with few characters, or with one opening, are somewhat alike.
     pairs = np.outer(sizes, sizes).ravel()
-    usual = min(np.quantile(cosines.ravel(), 0.5, weights=pairs, method="inverted_cdf"), _MOST_USUAL)
+    usual = min(
+        np.quantile(cosines.ravel(), 0.5, weights=pairs, method="inverted_cdf"), _MOST_USUAL
+    )
     alike = max(usual + _MARGIN, _LEAST_ALIKE)
     new = _new_branches(_join(cosines, sizes, list(range(len(sizes))), usual)[1], counts, steady)
     old = sorted(set(range(len(sizes))).difference(*new))

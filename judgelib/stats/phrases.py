@@ -1,6 +1,5 @@
 """A judge's reasoning without its particulars, and the terms of that, in any language."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import polars as pl
