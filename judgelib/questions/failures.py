@@ -15,7 +15,7 @@ from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError, suggest
 from judgelib.logs.index import NO_SEGMENT, segment_columns
-from judgelib.logs.traces import PLACE_IN_LOGS
+from judgelib.logs.traces import PLACE_IN_LOGS, Fields
 from judgelib.questions.baseline import NoBaseline, baseline_of
 from judgelib.questions.failed_rows import (
     VERDICT,
@@ -138,15 +138,12 @@ class _Asked:
         try:
             for rows in day.rows(["reasoning"]) if day else ():
                 if where:
-                    rows = rows.filter(
-                        pl.col(segment_columns(self._query.config.logs)[WHERE]) != NO_SEGMENT
-                    )
+                    column = segment_columns(self._query.config.logs)[WHERE]
+                    rows = rows.filter(pl.col(column) != NO_SEGMENT)
                 in_slice += rows.height
-                wanted = rows.filter(self._is_wanted).select(
-                    *VERDICT, PLACE_IN_LOGS, "is_forgotten"
-                )
+                wanted = rows.filter(self._is_wanted)
                 found.append(wanted["id"].hash())
-                yield wanted.filter(~pl.col("is_forgotten"))
+                yield wanted.filter(~pl.col("is_forgotten")).select(*VERDICT, PLACE_IN_LOGS)
         except LogsExpired as error:
             if where:
                 raise _for_the_filter(error) from None
@@ -166,32 +163,31 @@ class _Asked:
         return rows
 
     def _with_traces(self, rows: pl.DataFrame, day: JudgedDay | None) -> Iterator[Row]:
-        named = {"criterion": self._query.name}
+        rows = rows.with_columns(criterion=pl.lit(self._query.name))
         if day and "position" in rows.columns:
             judge = self._query.criterion(self.counted.version).judge
             index = rows.drop_nulls("position").sort("position")
             logged = LoggedRows(self._config, judge, day.fragments).read(index)
-            for verdict, own in zip(
-                index.select(*VERDICT).iter_rows(named=True), logged, strict=True
-            ):
-                yield Row(named | verdict | {"time": own.time, "trace": own.trace}, own.fields)
+            for verdict, own in zip(_verdicts(index), logged, strict=True):
+                yield Row(verdict | {"time": own.time, "trace": own.trace}, own.fields)
             rows = rows.filter(pl.col("position").is_null())
         self.result.n_without_trace += rows.height
-        yield from (
-            Row(named | verdict, {}) for verdict in rows.select(*VERDICT).iter_rows(named=True)
-        )
+        yield from (Row(verdict, {}) for verdict in _verdicts(rows))
 
     def _notes(self, day: JudgedDay | None) -> Iterator[str]:
         if lacking := self.result.n_without_trace:
             yield f"Rows that have only their id, label, reasoning and weight: {lacking:,}."
         files = {fragment.file.version for fragment in day.fragments} if day else set()
         if self.result.n_written > lacking and not files <= set(self.counted.sources):
-            yield "The logs have changed since the day was judged, and so may some traces have."
+            yield "The logs have changed since the day was judged, so a trace may differ too."
         if not self._criterion.passing:
-            low = [
-                own for own in self._criterion.applicable if own not in self._criterion.upper_side
-            ]
+            high = self._criterion.upper_side
+            low = [label for label in self._criterion.applicable if label not in high]
             yield f"There is no `passing`, so failures are the low scores: {', '.join(low)}."
+
+
+def _verdicts(rows: pl.DataFrame) -> Iterator[Fields]:
+    return rows.select("criterion", *VERDICT).iter_rows(named=True)
 
 
 def _rows(asked: list[_Asked], limit: int | None) -> Iterator[Row]:

@@ -53,15 +53,13 @@ class RowFile:
             raise InputError(f"Cannot write {path}: there is no local folder {path.parent}.")
         self._check_free()
 
-    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row]) -> int:
-        """Returns how many."""
+    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row]) -> None:
         draft = self._path.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
         try:
             with tempfile.TemporaryFile(dir=self._path.parent) as waiting:
-                count, logged = _keep(rows, waiting)
-                schema = pa.schema(
-                    [*ours.items(), *zip(_renamed(logged, ours), logged.values(), strict=True)]
-                )
+                logged = _keep(rows, waiting)
+                renamed = zip(_renamed(logged, ours), logged.values(), strict=True)
+                schema = pa.schema([*ours.items(), *renamed])
                 self._convert(_kept(waiting, ours, logged), schema, draft)
             self._check_free()
             draft.replace(self._path)
@@ -69,7 +67,6 @@ class RowFile:
             raise InputError(f"Cannot write {self._path}: {error.strerror or error}.") from None
         finally:
             draft.unlink(missing_ok=True)
-        return count
 
     def _check_free(self) -> None:
         if os.path.lexists(self._path) and not self._overwrite:
@@ -109,15 +106,14 @@ def _lies_in(path: Path, location: Path) -> bool:
     return any(place == location or place.full_match(location) for place in places)
 
 
-def _keep(rows: Iterable[Row], waiting: IO[bytes]) -> tuple[int, dict[str, pa.DataType]]:
-    """How many, and the type of each column of the logs: text, unless its values fit another."""
-    count, kinds = 0, dict[str, set[type]]()
+def _keep(rows: Iterable[Row], waiting: IO[bytes]) -> dict[str, pa.DataType]:
+    """Returns the type of each column of the logs: text, unless its values fit another."""
+    kinds = dict[str, set[type]]()
     for row in rows:
-        count += 1
         waiting.write(msgspec.json.encode(row) + b"\n")
         for name, value in row.logged.items():
             kinds.setdefault(name, set()).add(_kind(value))
-    return count, {name: _type(own - {type(None)}) for name, own in kinds.items()}
+    return {name: _type(own - {type(None)}) for name, own in kinds.items()}
 
 
 class _Long:

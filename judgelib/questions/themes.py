@@ -20,7 +20,7 @@ from judgelib.store.formats import DamagedFile, digest
 
 SAMPLE = 2000  # failures of the day, and as many of its baseline
 _BASELINE_ROWS = 900_000  # once so many verdicts have been read, no more days are
-_FALSE_GROWTH = 0.04  # the share of quiet days on which any theme may be said to have grown
+_FALSE_GROWTH = 0.02  # the share of quiet days on which any theme may be said to have grown
 _AMONG = 10
 _EXAMPLES, _ID_DIGITS = 3, 8
 _OTHER_NAME = "(other reasons)"
@@ -60,16 +60,17 @@ class Themes:
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
         is_today = rows["age"].to_numpy() == 0
         steady = _rows_sampled(today) / (math.fsum(map(_rows_sampled, days.values())) or 1)
-        self._grouping = (
-            fit_grouping(rows["reasoning"], is_today, steady) if is_today.any() else None
-        )
+        reasons = rows["reasoning"]
+        self._grouping = fit_grouping(reasons, is_today, steady) if is_today.any() else None
         if self._grouping:
             self._measure(self._grouping, days, rows, key)
 
     def has(self, theme: str, reasoning: pl.Series) -> pl.Series:
         """Which failures belong to one of the themes that were found."""
         assert self._grouping
-        return pl.Series(self._grouping.assign(reasoning) == self._groups[theme])
+        parts = (reasoning[at : at + SAMPLE] for at in range(0, len(reasoning), SAMPLE))
+        groups = np.concatenate(list(map(self._grouping.assign, parts)))
+        return pl.Series(groups == self._groups[theme])
 
     def _measure(
         self, grouping: Grouping, days: Mapping[int, FailureSample], rows: pl.DataFrame, key: str
@@ -120,9 +121,8 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
 
 def _rows_sampled(day: FailureSample) -> float:
     """The rows of the traffic that would hold as many failures as were sampled."""
-    return day.traffic * (
-        day.rows.height / total if (total := math.fsum(day.rows["weight"])) else 1
-    )
+    total = math.fsum(day.rows["weight"])
+    return day.traffic * day.rows.height / total if total else day.traffic
 
 
 def _growth(

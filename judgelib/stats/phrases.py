@@ -23,7 +23,7 @@ _PARTICULAR = "|".join(
     ]
 )
 _SENTENCE = r"(?:[^\p{Sentence_Terminal}\n]|[.!?][^\s\p{Lu}])+\p{Sentence_Terminal}?"
-_LONGEST = 1500  # characters
+_MOST_CHARACTERS, _MOST_TOKENS = 1500, 200
 
 
 def without_particulars(texts: pl.Series) -> pl.Series:
@@ -32,7 +32,7 @@ def without_particulars(texts: pl.Series) -> pl.Series:
         texts.fill_null("")
         .str.replace_all(_QUOTED, GAP)
         .str.replace_all(_IN_SINGLE_QUOTES, f"${{1}}{GAP}${{2}}")
-        .str.head(_LONGEST)
+        .str.head(_MOST_CHARACTERS)
         .str.replace_all(_PARTICULAR, GAP)
         .str.replace_all(rf"{GAP}(?:[\s,]*{GAP})+", GAP)
     )
@@ -41,7 +41,8 @@ def without_particulars(texts: pl.Series) -> pl.Series:
 def terms_of(texts: pl.Series) -> list[list[str]]:
     """Each text's tokens, and its pairs of neighbours."""
     tokens = texts.str.normalize("NFKC").str.to_lowercase().str.extract_all(_TOKEN)
-    return [[*own, *map(" ".join, pairwise(own))] for own in tokens.to_list()]
+    firsts = tokens.list.head(_MOST_TOKENS).to_list()
+    return [[*own, *map(" ".join, pairwise(own))] for own in firsts]
 
 
 def sentences_of(texts: pl.Series) -> pl.Series:
