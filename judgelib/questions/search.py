@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from statistics import median_high
 
 import numpy as np
@@ -14,7 +15,7 @@ from judgelib.errors import InputError
 from judgelib.judge.template import compile_template
 from judgelib.questions.baseline import baseline_of
 from judgelib.questions.columns import MOST_COLUMNS, few_valued
-from judgelib.questions.judged_day import JudgedDay
+from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.unanswered import LogsExpired
@@ -41,7 +42,7 @@ class Search:
             try:
                 self._start(*self._in_the_logs())
                 return
-            except LogsExpired as error:
+            except InputError as error:  # They have expired, perhaps with their folder.
                 self._reads_logs = False
                 self.notes = [f"{error} Only the stored segments were searched."]
         stored = self._config.logs.segment_columns
@@ -52,12 +53,13 @@ class Search:
 
     def newcomers(self) -> list[Slice]:
         """New values that took over from steady ones. They leave no rest to stand out from."""
-        rows = self._table.counts[3, [self._age(day) for day in (self.counted, *self.days)]]
-        shares = rows / [[day.counts[0].n_rows or 1] for day in (self.counted, *self.days)]
+        days = self.counted, *self.days
+        rows = self._table.counts[3, list(map(self._age, days))]
+        shares = rows / [[day.counts[0].applicable_rows or 1] for day in days]
         slices, today, before = self._table.slices, shares[0], shares[1:]
-        steady = {s.column for s, own in zip(slices, before.T, strict=True) if own[1:].any()}
+        steady = {s.column for s in compress(slices, (before > 0).sum(0) > 1)}
         is_new = (today >= _NEARLY_ALL) & (before.max(0) < NEW)
-        return [s for s, new in zip(slices, is_new, strict=True) if new and s.column in steady]
+        return [s for s in compress(slices, is_new) if s.column in steady]
 
     def _start(self, days: list[DayCounts], columns: list[str]) -> None:
         self.days, self.columns = days, columns
@@ -65,13 +67,13 @@ class Search:
         self._table = self._count(self.query, [])
 
     def _in_the_logs(self) -> tuple[list[DayCounts], list[str]]:
-        config, today = self._config, JudgedDay(self._config, self.counted)
-        days, fragments = list[DayCounts](), [today.fragments]
+        config, source = self._config, logs_of(self._config, [self.counted, *self.baseline])
+        days, fragments = list[DayCounts](), [JudgedDay(config, self.counted, source).fragments]
         for day in self._most_ordinary_first():
             if days and sum(own.counts[0].n_rows for own in (*days, day)) > BASELINE_ROWS:
                 break
             with suppress(LogsExpired):
-                fragments.append(JudgedDay(config, day).fragments)
+                fragments.append(JudgedDay(config, day, source).fragments)
                 days.append(day)
         if not days:
             raise LogsExpired("The logs no longer have the days before.")
@@ -90,7 +92,7 @@ class Search:
         """Where only some can be read, they must not be those of an earlier outage."""
         rates = {day.day: day.counts[0].observed.rate or 0 for day in self.baseline}
         usual = median_high(rates.values())
-        return sorted(self.baseline[::-1], key=lambda day: abs(rates[day.day] - usual))
+        return sorted(self.baseline, key=lambda day: abs(rates[day.day] - usual))
 
     def _is_stored(self, columns: Sequence[str]) -> bool:
         slicing = Slicing([columns])
@@ -124,7 +126,7 @@ class Search:
         table = np.zeros((4, WEEK + 1, len(cells)))
         for place, by_age in enumerate(cells.values()):
             for age, c in by_age.items():
-                table[:, age, place] = *c.observed, c.n_rows
+                table[:, age, place] = *c.observed, c.applicable_rows
         return Table(list(cells), table)
 
     def _age(self, day: DayCounts) -> int:
