@@ -46,7 +46,8 @@ class Grouping:
 
     def assign(self, texts: pl.Series) -> Numbers:
         scores = self._vectors(without_particulars(texts)) @ self.leaves
-        return np.where(scores.max(1) > 0, self.group_of_leaf[scores.argmax(1)], OTHER)
+        groups: Numbers = np.where(scores.max(1) > 0, self.group_of_leaf[scores.argmax(1)], OTHER)
+        return groups
 
     def describe(self, texts: pl.Series, groups: Numbers) -> Iterator[Description]:
         """Each of the texts' groups, in order."""
