@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from pytest import approx
 
+from benchmarks.statistics.not_applicable import simulate
 from judgelib import gate
 from judgelib.calibration.calibrator import Calibrator
 from judgelib.config.model import Criterion, Statistics
@@ -144,3 +145,8 @@ def test_a_common_text_that_is_not_applicable_leaves_the_rate():
     gap = class_differences_of(basis, A, B)
     assert gap.pass_rate.ci_low < 0 < gap.pass_rate.ci_high
     assert gap.not_applicable.estimate == approx(0.5, abs=0.02)
+
+
+def test_dropping_the_rows_that_the_judge_calls_not_applicable_would_be_biased():
+    found = simulate(10, is_drawn=True)
+    assert found["later day, published"][0] >= 0.8 and found["later day, dropped"][0] <= 0.2
