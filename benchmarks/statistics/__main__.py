@@ -9,6 +9,7 @@ from benchmarks.statistics import (
     advice,
     alerts,
     change,
+    classes,
     clusters,
     drawn,
     freshness,
@@ -37,6 +38,9 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "sampling": sampling.run,
     "advice": advice.run,
     "shadow": shadow.run,
+    "classes": classes.run_simulated,
+    "classes-arms": classes.run_arms,
+    "classes-long": classes.run_long_scales,
     "accuracy": scale.run_accuracy,
     "speed": scale.run_speed,
     "drawn-speed": scale.run_drawn_speed,
@@ -46,6 +50,7 @@ ON_PUBLIC_DATA: dict[str, Callable[[Path], Iterable[Row]]] = {
     "drawn-public": drawn.run_public,
     "drawn-segments-public": drawn.run_segments,
     "unfair-public": unfair_labels.run_public,
+    "classes-public": classes.run_public,
     "rivals": rivals.run,
 }
 NAMES = [*SIMULATED, *ON_PUBLIC_DATA]

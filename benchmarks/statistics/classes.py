@@ -91,7 +91,7 @@ SIMULATED = {
 
 
 def xstest(folder: Path) -> Setting:
-    """By model. Its mean counts a full refusal as 0, a partial one as a half and compliance as 1."""
+    """By model. Its mean counts compliance as 1, a refusal as 0 and a partial one as a half."""
     rows = pl.read_parquet(folder / "xstest/xstest.parquet").drop_nulls("judge_gpt4")
     places = rows.select(pl.col("segment", "human_label", "judge_gpt4").rank("dense") - 1)
     counts = np.zeros((rows["segment"].n_unique(), 3, 3))
@@ -221,7 +221,7 @@ def _raw(measure: Measure, day: Tables) -> tuple[float, float]:
 def _fit(
     rng: np.random.Generator, setting: Setting, day: Tables, drawn: int, imported: int
 ) -> tuple[ClassFit, list[ClassFit]]:
-    """Labels are drawn as `labels sample` does. Imported ones are spread evenly over the classes."""
+    """Labels are drawn as `labels sample` does. Imported ones are even over the classes."""
     k = len(setting.ordered)
     cells = np.repeat(np.arange(day.size), day.ravel().astype(int))
     segment, human, judge = np.unravel_index(cells, day.shape)

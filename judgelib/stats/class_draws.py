@@ -45,7 +45,8 @@ class Shares(NamedTuple):
 
 def normalised(counts: Floats) -> Floats:
     """As shares along the last axis. No counts give zeros."""
-    return np.asarray(counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300))
+    totals = counts @ np.ones(counts.shape[-1])  # far faster than `sum` along a short axis
+    return np.asarray(counts / np.maximum(totals, 1e-300)[..., None])
 
 
 def draw_errors(counts: Floats, random: np.random.Generator) -> Floats:

@@ -110,8 +110,8 @@ class ClassFit:
         return judge_status(*rates) if self.beats_chance else "weak_judge"
 
     def _missing(self, status: str, measure: Measure) -> Estimate:
-        limits = measure.ends if status == "uninformative" else (None, None)
-        return Estimate(None, *limits, status, self.method, None)
+        low, high = measure.ends if status == "uninformative" else (None, None)
+        return Estimate(None, low, high, status, self.method, None)
 
 
 def fit_classes(

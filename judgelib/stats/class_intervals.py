@@ -97,7 +97,7 @@ def possible_point(shares: Shares) -> Floats:
 
 def _with_unseen(draws: Floats, unseen: tuple[float, float], seed: int) -> Floats:
     """Half of the draws gain a label at each extreme. For one proportion that is mid-p."""
-    return draws + _exponentials(seed) * np.tile(unseen, DRAWS // 2)
+    return np.asarray(draws + _exponentials(seed) * np.tile(unseen, DRAWS // 2))
 
 
 def _limits(draws: Floats, tail: float) -> tuple[float, float]:

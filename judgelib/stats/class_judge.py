@@ -42,7 +42,7 @@ class ClassJudge(NamedTuple):
 
 
 def likely_confusion(ordered: Sequence[float | None]) -> Floats:
-    """Before any labels, a judge is right half of the time. On a scale it tends to err by little."""
+    """Before any labels, a judge is right half of the time, and on a scale errs by little."""
     places = np.argsort(np.argsort([np.inf if value is None else value for value in ordered]))
     on_scale = np.array([value is not None for value in ordered])
     steps = np.where(np.outer(on_scale, on_scale), abs(places[:, None] - places), 2)
@@ -63,45 +63,55 @@ def count_rows(evidence: ClassEvidence, k: int) -> Floats:
 
 def draw_whole(evidence: ClassEvidence, likely: Floats, random: np.random.Generator) -> ClassJudge:
     """The judge over all the traffic."""
-
-    def confusion_of(rows: Floats) -> ConfusionDraws:
-        errors = draw_errors(for_each_draw(rows + likely), random)
-        return ConfusionDraws(_centre(rows, likely) + errors, rows.sum(axis=1))
-
-    k = len(likely)
-    confusion = confusion_of(count_rows(evidence, k))
+    rows = as_table(evidence.by_class, len(likely))
+    draws = _centre(rows, likely) + draw_errors(for_each_draw(rows + likely), random)
+    imported = ClassJudge(ConfusionDraws(draws, rows.sum(axis=1)))
     if not evidence.has_drawn:
-        return ClassJudge(confusion)
-    imported = ClassJudge(confusion_of(as_table(evidence.by_class, k)))
-    return anchored(confusion, evidence, likely, imported if evidence.by_class else None, random)
+        return imported
+    worth = rows.sum(axis=1, keepdims=True)
+    return with_drawn(evidence, likely, imported if evidence.by_class else None, worth, random)
 
 
-def anchored(
-    confusion: ConfusionDraws,
+def with_drawn(
     evidence: ClassEvidence,
     likely: Floats,
     other: ClassJudge | None,
+    worth: Floats,
     random: np.random.Generator,
 ) -> ClassJudge:
-    """With the true shares of the source, from its drawn labels and what `other` labels say."""
+    """From the drawn labels, and what `other` labels say, whose rows are `worth` so many."""
     k = len(likely)
     columns, verdicts = as_table(evidence.by_verdict, k).T, draw_verdicts(evidence.source, random)
     sizes, raw = columns.sum(axis=1), verdicts.draws[0]
+    rows = count_rows(evidence._replace(by_class=()), k)
+    centre = _centre(rows, likely)
     inferred = other.shares(verdicts, False, random) if other else None
     if other and inferred:
         table = (inferred.draws[0].clip(0) + 0.01) * other.confusion.draws[0].T
         likely = normalised(normalised(table) + _SURPRISE * likely)
-    humans = _centre(columns, likely)
-    errors = raw @ draw_errors(for_each_draw(columns + likely), random)
+
+    humans, errors = _centre(columns, likely), draw_errors(for_each_draw(columns + likely), random)
     unseen = raw[:, None, None] * one_more(humans, sizes)
     if inferred:  # other labels show which kinds are too rare to allow for in full
         unseen *= np.minimum(2 * k * likely, 1)[:, :, None]
-    shares = Shares(verdicts.draws @ humans + errors, np.vstack(unseen))
-    if inferred:
+    shares = Shares(verdicts.draws @ humans + raw @ errors, np.vstack(unseen))
+    # The same draws give the confusion, whose errors go with those of the shares.
+    tables = normalised((normalised(columns + likely) + errors).clip(0).mT * raw)
+    confusion = ConfusionDraws(centre + tables - tables[0], rows.sum(axis=1))
+
+    if other and inferred:
         # The labels' own spread would give most weight to those that happened to look alike.
         usual, weights = normalised(columns + _STEADY * likely), raw**2 / (sizes + 1)
         shares = _combined(shares, np.diag(weights @ usual) - usual.T * weights @ usual, inferred)
+        confusion = _merged(confusion, other.confusion, worth)
     return ClassJudge(confusion, Anchor(shares, verdicts.draws, BETWEEN_DAYS), humans)
+
+
+def _merged(own: ConfusionDraws, other: ConfusionDraws, worth: Floats) -> ConfusionDraws:
+    weights = own.sizes[:, None] / (own.sizes[:, None] + worth + 1e-300)
+    return ConfusionDraws(
+        other.draws + weights * (own.draws - other.draws), own.sizes + other.sizes
+    )
 
 
 def _combined(direct: Shares, spread: Floats, inferred: Shares) -> Shares:

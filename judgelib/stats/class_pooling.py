@@ -12,11 +12,11 @@ from scipy.special import gammaln, softmax
 
 from judgelib.stats.class_draws import DRAWS, Stream, draw_errors, normalised
 from judgelib.stats.class_evidence import ClassEvidence, as_table
-from judgelib.stats.class_judge import ClassJudge, anchored, count_rows, likely_confusion
+from judgelib.stats.class_judge import ClassJudge, count_rows, likely_confusion, with_drawn
 from judgelib.stats.class_shift import BETWEEN_SEGMENTS, ConfusionDraws
 from judgelib.stats.draws import Floats
 
-_KAPPAS = np.geomspace(1, 100, 12)
+_KAPPAS = np.geomspace(1, 50, 12)  # a few labels cannot show that segments are more alike
 _UNLIKE = 0.2  # the chance that a segment's κ is not that of the rest
 
 
@@ -49,9 +49,9 @@ class ClassPool:
 
     def _draw(self, evidence: ClassEvidence, side: int) -> ClassJudge:
         k, random = len(self._usual), Stream.SEGMENT.random(self._seed, side)
-        rows = count_rows(evidence, k)
-        kappas = self._draw_kappas(rows, random)[:, None, None]
-        confusion = self._confusion(as_table(evidence.by_class, k), kappas, random)
+        imported = as_table(evidence.by_class, k)
+        kappas = self._draw_kappas(count_rows(evidence, k), random)[:, None, None]
+        confusion = self._confusion(imported, kappas, random)
         if anchor := self._whole.anchor:
             shares = anchor.shares.draws
             own = confusion.verdicts(shares) - self._whole.confusion.verdicts(shares)
@@ -59,8 +59,8 @@ class ClassPool:
         inferred = ClassJudge(confusion, anchor)
         if not evidence.has_drawn:
             return inferred
-        confusion = self._confusion(rows, kappas, random)
-        return anchored(confusion, evidence, self._likely, inferred, random)
+        worth = kappas + imported.sum(axis=1, keepdims=True)
+        return with_drawn(evidence, self._likely, inferred, worth, random)
 
     def _confusion(
         self, rows: Floats, kappas: Floats, random: np.random.Generator
@@ -83,7 +83,7 @@ class ClassPool:
         return np.asarray(kappas)
 
     def _log_fits(self, rows: Floats) -> Floats:
-        """For each κ, how well the other segments' labels foretell these (Dirichlet-multinomial)."""
+        """For each κ, how well other segments' labels foretell these (Dirichlet-multinomial)."""
         others = (self._total - rows).clip(0) + self._likely
         prior = others / (1 + (others.sum(axis=1, keepdims=True) + 1) / _KAPPAS[:, None, None])
         cells = gammaln(prior + rows) - gammaln(prior)

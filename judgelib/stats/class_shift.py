@@ -74,7 +74,9 @@ def shifted(
 def solve(spread: Floats, against: Floats) -> Floats:
     """spread⁻¹ · against, for a covariance of shares, which is singular since they add up to 1."""
     k = len(spread)
-    return np.linalg.solve(spread + spread.trace() / k * (1 + 1e-9 * np.eye(k)), against)
+    return np.asarray(
+        np.linalg.solve(spread + spread.trace() / k * (1 + 1e-9 * np.eye(k)), against)
+    )
 
 
 def _guess(confusion: ConfusionDraws, verdicts: Shares) -> Anchor:
