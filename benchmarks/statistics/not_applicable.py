@@ -73,6 +73,6 @@ def simulate(runs: int, *, is_drawn: bool, seed: int = 0) -> dict[str, tuple[flo
 
 def run() -> Iterator[Row]:
     for kind in ("drawn", "imported"):
-        for setting, figures in simulate(400, is_drawn=kind == "drawn").items():
+        for setting, figures in simulate(300, is_drawn=kind == "drawn").items():
             shown = dict(zip(("coverage", "width", "bias"), figures, strict=True))
             yield {"labels": kind, "setting": setting, **shown}
