@@ -110,11 +110,14 @@ class Chooser:
         if own_draws is None:
             wider = {draw for draw, trial in drawn if trial.day != choice.day}
             own_draws = {draw for draw, _ in drawn} - wider
-        newest = max(own_draws, default=None)
+        # A draw for a comparison says too little of the whole day to stand alone.
+        plain = {draw for draw, trial in drawn if not trial.aimed}
+        kept = {max(plain.intersection(own_draws), default=None), *(set(own_draws) - plain)}
         own, rest = (
-            [t for draw, t in drawn if (draw == newest) is is_own] for is_own in (True, False)
+            [t for draw, t in drawn if (draw in kept) is is_own] for is_own in (True, False)
         )
-        if min(known(own), known(rest)) >= FEWEST_TESTED and self._test(own, rest) < _OWN_HINT:
+        alone = known([trial for trial in own if not trial.aimed])
+        if min(alone, known(rest)) >= FEWEST_TESTED and self._test(own, rest) < _OWN_HINT:
             choice.others.append(own)
 
     def _compare_imports(self, choice: Choice) -> None:

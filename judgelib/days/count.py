@@ -137,7 +137,10 @@ def _day_counts(
         settings=criterion.settings,
         logs_path=session.config.logs.path,
         sources=sample.sources,
-        counts=apply_passing(by_label, criterion.config.passing, sample.population),
+        classes=criterion.classes,
+        counts=apply_passing(
+            by_label, criterion.config.passing, sample.population, criterion.classes
+        ),
         outcomes=dict(sorted(outcomes.items())),
         models=sorted({group.model for group in groups if group.model is not None}),
         duplicate_ids=sample.duplicate_ids,

@@ -170,7 +170,9 @@ class Query:
         criterion = config.criteria[name]
         calibration = load_calibration(self._store, name, test.calibration_id) if test else None
         if calibration and (
-            calibration.passing != criterion.passing or self._labels.retired_before(name)
+            calibration.passing != criterion.upper_side
+            or list(calibration.not_applicable) != criterion.not_applicable
+            or self._labels.retired_before(name)
         ):
             calibration = None
         identity = identity_of(self._store, name, version)

@@ -159,8 +159,8 @@ class DaysJob:
         self._counted, self._errors, self._stopped = {}, [], {}
         for criterion, counted in run_plan.unchanged:
             if counted.settings != criterion.settings:
-                passing = criterion.config.passing
-                counted = with_passing(session.store, passing, criterion.settings, counted)
+                passing, classes = criterion.config.passing, criterion.classes
+                counted = with_passing(session.store, passing, criterion.settings, counted, classes)
             self._counted[counted.day, criterion.name] = criterion, counted
 
     def _judge_and_publish(self) -> None:

@@ -159,6 +159,8 @@ class RunPlan:
         """Whether counting the day again would give the same."""
         unjudged = counted.outcomes.keys() - {Outcome.JUDGED, *UNSENT}
         passing = counted.passing if counted.by_label else criterion.config.passing
+        asked = criterion.config.passing, tuple(criterion.config.not_applicable)
+        is_alike = (counted.passing, counted.not_applicable) == asked
         return (
             self._is_same_judge(criterion, counted)
             and counted.settings == criterion.settings_with(passing)
@@ -167,7 +169,7 @@ class RunPlan:
             and not (counted.to_retry or (self._retry_before and unjudged))
             and self.source.is_unchanged(counted.day, counted.sources)
             and has_verdicts(self.session.store, counted)
-            and (passing == criterion.config.passing or is_whole(self.session.store, counted))
+            and (is_alike or (bool(counted.by_label) and is_whole(self.session.store, counted)))
         )
 
     def _is_same_judge(self, criterion: ResolvedCriterion, counted: DayCounts) -> bool:

@@ -164,6 +164,13 @@ def test_two_segments_differ_by_their_true_shares_and_rates(muddled):
     assert {(own.status, own.estimate) for own in absent.figures} == {("no_data", None)}
 
 
+def test_a_slice_that_is_counted_from_the_logs_has_classes_too(muddled):
+    slicing = Slicing(where="product = 'b' AND id IS NOT NULL")
+    basis = Query(muddled.config, "good", slicing).basis(Period.of(DAY, DAY))
+    [counts] = (own for own in basis.counted.counts if own[:2] == slicing.part_of({}))
+    assert (counts.classes.rows, counts.judged) == ((42, 98, 60), 140)
+
+
 def test_explain_repeats_the_classes(muddled):
     [found] = judgelib.explain(muddled.config, DAY)
     assert found.is_verified
