@@ -113,8 +113,8 @@ def run_public(folder: Path, runs: int = 500) -> Iterator[Row]:
 
 
 def run_long_scales(runs: int = 100) -> Iterator[Row]:
-    for k in 11, 50:
-        for row in coverage(scale(k), 300, 0, runs, has_segments=k < 50):
+    for k in 11, 20:
+        for row in coverage(scale(k), 300, 0, runs):
             yield {"points": k} | row
 
 

@@ -14,9 +14,6 @@ from judgelib.stats.draws import Floats
 
 DRAWS = 2048
 
-Pairs = Sequence[Sequence[float]]
-"""Effective counts of pairs of rows, by the first one's verdict and then the second's."""
-
 
 class Stream(IntEnum):
     """Quantities on different streams are drawn independently."""
@@ -79,7 +76,7 @@ def draw_verdicts(judged: Sequence[float], random: np.random.Generator) -> Share
 
 
 def draw_both(
-    first: ClassObserved, second: ClassObserved, pairs: Pairs | None, seed: int
+    first: ClassObserved, second: ClassObserved, pairs: Sequence[Sequence[float]] | None, seed: int
 ) -> tuple[Shares, Shares]:
     """The verdicts of two sides, whose errors go together as far as their pairs do."""
     randoms = [Stream.VERDICTS.random(seed, side) for side in range(2)]

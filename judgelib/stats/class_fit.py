@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from judgelib.errors import InputError
 from judgelib.stats.change import Change
-from judgelib.stats.class_draws import Pairs, Shares, Stream, draw_both, draw_verdicts, normalised
+from judgelib.stats.class_draws import Shares, Stream, draw_both, draw_verdicts, normalised
 from judgelib.stats.class_evidence import ClassEvidence, ClassObserved
 from judgelib.stats.class_intervals import Inferred, differences, possible_point
 from judgelib.stats.class_judge import ClassJudge, count_rows, draw_whole, likely_confusion
@@ -20,8 +20,11 @@ from judgelib.stats.draws import Floats
 from judgelib.stats.fit import DRAWN, POOLED, IntervalOptions
 from judgelib.stats.rate import MISMATCH_SHARE, Estimate, judge_status, tidy
 
-MOST_LABELS = 50
+MOST_LABELS = 20  # time and memory grow with its square
 _TOO_WIDE = 0.9  # of a measure's range, for the middle of an interval to mean anything
+
+Pairs = Sequence[Sequence[float]]
+"""Effective counts of pairs of rows, by the first one's verdict and then the second's."""
 
 
 @dataclass(frozen=True)

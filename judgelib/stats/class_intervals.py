@@ -73,7 +73,7 @@ def differences(
 
 def _difference(a: Reading, b: Reading, tail: float, seed: int) -> Change:
     point, reach = b.point - a.point, a.ends[1] - a.ends[0]
-    unseen = min(b.unseen[0], -a.unseen[1]), max(b.unseen[1], -a.unseen[0])
+    unseen = b.unseen[0] - a.unseen[1], b.unseen[1] - a.unseen[0]
     lows, highs = (b.at_worst(b.draws, end) - a.at_worst(a.draws, 1 - end) for end in range(2))
     low = _limits(_with_unseen(lows, unseen, seed), tail)[0]
     high = _limits(_with_unseen(highs, unseen, seed), tail)[1]

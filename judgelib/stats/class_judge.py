@@ -23,6 +23,7 @@ from judgelib.stats.class_shift import BETWEEN_DAYS, Anchor, ConfusionDraws, shi
 from judgelib.stats.draws import Floats
 
 _SURPRISE = 0.2  # the weight that the prior keeps, against what other labels lead one to expect
+_DISTRUST = 2.0  # on the variance of inferred shares, which rest on assumptions
 _STEADY = 10.0  # labels' worth of that expectation, in judging how precise drawn labels are
 
 
@@ -94,7 +95,8 @@ def with_drawn(
     unseen = raw[:, None, None] * one_more(humans, sizes)
     if inferred:  # other labels show which kinds are too rare to allow for in full
         unseen *= np.minimum(2 * k * likely, 1)[:, :, None]
-    shares = Shares(verdicts.draws @ humans + raw @ errors, np.vstack(unseen))
+    widened = raw * np.sqrt(1 + 2 / (sizes + 2))  # a Dirichlet of n labels varies as n + 2 would
+    shares = Shares(verdicts.draws @ humans + widened @ errors, np.vstack(unseen))
     # The same draws give the confusion, whose errors go with those of the shares.
     tables = normalised((normalised(columns + likely) + errors).clip(0).mT * raw)
     confusion = ConfusionDraws(centre + tables - tables[0], rows.sum(axis=1))
@@ -117,7 +119,7 @@ def _merged(own: ConfusionDraws, other: ConfusionDraws, worth: Floats) -> Confus
 def _combined(direct: Shares, spread: Floats, inferred: Shares) -> Shares:
     """Each by its precision. The further apart they are, the less the inferred shares count."""
     gap = direct.draws - inferred.draws
-    doubt = covariance(inferred.draws) + np.outer(gap[0], gap[0])
+    doubt = _DISTRUST * covariance(inferred.draws) + np.outer(gap[0], gap[0])
     gain = solve(doubt + spread, doubt)
     unseen = np.vstack([direct.unseen @ gain, inferred.unseen - inferred.unseen @ gain])
     return Shares(inferred.draws + gap @ gain, unseen)

@@ -80,7 +80,7 @@ def solve(spread: Floats, against: Floats) -> Floats:
 
 
 def _guess(confusion: ConfusionDraws, verdicts: Shares) -> Anchor:
-    """A few steps of EM from equal shares, which leave labels that look alike about equal."""
+    """A few steps of EM from equal shares, which leave look-alike labels about equal."""
     mean, k = confusion.draws[0], len(confusion.sizes)
     shares = np.full(k, 1 / k)
     for _ in range(20):

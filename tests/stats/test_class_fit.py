@@ -128,8 +128,8 @@ def test_segments_with_equal_evidence_may_still_be_judged_unalike():
 
 
 def test_too_many_labels_are_refused():
-    with pytest.raises(InputError, match="at most 50 labels, not 51"):
-        fit(np.eye(51))
+    with pytest.raises(InputError, match="at most 20 labels, not 21"):
+        fit(np.eye(21))
 
 
 @pytest.mark.parametrize("name", classes.SIMULATED)
