@@ -55,7 +55,7 @@ def shifted(
     shifts[0] = 0
 
     def through_errors(shift: Floats) -> Floats:
-        return confusion.verdicts(shift) - shift @ mean
+        return np.asarray(confusion.verdicts(shift) - shift @ mean)
 
     signal = mean.T @ prior @ mean + covariance(through_errors(shifts))
     shown = (gap[0] @ gap[0] + noise.trace()) / signal.trace()
