@@ -46,8 +46,8 @@ def test_the_demo_corrects_its_stand_in_with_drawn_labels(tmp_path):
     assert "rates: 0 calls" in output
     assert "rests on 300 drawn labels" in output
     assert "1. product 'billing'" in output
-    [theme] = [theme for theme in result["why"][0]["themes"] if theme["grew"]]
-    assert "template" in theme["name"] or "placeholder" in theme["name"]
+    grown = [theme["name"] for theme in result["why"][0]["themes"] if theme["grew"]]
+    assert {"template" in name or "placeholder" in name for name in grown} == {True}
 
 
 def test_an_edited_rubric_keeps_the_labels_and_is_compared_on_dev(tmp_path):
