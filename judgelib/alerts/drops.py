@@ -1,7 +1,7 @@
 """Which rows of a published day really fell, and whether a shift in the traffic's mix is why."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from judgelib.alerts.history import History
+from judgelib.metrics.estimate import as_applicable
 from judgelib.metrics.mix_shifts import MixShift, mix_shifts
 from judgelib.stats.counts import tail_of
 from judgelib.stats.draws import Floats
@@ -35,8 +36,13 @@ def find_drops(history: History, basis: Basis, figures: pl.DataFrame, criteria: 
     """The drops of a published day. Only a row with a corrected change can have one."""
     if figures[BASELINE].is_null().all():
         return Drops(figures.clear())
-    week, earlier = basis.baselines[BASELINE], history.before(basis)
-    return drops_against(earlier, week, basis.counted.counts, figures, criteria)
+    week, today = map(as_applicable, (basis.baselines[BASELINE], basis.counted.counts))
+    earlier = {age: as_applicable(counts) for age, counts in history.before(basis).items()}
+    drops = drops_against(earlier, week, today, figures, criteria)
+    if not basis.counted.not_applicable:
+        return drops
+    # The raw rate also falls when more rows do not apply, if the judge fails some of those.
+    return replace(drops, rows=drops.rows.filter(pl.col(f"{BASELINE}_high") < 0))
 
 
 def drops_against(

@@ -13,6 +13,7 @@ from judgelib import gate
 from judgelib.alerts.drops import BASELINE, drops_against
 from judgelib.alerts.history import History
 from judgelib.metrics.class_estimator import ClassEstimator
+from judgelib.metrics.estimate import as_applicable
 from judgelib.stats.change import Change
 from judgelib.stats.class_measures import Measure
 from judgelib.store.day_counts import Counts
@@ -29,10 +30,10 @@ def find_mean_drops(history: History, basis: Basis, criteria: int) -> dict[Part,
     mean, today = Measure.mean(classes.values), basis.counted.counts
     if not (fallen := fallen_parts(history.before(basis), week, today, mean, criteria)):
         return {}
-    # A judge's mean can fall while the true one rises, if the grades have spread out.
+    # A judge's mean can fall while the true one stays, as when the grades spread out.
     estimator = ClassEstimator(basis, classes)
     changes = {part: estimator.changes(BASELINE, part, [mean])[0] for part in fallen}
-    return {part: change for part, change in changes.items() if (change.estimate or 0) < 0}
+    return {part: change for part, change in changes.items() if (change.ci_high or 0) < 0}
 
 
 def fallen_parts(
@@ -69,6 +70,5 @@ def _as_rates(rows: Sequence[Counts], mean: Measure) -> list[Counts]:
         verdicts, unjudged = row.classes.observed if row.classes else ((0.0,) * len(mean[0]), 0)
         total, judged = np.dot(mean, verdicts).tolist()
         passed = min(max((total - least * judged) / (most - least), 0), judged)
-        rescaled = row._replace(passed=passed, judged=judged, unjudged=unjudged)
-        found.append(rescaled._replace(n_rows=round(row.applicable_rows)))
-    return found
+        found.append(row._replace(passed=passed, judged=judged, unjudged=unjudged))
+    return as_applicable(found)

@@ -16,7 +16,6 @@ _PASSED = {
     "inputs": "the stored counts, judge and labels are unchanged",
     "figures": "recomputed to the same bits",
     "verdicts": "the row-level verdicts add up to the counts",
-    "classes": "the table of classes, recomputed to the same bits",
 }
 _MEASURES = {"mean": "Mean", "not_applicable": "Not applicable"}
 
@@ -110,5 +109,5 @@ def _show(e: judgelib.Explanation) -> None:
         if e.is_outdated and check.name == "figures":
             made = f"Made by judgelib {e.code_version}. This release gives other figures"
             line("Outdated", f"{made}: a backfill republishes them with no calls.")
-        elif not (check.problems or (e.is_outdated and check.name == "classes")):
+        elif not check.problems:
             line("Checked", _PASSED[check.name])

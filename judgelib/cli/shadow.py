@@ -40,8 +40,9 @@ def show_comparison(result: judgelib.Comparison) -> None:
 def _show_rate(result: judgelib.Comparison) -> None:
     flips = result.to_pass + result.to_fail
     rows, is_all = result.rated_rows, result.rated_rows == result.rows
+    judged = "judged" if is_all else "found applicable"
     say(
-        f"  {flips:,} of the {rows:,} rows that both judged{'' if is_all else ' applicable'} flipped "
+        f"  {flips:,} of the {rows:,} rows that both {judged} flipped "
         f"({flips / rows:.1%}): {result.to_pass:,} to pass, {result.to_fail:,} to fail."
     )
     raw = "Raw rate" if is_all else "Raw rate of those rows"

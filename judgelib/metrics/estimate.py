@@ -120,7 +120,7 @@ class _Estimator:
         row |= {"n_audit": accuracy.used.drawn or None, "calibration_fit": accuracy.used.fit}
         for name, baseline in self._basis.baselines.items() if row["estimate"] is not None else ():
             change_of = partial(self._change, name, WHOLE_DAY, fits)
-            before, after = map(_as_applicable, (baseline, self._basis.counted.counts))
+            before, after = map(as_applicable, (baseline, self._basis.counted.counts))
             change = overall_change(before, after, segments, change_of, fits[0].fit.youden)
             row |= _change_columns(name, change)
         return row
@@ -199,7 +199,7 @@ class _AmongApplicable(_Estimator):
         return self._classes.changes(name, part, self._measures)[0]
 
 
-def _as_applicable(counts: Sequence[Counts]) -> list[Counts]:
+def as_applicable(counts: Sequence[Counts]) -> list[Counts]:
     """The mix that moves a rate is that of the rows in its denominator."""
     return [own._replace(n_rows=round(own.applicable_rows)) for own in counts]
 

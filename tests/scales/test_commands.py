@@ -162,6 +162,18 @@ def test_a_shadow_shows_the_moves_between_labels_and_no_flip_to_fail(own, name):
     assert shift.ci_low <= 0 <= shift.ci_high
 
 
+def test_more_rows_that_do_not_apply_are_no_drop_though_the_judge_fails_some(own, monkeypatch):
+    only(own, "cited")
+    monkeypatch.setitem(MISTAKES, "cited", {"n/a": "fail"})
+    own.set(criteria__cited__rubric="harsh")
+    judgelib.calibrate(own.config)
+    before = own.run()["days"][0]
+    write_day(own, 1, 400, cited=[0.2, 0.05, 0.75])
+    after = own.run(day=day(1))
+    assert after["days"][0]["raw_rate"] < before["raw_rate"] - 0.15
+    assert after["alerts"] == []
+
+
 def test_a_fall_in_the_mean_alerts_and_so_does_a_wide_share(own):
     only(own, "tone")
     own.set(alerts__max_width=0.01)
