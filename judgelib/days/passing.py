@@ -118,7 +118,7 @@ def under_passing(
         if classes.not_applicable or not passing:
             raise InputError(f"{counted.day} was judged with other `labels`. Backfill it.")
         wanted = replace(wanted, classes=None)
-    if by_label:
+    if by_label or not any(counted.outcomes.values()):  # a day with no rows has none
         population = {counts[:2]: counts.n_rows for counts in counted.counts}
         return replace(wanted, counts=apply_passing(by_label, passing, population, wanted.classes))
     if counted.passes_alike(wanted):

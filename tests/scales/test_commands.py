@@ -181,3 +181,12 @@ def test_a_fall_in_the_mean_alerts_and_so_does_a_wide_share(own):
     alerts = {a["kind"]: a["message"] for a in own.run(day=day(1), code=4)["alerts"]}
     assert re.match(r"The mean fell against the week before: overall -1\.\d\d", alerts["drop"])
     assert re.match(r"The interval for '\d'", alerts["width"])
+
+
+def test_a_day_with_no_rows_is_published_with_no_figures(own):
+    only(own, "cited")
+    [found] = own.run("--allow-empty", day=day(5), code=4)["days"]
+    assert (found["action"], found["classes"]["shares"]["pass"]["status"]) == (
+        "published",
+        "no_data",
+    )
