@@ -162,6 +162,18 @@ def test_a_shadow_shows_the_moves_between_labels_and_no_flip_to_fail(own, name):
     assert shift.ci_low <= 0 <= shift.ci_high
 
 
+def test_more_rows_that_do_not_apply_are_no_drop_though_the_judge_fails_some(own, monkeypatch):
+    only(own, "cited")
+    monkeypatch.setitem(MISTAKES, "cited", {"n/a": "fail"})
+    own.set(criteria__cited__rubric="harsh")
+    judgelib.calibrate(own.config)
+    before = own.run()["days"][0]
+    write_day(own, 1, 400, cited=[0.2, 0.05, 0.75])
+    after = own.run(day=day(1))
+    assert after["days"][0]["raw_rate"] < before["raw_rate"] - 0.15
+    assert after["alerts"] == []
+
+
 def test_a_fall_in_the_mean_alerts_and_so_does_a_wide_share(own):
     only(own, "tone")
     own.set(alerts__max_width=0.01)
@@ -169,3 +181,12 @@ def test_a_fall_in_the_mean_alerts_and_so_does_a_wide_share(own):
     alerts = {a["kind"]: a["message"] for a in own.run(day=day(1), code=4)["alerts"]}
     assert re.match(r"The mean fell against the week before: overall -1\.\d\d", alerts["drop"])
     assert re.match(r"The interval for '\d'", alerts["width"])
+
+
+def test_a_day_with_no_rows_is_published_with_no_figures(own):
+    only(own, "cited")
+    [found] = own.run("--allow-empty", day=day(5), code=4)["days"]
+    assert (found["action"], found["classes"]["shares"]["pass"]["status"]) == (
+        "published",
+        "no_data",
+    )
