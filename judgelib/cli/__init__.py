@@ -9,8 +9,8 @@ import click
 from judgelib.cli import (
     align,
     calibration,
-    compare,
     check,
+    compare,
     demo,
     estimate,
     failures,
@@ -34,11 +34,7 @@ from judgelib.version import VERSION
 _COMMANDS = [
     *(demo.demo, init.init, labels.labels, align.align, serve.serve, calibration.calibrate),
     *(plan.plan, run.run, run.backfill, calibration.drift, run.nightly),
-    rate.rate,
-    compare.compare,
-    check.check,
-    failures.failures,
-    *(rate.rate, why.why, failures.failures),
+    *(rate.rate, compare.compare, check.check, why.why, failures.failures),
     *(results.report, results.explain, store.schema, store.store, forget.forget, estimate.estimate),
 ]
 

@@ -17,7 +17,9 @@ from judgelib.errors import InputError
     required=True,
     help="Whose SQL to write.",
 )
-@click.option("--table", default="metrics", show_default=True, help="`metrics`, `classes` or `periods`.")
+@click.option(
+    "--table", default="metrics", show_default=True, help="`metrics`, `classes` or `periods`."
+)
 @json_option
 def schema(dialect: str, table: str) -> None:
     """Print the definition of a warehouse table."""

@@ -7,10 +7,10 @@ from math import hypot
 from judgelib.calibration.text_labels import Part
 from judgelib.metrics.widening import widened
 from judgelib.stats.change import Change
-from judgelib.stats.class_draws import Pairs
 from judgelib.stats.class_evidence import ClassEvidence, ClassObserved
 from judgelib.stats.class_fit import (
     ClassFit,
+    Pairs,
     class_differences,
     fit_class_segments,
     fit_classes,

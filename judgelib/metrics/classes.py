@@ -11,7 +11,7 @@ from judgelib import gate
 from judgelib.calibration.text_labels import Part
 from judgelib.metrics.class_estimator import ClassEstimator, pass_rate
 from judgelib.metrics.estimate import Row, shared_columns
-from judgelib.stats.class_draws import Pairs
+from judgelib.stats.class_fit import Pairs
 from judgelib.stats.class_measures import Measure
 from judgelib.stats.segments import map_rows
 from judgelib.store.classes import ClassDifferences, Classes, ClassFigure, ClassFigures

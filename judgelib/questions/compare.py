@@ -132,7 +132,7 @@ class _Comparer:
 
     def difference(self) -> Difference:
         query, period, pairs = self._query, self._period, self._pairs
-        found = compared(self._basis, *self._sides.parts, pairs and pairs.table)
+        found = compared(self._basis, *self._sides.parts, pairs.table if pairs else None)
         gap, classes = found.difference, found.classes
         result = Difference(
             *(query.name, period.first, period.last, self._column),

@@ -83,7 +83,7 @@ def fit_grouping(texts: pl.Series, is_today: NDArray[np.bool_], steady: float) -
     from sklearn.cluster import KMeans
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.utils.extmath import randomized_svd
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+    from threadpoolctl import threadpool_limits
 
     vectorizer = TfidfVectorizer(analyzer=list, max_features=_TERMS, binary=True)
     rows = vectorizer.fit_transform(terms[own] for own in place)
