@@ -183,7 +183,7 @@ class _Comparer:
             return result
         parts, pairs = self._sides.parts, self._pairs
         need = labels_needed(
-            contrasts_of(self._basis, *parts, pairs and pairs.table)[0],
+            contrasts_of(self._basis, *parts, pairs.table if pairs else None)[0],
             result.estimate or 0,
             result.ci_high - result.ci_low,
             self._query.config.statistics.target_width * found.span,
