@@ -12,6 +12,7 @@ import psutil
 
 from benchmarks.interfaces import batch, interfaces
 from benchmarks.limits import in_flight, kills, leases, limits
+from benchmarks.questions import questions
 from benchmarks.redaction import redaction
 from benchmarks.scale import cached, cluster, memory
 from benchmarks.shapes import s3, shapes
@@ -38,6 +39,7 @@ ALL = [
     redaction,
     filters,
     traces,
+    questions,
     s3,
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
