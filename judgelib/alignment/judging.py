@@ -95,7 +95,7 @@ def judge_items(
         kept = len(known)
         for day in sorted({item.day for _, item in requests if item.day}, reverse=True):
             look_in(day_partition(day))
-        if call:  # a check alone must not bring a waiting label into the calibration
+        if call:  # else a checked file would bring a waiting label into the calibration
             look_in(CHECK)
         for version in judges if keep and len(known) > kept else ():
             replies[version].cache.compact(partition)

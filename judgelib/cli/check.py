@@ -10,6 +10,15 @@ from judgelib.cli.shared import config_argument, emit, json_option, say, say_tab
 _ROWS_SHOWN = 5
 
 
+def _withdraw(_: click.Context, __: click.Parameter, summary: str | None) -> str | None:
+    """Before the config is read, which may fail."""
+    from judgelib.questions.check.outputs import withdraw_summary
+
+    if summary:
+        withdraw_summary(summary)
+    return summary
+
+
 @click.command()
 @config_argument
 @click.argument("file")
@@ -18,8 +27,16 @@ _ROWS_SHOWN = 5
 @click.option("--max-drop", metavar="X", help="The most that it may lie under the baseline's.")
 @click.option("--criterion", help="Check only this one.")
 @click.option("--id", metavar="COLUMN", help="What names a case. By default logs.id, or else `id`.")
-@click.option("--summary", metavar="FILE", help="Write Markdown for a pull request here.")
+@click.option(
+    "--summary",
+    metavar="FILE",
+    is_eager=True,
+    callback=_withdraw,
+    help="Write Markdown for a pull request here.",
+)
 @click.option("--out", metavar="FILE", help="Write the rows that broke: .csv, .jsonl or .parquet.")
+@click.option("--overwrite", "--force", is_flag=True, help="Replace files that no check wrote.")
+@click.option("--retry-unjudged", is_flag=True, help="Ask again where a reply gave no verdict.")
 @json_option
 def check(config: judgelib.Config, file: str, **options: Any) -> None:
     """Judge a file, and exit 0 only if its interval shows that a bar is met."""
@@ -37,5 +54,5 @@ def _show(checks: list[judgelib.Check]) -> None:
         for sentence in sentences(own):
             say(f"  {sentence}")
         for row in own.broken[:_ROWS_SHOWN]:
-            why = shortened(row.reasoning or row.excerpt)
+            why = shortened(row.reasoning or f"(trace) {row.excerpt}")
             say(f"  Broke: {shortened(row.id)}, {row.baseline_label} -> {row.label}: {why}")

@@ -11,11 +11,12 @@ from judgelib.errors import InputError
 from judgelib.project.usage import Usage, add_up
 from judgelib.store import layout, metrics
 from judgelib.store.bucket import Bucket, Entry
-from judgelib.store.cache import DRIFT, GOLD
+from judgelib.store.cache import CHECK, DRIFT, GOLD
 from judgelib.store.leases import held_names, in_use
 from judgelib.threads import map_ahead
 
 _STALE_AFTER = {layout.STAGING: timedelta(days=1), layout.SPEND: timedelta(days=31)}
+_CHECKS_KEPT = timedelta(days=90)  # every night's look-up reads their replies
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,17 @@ def _survey(config: Config, store: Bucket, idle: timedelta) -> tuple[list[Entry]
     """The files to delete, and the versions to leave whole."""
     now, files = datetime.now(UTC), store.files("")
     kept = _versions_in_use(config, store, files, now - idle)
+    held = set(held_names(store))
     published = metrics.published_counts(store)
 
     def is_spare(file: Entry) -> bool:
         kind, version, partition = layout.place_of(file.path)
         if kind in _STALE_AFTER:
             return now - file.modified > _STALE_AFTER[kind]
-        if partition == DRIFT:  # of a check that did not end
+        if partition == DRIFT:  # of a drift check that did not end
             return now - file.modified >= idle
+        if partition == CHECK and now - file.modified > max(idle, _CHECKS_KEPT):
+            return f"{version}/{CHECK}" not in held
         is_needed = version is None or version in kept or partition == GOLD
         return kind in layout.RECOVERABLE and not is_needed and file.path not in published
 

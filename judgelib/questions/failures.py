@@ -217,7 +217,8 @@ def _with_theme(asked: list[_Asked], theme: str) -> _Asked:
     day = asked[0].counted.day
     raise InputError(
         f"{day} has no theme {theme!r}. Ids change when that day or the week before it is judged "
-        f"again, or a row is forgotten. `judgelib why --date {day}` gives the current ones."
+        f"again, or a row is forgotten. `judgelib why CONFIG --date {day}` gives the current "
+        "ones."
     )
 
 

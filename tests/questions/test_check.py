@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -17,6 +19,7 @@ from judgelib.questions.check.summary import MOST_BYTES, as_markdown, code
 from judgelib.stats.drift import drift_test
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import DriftCheck, save_drift
+from judgelib.store.leases import lease
 from judgelib.testing import Simulator, error, verdict
 from tests.conftest import Project, marked_verdict
 
@@ -228,10 +231,88 @@ def test_a_candidate_does_not_pass_by_losing_its_hard_rows(calibrated, outcome):
     assert len(found.only_in_baseline) == 100 - len(new)
 
 
-def test_a_blank_line_of_a_single_column_is_an_empty_output(calibrated):
+def test_with_no_ids_a_blank_row_is_an_empty_output_wherever_it_lies(calibrated):
     path = calibrated.folder / "new.csv"
-    path.write_text('text\na\n\n""\nb\n')
-    assert judgelib.check(calibrated.config, path, min=0.5)[0].outcomes == {"empty": 2, "judged": 2}
+    for text, empty in {
+        'text\na\n\n""\nb\n': 2,
+        'text\n""\n\na\nb\n': 2,
+        'text\na\nb\n""\n': 1,
+        "text\na\nb\n\n\n\n": 3,
+        "text\na\nb\n\n": 0,
+        "text,note\n,\na,\n\n,\nb,x\n,\n\n": 3,
+        "id,text\n1,a\n,\n2,b\n3,\n,\n": 1,
+    }.items():
+        path.write_text(text)
+        [found] = judgelib.check(calibrated.config, path, min=0.5)
+        assert (found.n_judged, found.n_unjudged) == (2, empty), text
+
+
+def test_a_drop_cannot_hide_in_rows_that_the_baseline_lacks(calibrated):
+    new = cases(100, range(30))
+    found = checked(calibrated, new, new.tail(70), max_drop=0.1)
+    assert (found.result, found.status) == ("undecided", "unpaired")
+    assert checked(calibrated, new, new.tail(95), max_drop=0.1).result == "passed"
+
+
+def test_a_forgotten_id_that_one_file_lacks_is_counted_and_not_shown(calibrated):
+    judgelib.forget(calibrated.config, ["case-0", "case-5"], dry_run=False)
+    found = checked(calibrated, cases(6).tail(4), cases(5), max_drop=0.5)
+    assert (found.only_in_baseline, found.only_in_candidate) == (["case-1"], [])
+    assert "baseline has 2: `case-1`, ...\n- Only the candidate has 1." in as_markdown([found])
+
+
+def test_replies_with_no_verdict_are_bought_again_only_on_request_and_once(calibrated, server):
+    rows, server.judge = cases(5), lambda _: verdict("unsure")
+    assert "--retry-unjudged" in checked(calibrated, rows, min=0.5).reason
+    server.judge, calls = marked_verdict, server.calls
+    assert checked(calibrated, rows, min=0.5).n_judged == 0
+    assert checked(calibrated, rows, rows, min=0.5, retry_unjudged=True).n_judged == 5
+    assert (checked(calibrated, rows, min=0.5).n_judged, server.calls) == (5, calls + 5)
+
+
+@pytest.mark.parametrize("fault", ["file", "config"])
+def test_an_old_pass_does_not_outlive_bad_input(calibrated, fault):
+    summary = calibrated.folder / "summary.md"
+    summary.write_text("## Check passed\n")
+    if fault == "config":
+        calibrated.path.write_text("x: [")
+        calibrated.cli("check", "none.csv", "--min", 0.5, "--summary", summary, code=2)
+    else:
+        with pytest.raises(judgelib.InputError, match="no rows"):
+            checked(calibrated, cases(5).clear(), min=0.5, summary=summary)
+    assert summary.read_text().startswith("## Check not finished")
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.csv", "a.jsonl", "a.parquet"])
+def test_it_replaces_its_own_files_and_others_only_on_request(calibrated, name):
+    path = save(calibrated, cases(1), name)
+    options = {"summary" if name == "a.md" else "out": path, "max_drop": 0.5}
+    theirs, files = path.read_bytes(), (cases(2, [0]), cases(2))
+    with pytest.raises(judgelib.InputError, match="add --overwrite"):
+        checked(calibrated, *files, **options)
+    assert path.read_bytes() == theirs
+    for overwrite in True, False:
+        assert checked(calibrated, *files, overwrite=overwrite, **options).n_broken == 1
+
+
+def test_a_step_summary_is_added_to(calibrated, monkeypatch):
+    summary = calibrated.folder / "step"
+    summary.write_text("## Check failed\n")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    path = save(calibrated, cases(20, range(2)))
+    calibrated.cli("check", path, "--min", 0.2, "--summary", summary)
+    assert re.findall("(?m)^## Check (.*)", summary.read_text()) == ["failed", "passed"]
+
+
+def test_prune_takes_old_replies_of_checks_unless_one_is_running(calibrated):
+    version = checked(calibrated, cases(2), min=0.5).judge_version
+    [file] = calibrated.store.glob("cache/*/check/*")
+    assert not judgelib.prune(calibrated.config, idle_days=0).removed
+    os.utime(file, (time.time() - 91 * 86_400,) * 2)
+    with lease(Bucket(calibrated.config.store), [f"{version}/check"]):
+        assert not judgelib.prune(calibrated.config).removed
+    judgelib.prune(calibrated.config, dry_run=False)
+    assert not file.exists()
 
 
 @pytest.mark.parametrize("repeated", ["id", "text"])
@@ -285,6 +366,9 @@ def test_bad_input_is_named_before_any_call(calibrated, server):
         ("share no value", other, rows, {"min": 0.5}),
         ("no ids to pair", rows.drop("id"), rows.drop("id").head(4), {"min": 0.5}),
         ("cannot be paired", rows.with_columns(pl.col("id").shift()), rows, {"min": 0.5}),
+        ("same number", pl.concat([rows, rows.tail(2)]), None, {"min": 0.5}),
+        ("new.parquet has 2 rows", pl.concat([rows, rows]), rows, {"max_drop": 0.1}),
+        ("old.parquet has 2 rows", rows, pl.concat([rows, rows.tail(2)]), {"max_drop": 0.1}),
         ("written over", rows, rows, {"min": 0.5, "out": calibrated.folder / "old.parquet"}),
         ("name it .md", rows, None, {"min": 0.5, "summary": calibrated.path}),
         ("Cannot write", rows, None, {"min": 0.5, "summary": calibrated.folder / "no/s.md"}),
@@ -293,6 +377,9 @@ def test_bad_input_is_named_before_any_call(calibrated, server):
             checked(calibrated, new, old, **options)
     calibrated.set(endpoint__revision="2")
     with pytest.raises(judgelib.InputError, match="no calibration"):
+        checked(calibrated, rows, min=0.5)
+    shutil.rmtree(calibrated.store)
+    with pytest.raises(judgelib.InputError, match="no store"):
         checked(calibrated, rows, min=0.5)
     assert server.calls == 0
 
@@ -344,6 +431,7 @@ def test_the_bar_of_a_scale_is_on_its_mean(project, server):
     found = checked(project, new, old, max_drop=0.2)
     assert (found.result, found.measure, found.n_broken) == ("failed", "mean", 35)
     assert found.estimate == pytest.approx(-0.7, abs=0.1)
+    assert "from `poor` = 1, the worst, to `good` = 3, the best" in found.notes[0]
     assert checked(project, old, min=2).result == "passed"
     assert checked(project, old, min=2.3).needs in ("rows", "labels", "both")
     with pytest.raises(judgelib.InputError, match="above 1 and under 3"):
@@ -360,6 +448,19 @@ def test_failures_cannot_hide_among_rows_that_are_not_applicable(project, server
     assert (same.result, same.candidate.raw) == ("passed", 0.8)
     found = checked(project, graded("old", yes=40, no=2, na=18), old, max_drop=0.2)
     assert (found.result, found.status) == ("undecided", "fewer_applicable")
+    few = checked(project, graded("old", yes=40, no=8, na=12), old, max_drop=0.2)
+    assert (few.status, few.estimate > 0, few.ci_low < same.ci_low) == ("ok", True, True)
+    usual, most = (checked(project, graded("old", yes=40, no=2, na=n), min=0.5) for n in (18, 58))
+    assert (usual.result, most.result, most.status) == ("passed", "undecided", "fewer_applicable")
+    assert (usual.not_applicable.raw, most.not_applicable.raw) == pytest.approx((0.3, 0.58))
+
+
+def test_a_scale_goes_by_its_values_and_not_by_the_order_of_its_labels(project, server):
+    calibrate_classes(project, server, ["3", "na", "2", "1"], passing=[], not_applicable=["na"])
+    old, new = (graded("row", **{"3": 30 - n, "1": n, "na": 5}) for n in (2, 20))
+    found = checked(project, new, old, max_drop=0.2)
+    assert (found.result, found.n_broken, found.n_fixed) == ("failed", 18, 0)
+    assert found.change.raw == pytest.approx(-1.2)
 
 
 @pytest.mark.parametrize("passes", [simulated.passes_min, simulated.passes_drop])

@@ -37,6 +37,7 @@ class Sheet:
     read_column: Callable[[str], list[Any]]
     places: Sequence[str] = ()  # the headers in their places, blank ones too
     widths: Sequence[int] = ()  # how many cells each row had, where that can vary
+    blanks: Sequence[tuple[int, int]] = ()  # the number and width of each row with no text
 
     def column(self, header: str) -> list[Any]:
         """Plain values. A blank cell is None."""
@@ -101,6 +102,7 @@ def from_table(path: Path, table: pa.Table) -> Sheet:
 
 def from_grid(path: Path, header_cells: Sequence[Any], grid: Grid) -> Sheet:
     numbers, rows, widths, width = [], [], [], len(header_cells)
+    blanks = []
     for number, values in grid:
         given = len(values)
         if given != width or not width or not _opens_a_row(values[0], header_cells):
@@ -110,6 +112,8 @@ def from_grid(path: Path, header_cells: Sequence[Any], grid: Grid) -> Sheet:
                     "Put quotes around a cell that holds the separator."
                 )
             if not _is_row(values, header_cells):
+                if all(as_cell(value) is None for value in values):
+                    blanks.append((number, given))
                 continue
             values = [*values, *[None] * (width - len(values))]
         numbers.append(number)
@@ -119,7 +123,7 @@ def from_grid(path: Path, header_cells: Sequence[Any], grid: Grid) -> Sheet:
             break
     check_size(path, rows=len(rows))
     sheet = _sheet(path, header_cells, numbers, lambda place: [row[place] for row in rows])
-    return replace(sheet, widths=widths)
+    return replace(sheet, widths=widths, blanks=blanks)
 
 
 def _is_row(values: Sequence[Any], header_cells: Sequence[Any]) -> bool:

@@ -14,6 +14,7 @@ from judgelib.questions.check.summary import shortened
 from judgelib.redaction.redactor import Found
 
 COLUMNS = "criterion", "id", "baseline_label", "label", "reasoning", "baseline_trace", "trace"
+_MOST_LISTED = 100
 
 
 class BrokenRows:
@@ -37,7 +38,7 @@ class BrokenRows:
     def listed(self, candidate: CheckedFile) -> list[BrokenRow]:
         return [
             BrokenRow(id_, before, after, reasoning, shortened(trace))
-            for rows in self._with_traces(candidate)
+            for rows in self._with_traces(candidate, _MOST_LISTED)
             for id_, before, after, reasoning, trace in rows.select(
                 *COLUMNS[1:5], "trace"
             ).iter_rows()
@@ -49,6 +50,8 @@ class BrokenRows:
             old = old.select(row_before="row", baseline_trace="trace")
             yield rows.join(old, "row_before", maintain_order="left").select(COLUMNS)
 
-    def _with_traces(self, candidate: CheckedFile) -> Iterator[pl.DataFrame]:
-        for texts in candidate.texts(self._judge, self._rows["row"]):
+    def _with_traces(
+        self, candidate: CheckedFile, most: int | None = None
+    ) -> Iterator[pl.DataFrame]:
+        for texts in candidate.texts(self._judge, self._rows["row"].sort()[:most]):
             yield texts.join(self._rows, "row", maintain_order="left")

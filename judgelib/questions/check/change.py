@@ -1,6 +1,7 @@
 """The change in a true rate or mean between two files, from their pairs and one calibration."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from math import isnan
 from typing import NamedTuple
 
@@ -41,6 +42,15 @@ class Pairs(NamedTuple):
     unknown: float = 0.0  # that lack one, and whose text has changed
     lost: Moved = Moved()
     gained: Moved = Moved()
+    unpaired: float = 0.0  # the share of the candidate's rows that the baseline lacks
+
+    def dodged(self, not_applicable: Collection[str]) -> float:
+        """The share of judged pairs that each label has lost to these, less what it got back."""
+        lost = defaultdict[str, float](float)
+        for (a, b), count in self.cells.items():
+            if way := (b in not_applicable) - (a in not_applicable):
+                lost[a if way > 0 else b] += way * count
+        return sum(max(count, 0) for count in lost.values()) / (sum(self.cells.values()) or 1)
 
 
 class _Table(NamedTuple):
@@ -75,7 +85,10 @@ def raw_change(pairs: Pairs, counted: DayCounts) -> float | None:
 
 
 def true_change(pairs: Pairs, basis: Basis) -> Change:
-    """A pair that lacks a verdict may have gone either way, unless its text is the same."""
+    """A pair that lacks a verdict may have gone either way, unless its text is the same.
+
+    One that is no longer applicable may have failed.
+    """
     table = _Table.of(pairs, basis.counted)
     reach = table.measure.ends[1] - table.measure.ends[0]
     first, *others = _each_reading(table, pairs, basis)
@@ -86,7 +99,8 @@ def true_change(pairs: Pairs, basis: Basis) -> Change:
     total = 1 - pairs.judged * (1 - applicable)
     judged, unknown = pairs.judged * applicable / total, pairs.unknown / total
     point = found.estimate * judged / (1 - unknown)
-    low = min(judged * max(found.ci_low, -reach) - unknown * reach, point)
+    dodged = pairs.judged * pairs.dodged(basis.counted.not_applicable) / total
+    low = min(judged * max(found.ci_low, -reach) - (unknown + dodged) * reach, point)
     high = max(judged * min(found.ci_high, reach) + unknown * reach, point)
     return Change(*(tidy(np.clip(value, -reach, reach)) for value in (point, low, high)))
 

@@ -10,6 +10,7 @@ from judgelib.alignment.criteria import ResolvedCriterion, resolve_criterion
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.judging import local_session
 from judgelib.config import Config
+from judgelib.config.model import Criterion
 from judgelib.errors import InputError
 from judgelib.judge.reply import Outcome
 from judgelib.labels.store import LabelStore
@@ -18,13 +19,15 @@ from judgelib.questions.check.bars import Bars
 from judgelib.questions.check.broken import BrokenRows
 from judgelib.questions.check.checked_file import CheckedFile
 from judgelib.questions.check.deciding import decide
-from judgelib.questions.check.figures import Inputs
+from judgelib.questions.check.figures import Inputs, not_applicable_share
 from judgelib.questions.check.inputs import Corrector, moves
 from judgelib.questions.check.judging import judge_files
 from judgelib.questions.check.outputs import Outputs
-from judgelib.questions.check.pairing import pair_rows, side_by_side
+from judgelib.questions.check.pairing import pair_rows, require_even_ids, side_by_side
 from judgelib.questions.check.results import Check
+from judgelib.questions.check.summary import code
 from judgelib.questions.query import criteria_asked
+from judgelib.store.bucket import Bucket
 from judgelib.store.leases import in_use
 
 
@@ -39,30 +42,40 @@ def check(
     id: str | None = None,
     summary: str | Path | None = None,
     out: str | Path | None = None,
+    overwrite: bool = False,
+    retry_unjudged: bool = False,
 ) -> list[Check]:
     """Judge a file with no dates, and say whether its true rate meets a bar. Publishes nothing.
 
     `min` is the least that the rate may be, and `max_drop` the most that it may lie under that of
     `baseline`, whose rows are paired by the column `id`. `summary` gets Markdown, and `out` the
-    rows that broke. Raises Stopped in an outage.
+    rows that broke; `overwrite` lets them replace files that no check wrote. Raises Stopped in an
+    outage.
     """
+    paths = [str(path) for path in (baseline, file) if path is not None]
+    outputs = Outputs(config, summary, out, paths, overwrite=overwrite)
+    outputs.clear()
     if min is None and max_drop is None:
         raise InputError("Give a bar: --min 0.85, or --baseline FILE --max-drop 0.02.")
     if baseline is None and (max_drop is not None or out):
         raise InputError(f"{'--out' if max_drop is None else '--max-drop'} needs --baseline FILE.")
     names = criteria_asked(config, criterion)
     bars = [Bars.of(name, config.criteria[name], min, max_drop) for name in names]
-    paths = [str(path) for path in (baseline, file) if path is not None]
-    outputs, session = Outputs(config, summary, out, paths), local_session(config)
+    if (store := Bucket(config.store)).is_local and not store.exists():
+        raise InputError(
+            f"There is no store at {store.root}. A check needs the one with the labels."
+        )
+    session = local_session(config)
     with in_use(session.store), session:
         labels = LabelStore(session.store, config)
         criteria = [_calibrated(config, labels, name) for name in names]
         files = [CheckedFile(config, path, criteria, id) for path in paths]
         pairs = None if baseline is None else pair_rows(*files)
-        outputs.clear()
+        if pairs is None:
+            require_even_ids(files[0])
         checks, broken = [], []
-        judged = zip(*judge_files(session, files, criteria), strict=True)
-        for own, bar, (*old, new) in zip(criteria, bars, judged, strict=True):
+        judged = judge_files(session, files, criteria, retry_unjudged=retry_unjudged)
+        for own, bar, (*old, new) in zip(criteria, bars, zip(*judged, strict=True), strict=True):
             corrector = Corrector(config, labels, own)
             if pairs is None:
                 checks.append(_decided(own, corrector.alone(new), bar))
@@ -106,7 +119,8 @@ def _decided(criterion: ResolvedCriterion, inputs: Inputs, bars: Bars) -> Check:
         n_judged=counted.counts[0].n_judged,
         n_unjudged=counted.counts[0].n_unjudged,
         outcomes=counted.outcomes,
-        notes=list(_notes(inputs)),
+        not_applicable=not_applicable_share(inputs.candidate),
+        notes=[*_direction(criterion.config), *_notes(inputs)],
         **decision._asdict(),
         **figures._asdict(),
     )
@@ -117,15 +131,25 @@ def _with_pairs(
 ) -> Check:
     broke, fixed = moves(criterion.config)
     added = candidate.index.join(pairs, "row", "anti", maintain_order="left")
+    lacking = pairs.filter(pl.col("row").is_null(), is_forgotten_before=False)
+    is_same = added.is_empty() and pairs["key"].eq_missing(pairs["key_before"]).all()
+    same = ["The judge is shown the same texts in both files."] * is_same
     return replace(
         found,
         paired_by=candidate.id_column,
         n_pairs=pairs["row"].count(),
         n_broken=pairs.filter(broke).height,
         n_fixed=pairs.filter(fixed).height,
-        only_in_baseline=pairs.filter(pl.col("row").is_null())["id_before"].to_list(),
-        only_in_candidate=added["id"].to_list(),
+        only_in_baseline=lacking["id_before"].to_list(),
+        only_in_candidate=added.filter(is_forgotten=False)["id"].to_list(),
+        notes=[*found.notes, *same],
     )
+
+
+def _direction(criterion: Criterion) -> Iterator[str]:
+    if not criterion.passing:
+        worst, *_, best = (f"{code(label)} = {value:g}" for label, value in criterion.scale.items())
+        yield f"The mean is on a scale from {worst}, the worst, to {best}, the best."
 
 
 def _notes(inputs: Inputs) -> Iterator[str]:
@@ -134,7 +158,7 @@ def _notes(inputs: Inputs) -> Iterator[str]:
             continue
         whole, outcomes = basis.counted.counts[0], basis.counted.outcomes
         if lacking := [f"{n:,} {why}" for why, n in outcomes.items() if why != Outcome.JUDGED]:
-            yield f"The interval allows for the {name}'s unjudged rows: {', '.join(lacking)}."
+            yield f"The {name}'s unjudged rows may have failed or passed: {', '.join(lacking)}."
         worth = whole.classes.observed.size if whole.classes else whole.judged
         if worth < 0.9 * whole.n_judged:
             yield (

@@ -48,7 +48,7 @@ class CheckedFile:
         self.path, self._config = path, config
         shown = [name for criterion in criteria for name in _columns_behind(criterion.judge)]
         ids = [id_] if id_ else [config.logs.id, "id"]
-        stored = _open(config, path, [*shown, *ids, *_light_columns(config.logs)])
+        stored = _open(config, path, [*shown, *_light_columns(config.logs)], ids)
         self.fragments, self._logs = _with_derived(stored, config.logs, [*shown, *ids])
         if id_:
             require_column(self.fragments, id_, "--id", everywhere=True)
@@ -123,12 +123,12 @@ def _light_columns(logs: Logs) -> list[str]:
     return list(filter(None, names))
 
 
-def _open(config: Config, path: str, wanted: Collection[str]) -> list[Fragment]:
+def _open(config: Config, path: str, wanted: list[str], ids: list[str]) -> list[Fragment]:
     if "://" not in path and not Path(path).exists():
         raise InputError(f"There is no file {path}.")
     if is_sheet(path):
         sources = (name for _, name in sources_of(config.logs.derive))
-        fragments = sheet_fragments(path, [*sources, *wanted])
+        fragments = sheet_fragments(path, [*sources, *wanted, *ids], ids)
     else:
         logs = Logs(path=path, id=_ABSENT, time=_ABSENT)
         try:

@@ -10,23 +10,28 @@ from judgelib.questions.check.results import CheckFigure, Need, Result, overall_
 _OTHER_JUDGE = "judge_moved", "judge_changed"  # then not even a failure is shown
 _TIMES = 2, 4, 8, 16, 32
 _MORE_LABELS = "Draw more with `judgelib labels sample`."
+_MEND = "Restore empty or missing rows. For replies that gave no verdict, add --retry-unjudged."
 _MARKS: dict[str, tuple[Need, str]] = {
-    "incomplete": ("neither", "Over 5% of the rows have no verdict. Mend or restore those."),
+    "incomplete": ("neither", f"Over 5% of the rows have no verdict. {_MEND}"),
+    "unpaired": (
+        "neither",
+        "Over 5% of the candidate's rows are not in the baseline, so a drop in them would not "
+        "show. Make a baseline with the same cases, or use --min alone.",
+    ),
     "fewer_applicable": (
         "neither",
-        "Over 5% of the rows are no longer applicable, which may hide failures.",
+        "Over 5% more of the rows are not applicable than in the baseline or, with none, in the "
+        "labelled traffic. That may hide failures. If these cases were always so, give a "
+        "--baseline that shows it.",
     ),
-    "no_data": ("neither", "No row has a verdict to go by."),
+    "no_data": ("neither", f"No row has a verdict to go by. {_MEND}"),
     "judge_moved": (
         "neither",
         "The judge had moved when these rows were judged. Run `judgelib calibrate`, or wait for a "
         "clean drift check.",
     ),
     "judge_changed": ("neither", gate.ADVICE["judge_changed"]),
-    "stale_labels": (
-        "labels",
-        f"Under 30 labels lie within statistics.label_days of today. {_MORE_LABELS}",
-    ),
+    "stale_labels": ("labels", gate.ADVICE["stale_labels"]),
     "uninformative": (
         "labels",
         f"The labels do not show that the judge is better than chance. {_MORE_LABELS}",
@@ -114,7 +119,4 @@ def _what_would_decide(inputs: Inputs, bars: Bars) -> tuple[Need, str]:
             what = "rows and labels" if need == "both" else need
             advice = f"If the estimate holds, {max(rows, labels)} times the {what} would decide it."
             return need, advice if need == "rows" else f"{advice} {_MORE_LABELS}"
-    return "neither", (
-        f"Not even {_TIMES[-1]} times the rows and labels would decide it: the estimate is too "
-        "near the bar, or rows with no verdict or an unlabelled common text leave it open."
-    )
+    return "neither", f"Not even {_TIMES[-1]} times the rows and labels would decide it."

@@ -1,6 +1,7 @@
 """A check's figures, as a pure function of counts, so that they can be asked of larger ones too."""
 
 from dataclasses import dataclass, replace
+from math import sqrt
 from typing import NamedTuple, Self
 
 from judgelib import gate
@@ -9,6 +10,8 @@ from judgelib.metrics.estimate import compute_rows
 from judgelib.questions.check.change import Pairs, raw_change, true_change
 from judgelib.questions.check.growing import grown_basis
 from judgelib.questions.check.results import CheckFigure
+from judgelib.stats.class_evidence import as_table
+from judgelib.stats.class_measures import Measure
 from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.metrics import Basis
@@ -34,10 +37,10 @@ class Inputs:
 
     def figures(self) -> Figures:
         after = _figure(self.candidate)
+        if after.status in SOUND and gate.is_partial(self._dodged(), 1):
+            after = replace(after, status="fewer_applicable")
         if not (self.baseline and self.pairs):
             return Figures(after)
-        if after.status in SOUND and self._has_fewer_applicable(self.pairs):
-            after = replace(after, status="fewer_applicable")
         before = _figure(self.baseline)
         return Figures(after, before, self._change(self.pairs, before, after))
 
@@ -56,11 +59,22 @@ class Inputs:
         baseline = self.baseline and grown_basis(self.baseline, rows, labels)
         return type(self)(grown_basis(self.candidate, rows, labels), baseline, pairs)
 
-    def _has_fewer_applicable(self, pairs: Pairs) -> bool:
-        """An answer that dodges its question may leave the denominator, as a missing row would."""
-        left_out = self.candidate.counted.not_applicable
-        more = sum(n * ((b in left_out) - (a in left_out)) for (a, b), n in pairs.cells.items())
-        return gate.is_partial(more, sum(pairs.cells.values()))
+    def _dodged(self) -> float:
+        """An answer that dodges its question may leave the denominator, as a missing row would.
+
+        With no baseline of the same rows, it is the share beyond the labelled traffic's and noise.
+        """
+        counted, test = self.candidate.counted, self.candidate.test
+        if self.pairs and not gate.is_partial(self.pairs.unpaired, 1):
+            return self.pairs.dodged(counted.not_applicable)
+        classes, own = counted.classes, counted.counts[0].classes
+        if not (classes and classes.not_applicable and own and test):
+            return 0
+        evidence, k = test.class_readings[0].overall, len(classes.labels)
+        share = Measure.share([classes.labels.index(x) for x in classes.not_applicable], k)
+        usual = float(share.of(evidence.source or as_table(evidence.by_class, k).sum(axis=0)))
+        noise = 2 * sqrt(usual * (1 - usual) / own.observed.size)
+        return float(share.of(own.observed.judged)) - usual - noise
 
     def _change(self, pairs: Pairs, before: CheckFigure, after: CheckFigure) -> CheckFigure:
         """What speaks against either file's figure speaks against it."""
@@ -71,7 +85,16 @@ class Inputs:
         found = true_change(pairs, basis)
         if found.estimate is None and status in SOUND:
             status = "uninformative"
+        if gate.is_partial(pairs.unpaired, 1) and status in SOUND:
+            status = "unpaired"
         return CheckFigure(**vars(found), status=status, raw=raw)
+
+
+def not_applicable_share(basis: Basis) -> CheckFigure | None:
+    if not basis.counted.not_applicable:
+        return None
+    share = class_figures(basis)[WHOLE_DAY].not_applicable
+    return share and CheckFigure(**vars(share))
 
 
 def _figure(basis: Basis) -> CheckFigure:

@@ -64,10 +64,10 @@ class Corrector:
         cells = judged.group_by("label_before", "label").len().sort(pl.all())
         table = {(a, b): worth * count for a, b, count in cells.iter_rows()}
         unknown = rows.filter(~has_both & ~_is_same_text()).height
-        shares = self._moved_shares([before.counted, after.counted], judged)
-        return Inputs(
-            after, before, Pairs(table, len(judged) / len(rows), unknown / len(rows), *shares)
-        )
+        lost, gained = self._moved_shares([before.counted, after.counted], judged)
+        unpaired = 1 - pairs["row"].count() / len(candidate.rows)
+        paired = Pairs(table, len(judged) / len(rows), unknown / len(rows), lost, gained, unpaired)
+        return Inputs(after, before, paired)
 
     def _basis(self, judged: JudgedFile, rows: pl.DataFrame) -> Basis:
         config, criterion = self._config, self._criterion

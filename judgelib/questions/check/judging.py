@@ -1,7 +1,7 @@
 """A verdict for each row of some files, by the stages that a day goes through after sampling."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import polars as pl
@@ -44,13 +44,18 @@ class JudgedFile(NamedTuple):
 
 
 def judge_files(
-    session: Session, files: Sequence[CheckedFile], criteria: Sequence[ResolvedCriterion]
+    session: Session,
+    files: Sequence[CheckedFile],
+    criteria: Sequence[ResolvedCriterion],
+    *,
+    retry_unjudged: bool,
 ) -> list[list[JudgedFile]]:
     """For each file, and each criterion. All are read before the first call."""
     batches = [_keyed(session, file, criteria) for file in files]
     judged, answered = [], 0
+    retry_before = datetime.now(UTC) if retry_unjudged else None
     for file, batch in zip(files, batches, strict=True):
-        pending = PendingCalls(session, batch, batch.samples, None, is_check=True)
+        pending = PendingCalls(session, batch, batch.samples, retry_before, is_check=True)
         answered += _call(session, pending) if len(pending) else 0
         judged.append(list(_verdicts(file, pending)))
     for own in (own for of_file in judged for own in of_file):
@@ -80,7 +85,7 @@ def _keyed(session: Session, file: CheckedFile, criteria: Sequence[ResolvedCrite
 
 
 def row_name() -> pl.Expr:
-    return pl.coalesce("id", pl.format("row {}", "row"))
+    return pl.coalesce(pl.when(is_forgotten=False).then("id"), pl.format("row {}", "row"))
 
 
 def _call(session: Session, pending: PendingCalls) -> int:
@@ -135,5 +140,5 @@ def _require_replies(judged: JudgedFile, *, is_endpoint_up: bool) -> None:
         raise Stopped(
             f"{count:,} of the {len(judged.file):,} rows of {judged.file.path} got no reply "
             f"({first['outcome'][0]}), such as {first.select(row_name()).item()[:80]!r}. Check "
-            "the endpoint, and run again to resume."
+            "the endpoint, and run again to resume. If it fails only on such rows, mend them."
         )

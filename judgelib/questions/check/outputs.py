@@ -1,6 +1,9 @@
 """The files that a check writes."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -14,10 +17,11 @@ from judgelib.questions.check.summary import as_markdown
 from judgelib.questions.row_file import Row, RowFile
 
 _UNFINISHED = "## Check not finished\n\nIt was stopped, so there is no result. Its log says why.\n"
+_HEADING = re.compile(rb"## Check (passed|failed|undecided|not finished)\r?$", re.MULTILINE)
 
 
 class Outputs:
-    """Neither may take the place of a file that is read."""
+    """Neither may take the place of a file that is read, nor unasked of one that no check wrote."""
 
     def __init__(
         self,
@@ -25,18 +29,28 @@ class Outputs:
         summary: str | Path | None,
         out: str | Path | None,
         read: Sequence[str],
+        *,
+        overwrite: bool,
     ) -> None:
-        self._summary = Path(summary) if summary else None
-        self._out = RowFile(config, Path(out), overwrite=True) if out else None
-        # GITHUB_STEP_SUMMARY has no suffix.
-        if self._summary and self._summary.suffix.lower() not in ("", ".md", ".markdown"):
-            raise InputError(f"The summary is Markdown, so name it .md, and not {summary}.")
+        self._summary, self._out, self._earlier = Path(summary) if summary else None, None, b""
         for path in map(Path, filter(None, (summary, out))):
             if any(path.resolve().is_relative_to(Path(other).resolve()) for other in read):
                 raise InputError(f"{path} would be written over what is checked. Name another.")
+        if own := self._summary:
+            withdraw_summary(own)
+            if own.suffix.lower() not in ("", ".md", ".markdown"):
+                raise InputError(f"The summary is Markdown, so name it .md, and not {own}.")
+            if (earlier := _content(own)) and _is_shared(own):
+                self._earlier = earlier + b"\n"
+            elif earlier and not (overwrite or _HEADING.match(earlier)):
+                raise InputError(f"{own} exists. Name another file, or add --overwrite.")
+        if out:
+            self._out = RowFile(config, Path(out), overwrite=True)
+            if not (overwrite or _is_replaceable(Path(out).expanduser())):
+                raise InputError(f"{out} exists. Name another file, or add --overwrite.")
 
     def clear(self) -> None:
-        """Before any call. An earlier `passed` must not outlive a check that is stopped."""
+        """Before all else. An earlier `passed` must not outlive a check that is stopped."""
         self._write(_UNFINISHED, [])
 
     def write(self, checks: Sequence[Check], broken: Iterable[pl.DataFrame]) -> None:
@@ -48,6 +62,35 @@ class Outputs:
             self._out.write(dict.fromkeys(COLUMNS, pa.large_string()), rows)
         if self._summary:
             try:
-                self._summary.write_text(summary, encoding="utf-8")
+                self._summary.write_bytes(self._earlier + summary.encode())
             except OSError as error:
                 raise InputError(f"Cannot write {self._summary}: {error.strerror}.") from None
+
+
+def withdraw_summary(path: str | Path) -> None:
+    """Take back an earlier check's result. It needs no config, since that may be what fails."""
+    path = Path(path)
+    if _HEADING.match(_content(path)) and not _is_shared(path):
+        with suppress(OSError):  # `Outputs` will say so
+            path.write_bytes(_UNFINISHED.encode())
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes() if path.is_file() else b""
+    return b""
+
+
+def _is_shared(path: Path) -> bool:
+    """All the commands of a step of GitHub Actions add to one summary."""
+    return path == Path(os.environ.get("GITHUB_STEP_SUMMARY", ""))
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether it holds nothing, or the rows that broke in an earlier check."""
+    if not (path.is_file() and path.stat().st_size):
+        return True
+    scan = {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson}.get(path.suffix.lower(), pl.scan_parquet)
+    with suppress(pl.exceptions.PolarsError, OSError), path.open("rb") as file:
+        return tuple(scan(file).collect_schema()) == COLUMNS
+    return False

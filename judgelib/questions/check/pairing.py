@@ -27,6 +27,7 @@ def pair_rows(baseline: CheckedFile, candidate: CheckedFile) -> pl.DataFrame:
                 f"{file.path} has no {file.id_column!r} in {len(blank):,} rows, such as row "
                 f"{blank['row'][0]:,}, so they cannot be paired. Give each an id."
             )
+    require_even_ids(baseline, candidate)
     before, after = (
         file.index.select("row", "id", turn=pl.int_range(pl.len()).over("id")) for file in files
     )
@@ -39,6 +40,31 @@ def pair_rows(baseline: CheckedFile, candidate: CheckedFile) -> pl.DataFrame:
             "Name the column that tells the same case in both with --id."
         )
     return pairs.select("row", "row_before")
+
+
+def require_even_ids(file: CheckedFile, candidate: CheckedFile | None = None) -> None:
+    """Else some cases outweigh others, or a run that was appended hides behind an earlier one.
+
+    A candidate may have fewer rows for an id than its baseline: those are then missing.
+    """
+
+    def sizes(own: CheckedFile) -> list[tuple[int, int]]:
+        """For the rarest id and the commonest: how many rows it has, and the first of them."""
+        ids = own.index.drop_nulls("id").group_by("id").agg(pl.len(), pl.col("row").min())
+        ids = ids.drop("id").sort("len", "row")
+        return ids.head(1).rows() + ids.tail(1).rows()
+
+    if not (ends := sizes(file)):
+        return
+    fewest, its_row = ends[0]
+    for own in filter(None, (file, candidate)):
+        most, row = sizes(own)[-1]
+        if most > fewest:
+            raise InputError(
+                f"The id of row {row:,} of {own.path} has {most:,} rows, and that of row "
+                f"{its_row:,} of {file.path} has {fewest:,}. Every id needs the same number. "
+                "Remove retries, copies and earlier runs, or give each row an id of its own."
+            )
 
 
 def side_by_side(pairs: pl.DataFrame, before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:

@@ -53,14 +53,15 @@ class Check:
     candidate: CheckFigure
     baseline: CheckFigure | None = None
     change: CheckFigure | None = None  # the candidate less the baseline
+    not_applicable: CheckFigure | None = None  # the candidate's share, if a label is
     paired_by: str | None = None  # the candidate's column; None if by position
     n_pairs: int = 0
     n_broken: int = 0
     n_fixed: int = 0
-    only_in_baseline: list[str] = field(default_factory=list)
+    only_in_baseline: list[str] = field(default_factory=list)  # neither has a forgotten id
     only_in_candidate: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    broken: list[BrokenRow] = field(default_factory=list)
+    broken: list[BrokenRow] = field(default_factory=list)  # the first 100
 
 
 def overall_result(results: list[Result]) -> Result:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from judgelib.labels.files.grid import Sheet
 from judgelib.labels.files.sheets import read_sheet
 from judgelib.labels.files.uneven_rows import refuse_rows, short_rows
 from judgelib.logs.files import pick_columns
@@ -40,19 +41,28 @@ def is_sheet(path: str) -> bool:
     return path.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xls"))
 
 
-def sheet_fragments(path: str, wanted: Collection[str]) -> list[Fragment]:
+def sheet_fragments(path: str, wanted: Collection[str], ids: Collection[str]) -> list[Fragment]:
     """A header that spells a wanted column otherwise gets that column's name."""
     sheet = read_sheet(Path(path), wanted)
     refuse_rows(sheet, short_rows(sheet))
     names = {sheet.find(name): name for name in wanted}
     columns = {names.get(header, header): sheet.column(header) for header in sheet.headers}
-    if len(columns) == 1:  # There a blank line is an empty output, which must not vanish.
-        [(name, cells)] = columns.items()
-        filled = dict(zip(sheet.numbers, cells, strict=True))
-        columns[name] = list(map(filled.get, range(min(filled), max(filled) + 1)))
+    if not sheet.find(*ids) and (empty := _empty_outputs(sheet)):
+        numbers = sorted([*sheet.numbers, *empty])
+        for name, cells in columns.items():
+            columns[name] = list(map(dict(zip(sheet.numbers, cells, strict=True)).get, numbers))
     table = pa.table({name: pa.array(cells, pa.large_string()) for name, cells in columns.items()})
     file, width = SheetFile(path, table), 1 + table.nbytes // len(table)
     return [
         Fragment(file, tuple(columns), index, min(_FRAGMENT_ROWS, len(table) - start), width)
         for index, start in enumerate(range(0, len(table), _FRAGMENT_ROWS))
     ]
+
+
+def _empty_outputs(sheet: Sheet) -> list[int]:
+    """With no ids, a blank row is all that is left of an empty output, and must not vanish."""
+    if len(sheet.places) > 1:
+        return [number for number, width in sheet.blanks if width > 1]
+    # Some writers give a lone null as a bare line. But editors add one at the end.
+    is_padded = sheet.blanks[-1:] == [(sheet.numbers[-1] + 1, 0)]
+    return [number for number, _ in sheet.blanks[: -1 if is_padded else None]]

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from judgelib.questions.check.pairing import MISSING
 from judgelib.questions.check.results import Check, CheckFigure, overall_result
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
 _ROWS_SHOWN, _IDS_SHOWN = 20, 5
 _ID_CHARS, _TEXT_CHARS = 80, 240
-_CUT = "\n\nThe rest is left out, for its size. `--json` has it all."
+_CUT = "\n\nThe rest is left out, for its size. `--json` has it."
 _UNSEEN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 HEADER = "Criterion", "Result", "Figure", "Estimate", "Interval", "Bar", "Raw", "Status"
 
@@ -31,6 +32,8 @@ def table_rows(check: Check, name: str) -> Iterator[list[str]]:
     if check.baseline and check.change:
         yield ["", "", "baseline", *_cells(check.baseline, None)]
         yield ["", "", "change", *_cells(check.change, bar, "+")]
+    if check.not_applicable:
+        yield ["", "", "n/a share", *_cells(check.not_applicable, None)]
 
 
 def sentences(check: Check) -> Iterator[str]:
@@ -43,10 +46,11 @@ def sentences(check: Check) -> Iterator[str]:
             f"Of {check.n_pairs:,} rows paired by {by}, {check.n_broken:,} broke and "
             f"{check.n_fixed:,} were fixed."
         )
-    for name, ids in ("baseline", check.only_in_baseline), ("candidate", check.only_in_candidate):
-        if ids:
-            shown = ", ".join(map(code, ids[:_IDS_SHOWN])) + ", ..." * bool(ids[_IDS_SHOWN:])
-            yield f"Only the {name} has {len(ids):,}: {shown}"
+        missing = check.outcomes.get(MISSING, 0)
+        yield from _only("baseline", missing, check.only_in_baseline)
+        yield from _only(
+            "candidate", check.n_rows - check.n_pairs - missing, check.only_in_candidate
+        )
     yield from check.notes
 
 
@@ -61,6 +65,13 @@ def code(text: str, most: int = _ID_CHARS) -> str:
     line = shortened(text, most) or "-"
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+
+
+def _only(name: str, count: int, ids: list[str]) -> Iterator[str]:
+    if count:
+        shown = [*map(code, ids[:_IDS_SHOWN])]
+        shown += ["..."] * (count > len(shown))
+        yield f"Only the {name} has {count:,}" + (f": {', '.join(shown)}" if ids else ".")
 
 
 def _section(check: Check, most_rows: int) -> Iterator[str]:
