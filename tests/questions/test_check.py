@@ -247,6 +247,13 @@ def test_with_no_ids_a_blank_row_is_an_empty_output_wherever_it_lies(calibrated)
         assert (found.n_judged, found.n_unjudged) == (2, empty), text
 
 
+def test_whole_numbers_with_a_point_are_the_same_ids(calibrated):
+    rows = cases(3).with_columns(id=pl.int_range(3))
+    path = save(calibrated, rows.cast({"id": pl.Float64}), "old.csv")
+    [found] = judgelib.check(calibrated.config, save(calibrated, rows), baseline=path, min=0.5)
+    assert found.n_pairs == 3
+
+
 def test_a_drop_cannot_hide_in_rows_that_the_baseline_lacks(calibrated):
     new = cases(100, range(30))
     found = checked(calibrated, new, new.tail(70), max_drop=0.1)

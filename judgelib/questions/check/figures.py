@@ -94,7 +94,7 @@ def not_applicable_share(basis: Basis) -> CheckFigure | None:
     if not basis.counted.not_applicable:
         return None
     share = class_figures(basis)[WHOLE_DAY].not_applicable
-    return share and CheckFigure(**vars(share))
+    return CheckFigure(**vars(share)) if share else None
 
 
 def _figure(basis: Basis) -> CheckFigure:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,11 @@ from judgelib.questions.check.summary import as_markdown
 from judgelib.questions.row_file import Row, RowFile
 
 _UNFINISHED = "## Check not finished\n\nIt was stopped, so there is no result. Its log says why.\n"
+_SCANS: dict[str, Callable[..., pl.LazyFrame]] = {
+    ".csv": pl.scan_csv,
+    ".jsonl": pl.scan_ndjson,
+    ".parquet": pl.scan_parquet,
+}
 _HEADING = re.compile(rb"## Check (passed|failed|undecided|not finished)\r?$", re.MULTILINE)
 
 
@@ -90,7 +95,6 @@ def _is_replaceable(path: Path) -> bool:
     """Whether it holds nothing, or the rows that broke in an earlier check."""
     if not (path.is_file() and path.stat().st_size):
         return True
-    scan = {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson}.get(path.suffix.lower(), pl.scan_parquet)
     with suppress(pl.exceptions.PolarsError, OSError), path.open("rb") as file:
-        return tuple(scan(file).collect_schema()) == COLUMNS
+        return tuple(_SCANS[path.suffix.lower()](file).collect_schema()) == COLUMNS
     return False

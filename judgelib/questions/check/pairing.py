@@ -16,7 +16,7 @@ def pair_rows(baseline: CheckedFile, candidate: CheckedFile) -> pl.DataFrame:
         if len(baseline) != len(candidate):
             raise InputError(
                 f"{baseline.path} has {len(baseline):,} rows and {candidate.path} has "
-                f"{len(candidate):,}, with no ids to pair them by. {advice}"
+                f"{len(candidate):,}, counting blank ones, with no ids to pair them by. {advice}"
             )
         return baseline.index.select("row", row_before="row")
     for file in files:

@@ -1,5 +1,6 @@
 """A table as people save it, read as a file of the logs is."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,9 @@ def sheet_fragments(path: str, wanted: Collection[str], ids: Collection[str]) ->
     refuse_rows(sheet, short_rows(sheet))
     names = {sheet.find(name): name for name in wanted}
     columns = {names.get(header, header): sheet.column(header) for header in sheet.headers}
+    for name in columns.keys() & ids:  # pandas writes 7.0 for 7 once a column has had a null
+        if all(re.fullmatch(r"\d+\.0", str(cell)) for cell in filter(None, columns[name])):
+            columns[name] = [cell and str(cell).removesuffix(".0") for cell in columns[name]]
     if not sheet.find(*ids) and (empty := _empty_outputs(sheet)):
         numbers = sorted([*sheet.numbers, *empty])
         for name, cells in columns.items():
