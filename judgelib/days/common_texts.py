@@ -23,7 +23,7 @@ _CANDIDATE_SHARE = 0.999 * _LEAST_SHARE  # a task's sums depend on the order of 
 _BINS = 1024
 
 _Segment = tuple[str, str]  # with its dimension first
-_Traffic = dict[_Segment, float]  # the rows that some stand for
+Traffic = dict[_Segment, float]  # the rows that some stand for
 _Rows = tuple[str, str, float, int]  # a dimension, a segment, a weight, and how many have them
 
 
@@ -32,7 +32,7 @@ class _Counted(NamedTuple):
     key: str
     id: str
     label: str
-    traffic: _Traffic
+    traffic: Traffic
 
 
 def find_candidates(rows: pl.DataFrame) -> pl.DataFrame:
@@ -67,11 +67,11 @@ def find_common_texts(
     return found
 
 
-def shares_of(own: _Traffic, whole: _Traffic) -> list[tuple[str, str, float]]:
+def shares_of(own: Traffic, whole: Traffic) -> list[tuple[str, str, float]]:
     return [(*part, own[part] / whole[part]) for part in sorted(own, key=whole_day_first)]
 
 
-def traffic_of(rows: pl.DataFrame, dimensions: Mapping[str, pl.Expr]) -> _Traffic:
+def traffic_of(rows: pl.DataFrame, dimensions: Mapping[str, pl.Expr]) -> Traffic:
     return _traffic(
         (name, segment, weight, count)
         for name, value in dimensions.items()
@@ -103,13 +103,13 @@ def _count_texts(
     ]
 
 
-def judged_traffic(by_label: Iterable[LabelCounts]) -> _Traffic:
+def judged_traffic(by_label: Iterable[LabelCounts]) -> Traffic:
     return _traffic(
         (c.dimension, c.segment, c.weight, c.units * sum(c.labels.values())) for c in by_label
     )
 
 
-def _traffic(groups: Iterable[_Rows]) -> _Traffic:
+def _traffic(groups: Iterable[_Rows]) -> Traffic:
     """The rows that these stand for in each segment, the same to the last bit in any grouping."""
     rows: dict[_Segment, Counter[float]] = defaultdict(Counter)
     for dimension, segment, weight, count in groups:

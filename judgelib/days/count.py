@@ -20,6 +20,7 @@ from judgelib.engine.session import Session
 from judgelib.errors import Stopped
 from judgelib.gathering import gather
 from judgelib.logs.index import segment_columns
+from judgelib.logs.items import sql_digests
 from judgelib.store.day_counts import (
     COUNTER_VERSION,
     CommonText,
@@ -155,4 +156,5 @@ def _day_counts(
         by_label=by_label,
         common_texts=common_texts,
         rows_around=sample.rows_around,
+        sql=sql_digests(session.config.logs),
     )

@@ -15,7 +15,7 @@ from judgelib.config.logs import Logs
 from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation
 from judgelib.logs.fields import ABSENT, find_value
-from judgelib.logs.index import KEPT
+from judgelib.logs.index import KEPT, trace_filters
 from judgelib.logs.mixed_sql import evaluate_by_type
 from judgelib.logs.sql import compile_sql
 from judgelib.logs.traces import ROWS, Fields, filled, trace_value
@@ -44,6 +44,17 @@ def stamped(fields: Fields, logs: Logs) -> Fields:
     sql = row_sql(logs)
     made_by = {name: _stamp(sql, name) for name in sql} | ({ROWS: "group"} if logs.group else {})
     return fields | {_MADE_BY: made_by} if made_by else fields
+
+
+def sql_digests(logs: Logs) -> dict[str, str]:
+    """Of what chooses the traffic, under KEPT, and of each derived column that segments need."""
+    found = {
+        name: _stamp(logs.derive, name) for name in logs.segment_columns if name in logs.derive
+    }
+    filters = trace_filters(logs) | ({KEPT: logs.where} if logs.where else {})
+    if filters or logs.group:
+        found[KEPT] = digest([sql_behind(logs.derive | filters, list(filters)), bool(logs.group)])
+    return found
 
 
 def is_trace(fields: Mapping[str, Any]) -> bool:

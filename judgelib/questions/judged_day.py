@@ -38,6 +38,7 @@ class JudgedDay:
 
     def __init__(self, config: Config, counted: DayCounts, source: LogSource | None = None) -> None:
         self._config, self._counted, self._executor = config, counted, InProcess()
+        self.store = Bucket(config.store)
         day, judged = counted.day, set(counted.sources)
         source = source or logs_of(config, [counted])
         self._is_unchanged = judged <= set(source.versions)
@@ -94,7 +95,7 @@ class JudgedDay:
         config = self._config
         redactor = redactor_of(config.logs, config.redact)  # which may be newer than the day
         part = by_hash("id", parts) if parts > 1 else pl.lit(0)
-        for batch in verdict_batches(Bucket(config.store), counted.verdicts_path, columns):
+        for batch in verdict_batches(self.store, counted.verdicts_path, columns):
             named = batch.with_columns(id=redactor.names(batch["id"], config.logs.id))
             yield named.drop_nulls("id").with_columns(_ID_HASH, part=part).drop("id")
 

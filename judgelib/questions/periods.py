@@ -9,7 +9,7 @@ from judgelib.errors import InputError
 from judgelib.metrics.classes import class_figures
 from judgelib.metrics.estimate import Row, compute_rows
 from judgelib.questions.query import Query
-from judgelib.questions.unanswered import SeveralJudges
+from judgelib.questions.unanswered import Unanswered
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.formats import digest
@@ -39,7 +39,7 @@ def keep_periods(query: Query, days: Iterable[date]) -> None:
                 continue
             try:
                 rows = _rows(query, period)
-            except SeveralJudges as error:
+            except Unanswered as error:
                 rows = [_WHOLE | {"status": error.status}]
             except InputError as error:  # about another day, which must not fail tonight's run
                 log.warning("The %s of %s has no figures. %s", unit, period.first, error)

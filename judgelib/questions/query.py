@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cache, cached_property, partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from threading import Lock
 
 from judgelib import gate
@@ -26,17 +26,18 @@ from judgelib.errors import InputError
 from judgelib.labelling.candidates import describe_passed_over
 from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
+from judgelib.logs.index import KEPT
+from judgelib.logs.items import sql_digests
 from judgelib.logs.source import LogSource
 from judgelib.metrics.publish import basis_of
 from judgelib.questions.judged_day import logs_of
 from judgelib.questions.recount import recount
-from judgelib.questions.slices import Slicing
-from judgelib.questions.unanswered import LogsExpired, NoRows, SeveralJudges
+from judgelib.questions.slices import Slicing, without_columns
+from judgelib.questions.unanswered import LogsExpired, NoRows, OtherConfig, SeveralJudges
 from judgelib.redaction.redactor import rule_names, unsealed
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import SourceKey, load_calibration
-from judgelib.store.classes import Classes
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.drifts import read_moves
 from judgelib.store.formats import DamagedFile
@@ -99,6 +100,11 @@ class Query:
                 f"{self.name!r} was judged by more than one version: {judges}. Ask about each "
                 "apart, or backfill the period."
             )
+        if changed := [b.day for a, b in pairwise(days) if a.sql.get(KEPT) != b.sql.get(KEPT)]:
+            raise OtherConfig(
+                f"From {changed[0]}, {self.name!r} counts other traffic, since logs.where or "
+                "logs.group changed. Ask about each part apart, or backfill the period."
+            )
         return days
 
     def read_together(self, period: Period) -> None:
@@ -157,6 +163,11 @@ class Query:
         config, name = self.config, self.name
         if not (judge := load_judge(self._store, version)):
             raise DamagedFile(f"{self._store.locate(judge_path(version))} is missing. Restore it.")
+        if set(judge.labels) != set(config.criteria[name].labels):
+            raise OtherConfig(
+                f"Version {version} of {name!r} gave other labels than the config has: "
+                f"{', '.join(judge.labels)}. Backfill its days, or read their published metrics."
+            )
         judge = replace(
             judge, criterion=name, redact=unsealed(judge.redact, rule_names(config.redact))
         )
@@ -185,14 +196,23 @@ class Query:
         return current.publication.basis if current else None
 
     def _slice(self, counted: DayCounts) -> DayCounts:
-        own = self.config.criteria[self.name]
-        counted = under_passing(self._store, counted, own.passing, Classes.of(own))
+        with self._lock:
+            criterion = self.criterion(counted.version)
+        try:
+            counted = under_passing(
+                self._store, counted, criterion.config.passing, criterion.classes
+            )
+        except InputError as error:
+            raise OtherConfig(str(error)) from None
+        sql = sql_digests(self.config.logs)
+        changed = {name for name, own in sql.items() if counted.sql.get(name) != own}
+        counted = without_columns(counted, changed)
         stored = self.slicing.from_segments(counted)
         if stored and self.slicing.dimensions.keys() <= set(counted.dimensions):
             return stored
         try:
             with self._lock:
-                criterion, shared = self.criterion(counted.version), self._logs.get(counted.day)
+                shared = self._logs.get(counted.day)
                 source = shared() if shared else logs_of(self.config, [counted])
             return recount(self.config, criterion, counted, source)
         except InputError as error:
@@ -202,9 +222,13 @@ class Query:
             if not isinstance(error, LogsExpired):
                 raise
             kept = ", ".join(counted.dimensions) or "none"
-            raise LogsExpired(
-                f"{error} That day can be sliced only by its stored segments: {kept}."
-            ) from None
+            only = f"That day can be sliced only by its stored segments: {kept}."
+            if sql.get(KEPT) != counted.sql.get(KEPT):
+                raise OtherConfig(
+                    f"logs.where or logs.group has changed since {counted.day} was counted. "
+                    f"{only} Backfill it for more."
+                ) from None
+            raise LogsExpired(f"{error} {only}") from None
 
     def _calibrator(self, days: Sequence[DayCounts], pooled: DayCounts) -> Calibrator | None:
         criterion = self.criterion(pooled.version)

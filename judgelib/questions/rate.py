@@ -1,5 +1,6 @@
 """`rate`: the corrected rate of any period and slice."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
@@ -16,6 +17,7 @@ from judgelib.questions.slices import Slicing
 from judgelib.questions.unanswered import NoRows, Unanswered
 from judgelib.store.bucket import Bucket
 from judgelib.store.classes import ClassFigures
+from judgelib.store.metrics import Basis
 
 
 @dataclass(frozen=True)
@@ -87,17 +89,28 @@ def _rates(query: Query, period: Period) -> list[Rate]:
     basis, values_of = query.basis(period), query.slicing.values_of
     whole, *segments = basis.counted.counts
     asked = [counts for counts in segments if values_of(counts[:2]) is not None]
+    days = span(period.first, period.last)
+    if query.slicing.dimensions and not whole.n_rows:
+        raise NoRows(f"{query.name!r} is published with no rows for {days}.")
     if query.slicing.dimensions and not asked:
         raise NoRows(
-            f"None of the {whole.n_rows:,} rows of {span(period.first, period.last)} is one where "
-            f"{query.slicing.where or 'TRUE'}. Text is matched exactly; --by lists the values."
+            f"None of the {whole.n_rows:,} rows of {days} is one where {query.slicing.where}. "
+            "Text is matched exactly; --by lists the values."
+        )
+    notes, n_days = query.notes(period), len(query.days(period))
+    groups = {counts[:2]: values_of(counts[:2]) or {} for counts in asked or [whole]}
+    if query.slicing.where and [counts.n_rows for counts in asked] == [whole.n_rows]:
+        asked, groups = [], {whole[:2]: groups[asked[0][:2]]}  # every label is one of this slice
+    elif asked and _labels_lack_the_columns(basis):
+        notes.append(
+            "Most labels lack the question's columns, so they say little of the judge in a slice. "
+            "Draw some with `judgelib labels sample`."
         )
     basis = replace(basis, counted=replace(basis.counted, counts=[whole, *asked]))
-    notes, n_days = query.notes(period), len(query.days(period))
-    classes = class_figures(basis, [counts[:2] for counts in asked or [whole]])
+    classes = class_figures(basis, list(groups))
     rates = []
     for row in compute_rows(basis):
-        if (group := values_of(part := (row["dimension"], row["segment"]))) is None:
+        if (group := groups.get(part := (row["dimension"], row["segment"]))) is None:
             continue
         statuses = [row["status"], *(f.status for f in (classes[part].figures if classes else ()))]
         advice = dict.fromkeys(filter(None, map(gate.ADVICE.get, statuses)))
@@ -115,3 +128,10 @@ def _rates(query: Query, period: Period) -> list[Rate]:
             )
         )
     return rates
+
+
+def _labels_lack_the_columns(basis: Basis) -> bool:
+    sizes = Counter[bool]()
+    for _, segment, evidence in basis.test.readings[0].segments if basis.test else ():
+        sizes[segment is None] += round(sum(evidence.by_class) + sum(evidence.by_verdict))
+    return sizes[True] > sizes[False]

@@ -1,7 +1,7 @@
 """A question's filter and grouping, as the segments that a config might have named."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,6 +89,12 @@ class Slicing:
         if not values.keys() >= set(want):
             return None
         return list(map(crossed, zip(*map(values.get, want), strict=True)))
+
+
+def without_columns(counted: DayCounts, columns: Set[str]) -> DayCounts:
+    """Less its breakdowns by any of these."""
+    gone = {name for name in counted.dimensions if not columns.isdisjoint(_uncrossed(name))}
+    return pool_days([counted], lambda part: None if part[0] in gone else part) if gone else counted
 
 
 def _filtered(where: str, values: dict[str, list[str]], rows: int) -> list[str] | None:

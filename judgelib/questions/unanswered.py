@@ -21,6 +21,12 @@ class SeveralJudges(Unanswered):
     status = "several_judges"
 
 
+class OtherConfig(Unanswered):
+    """Days were counted under other labels or filters than each other, or than the config's."""
+
+    status = "other_config"
+
+
 class LogsExpired(Unanswered):
     """The logs no longer hold the rows that a day was published with."""
 

@@ -120,6 +120,8 @@ class DayCounts:
     left_out: list[str] = field(default_factory=list)  # the first few rows that could not be read
     by_label: list[LabelCounts] = field(default_factory=list)  # a publication leaves them out
     common_texts: list[CommonText] = field(default_factory=list)  # the commonest first
+    # Digests of the SQL that chose its rows, and of that behind each derived segment column.
+    sql: dict[str, str] = field(default_factory=dict)
     rows_around: tuple[int, int] = 0, 0  # of the days before and after it that its traces may reach
     classes: Classes | None = None
 

@@ -127,7 +127,7 @@ def _published(counts: DayCounts, estimator_version: int) -> dict[str, Any]:
         names += " left_out"
     if estimator_version > 2:
         names += " common_texts"
-    return hashed_fields(counts, names, rows_around=(0, 0), classes=None)
+    return hashed_fields(counts, names, rows_around=(0, 0), sql={}, classes=None)
 
 
 def _hashed_accuracy(test: Accuracy, estimator_version: int) -> dict[str, Any]:

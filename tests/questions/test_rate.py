@@ -215,3 +215,44 @@ def test_the_same_clusters_sampled_every_day_are_one_sample(calibrated):
     judgelib.backfill(calibrated.config, DAY, day(3))
     [one], [four] = (judgelib.rate(calibrated.config, DAY, last) for last in (DAY, day(3)))
     assert (four.ci_low, four.ci_high) == pytest.approx((one.ci_low, one.ci_high))
+
+
+def test_days_of_other_labels_get_no_figure_by_todays(calibrated):
+    publish(calibrated, 0)
+    calibrated.set(criteria__good__labels=["good", "bad"], criteria__good__passing=["good"])
+    with pytest.raises(judgelib.InputError, match="gave other labels than the config has: pass"):
+        judgelib.rate(calibrated.config, DAY)
+
+
+def test_days_of_different_filters_are_not_pooled(calibrated):
+    publish(calibrated, 0)
+    calibrated.set(logs__where="product = 'a'")
+    publish(calibrated, 1)
+    with pytest.raises(judgelib.InputError, match=r"From 2027-01-02, 'good' counts other traffic"):
+        judgelib.rate(calibrated.config, DAY, day(1))
+    with pytest.raises(judgelib.InputError, match=r"logs\.where or logs\.group has changed"):
+        judgelib.rate(calibrated.config, DAY, by="product")
+    assert set(pl.read_parquet(calibrated.store / "periods/*/*")["status"]) == {"other_config"}
+
+
+def test_a_stored_segment_that_other_sql_made_is_counted_again(calibrated):
+    calibrated.set(logs__derive={"tier": "product = 'a'"}, logs__segments=["tier"])
+    publish(calibrated, 0)
+    calibrated.set(logs__derive={"tier": "upper(product)"})
+    assert [r.group["tier"] for r in judgelib.rate(calibrated.config, DAY, by="tier")] == [*"ABC"]
+
+
+def test_a_column_that_the_labels_lack_is_named_and_costs_nothing_if_it_keeps_all(calibrated):
+    calibrated.write_logs(calibrated.rows(200).with_columns(tier=pl.int_range(200) % 2))
+    calibrated.run()
+    [every], [half] = (judgelib.rate(calibrated.config, DAY, where=f"tier < {n}") for n in (2, 1))
+    assert (figures(every), every.notes) == (published(calibrated.overall()), [])
+    assert half.notes[0].startswith("Most labels lack")
+
+
+def test_late_rows_do_not_swell_the_slices_of_a_sampled_day(calibrated):
+    calibrated.set(sample={"rows": 150})
+    publish(calibrated, 0, rows=300)
+    calibrated.write_logs(900, "0.parquet")
+    rates = judgelib.rate(calibrated.config, DAY, by="product")
+    assert sum(rate.n_rows for rate in rates) == pytest.approx(300, rel=0.15)
