@@ -68,6 +68,10 @@ def _lines(rate: judgelib.Rate, columns: list[str], has_classes: bool) -> Iterat
         yield [
             *(rate.first, rate.last, *(rate.group.get(column, "-") for column in columns)),
             *[name] * has_classes,
-            *(f"{rate.n_rows:,}", shared.rate(own.raw), shared.rate(own.estimate)),
+            *(
+                f"{rate.n_rows:,}" if rate.n_days else "-",
+                shared.rate(own.raw),
+                shared.rate(own.estimate),
+            ),
             *(interval(own.ci_low, own.ci_high), own.status),
         ]

@@ -60,7 +60,7 @@ def _own_replies(day: JudgedDay, counted: DayCounts) -> dict[int, int]:
     places = {text.id: number for number, text in enumerate(counted.common_texts)}
     replies, total, weights = dict[int, int](), 0.0, Counter[int]()
     for rows in verdicts():
-        total += rows["weight"].sum()
+        total += float(rows["weight"].sum())
         named = rows.filter(pl.col("id").is_in(list(places)))
         replies |= {reply: places[id_] for id_, _, reply in named.iter_rows()}
     for rows in verdicts():

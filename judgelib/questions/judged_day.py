@@ -10,7 +10,9 @@ from judgelib.days.fragments import FragmentGroups
 from judgelib.days.scan import deduplicate, scan
 from judgelib.engine.executors.exchange import Partition, by_hash, exchange, load
 from judgelib.engine.executors.in_process import InProcess
-from judgelib.logs.index import check_index_columns, redactor_of
+from judgelib.errors import InputError
+from judgelib.logs.index import KEPT, check_index_columns, redactor_of
+from judgelib.logs.items import sql_digests
 from judgelib.logs.source import LogSource, numbered, require_column
 from judgelib.logs.traffic import open_logs
 from judgelib.questions.unanswered import LogsExpired
@@ -26,7 +28,10 @@ _ID_HASH = pl.when(pl.col("id").is_not_null()).then(pl.col("id").hash()).alias("
 def logs_of(config: Config, days: Sequence[DayCounts]) -> LogSource:
     """The logs of these days. A column need be in only some of them."""
     judged = {file for day in days for file in day.sources}
-    source = open_logs(config, [day.day for day in days], judged)
+    try:
+        source = open_logs(config, [day.day for day in days], judged)
+    except InputError as error:  # their folder may have gone with them
+        raise LogsExpired(str(error)) from None
     for name in config.logs.segment_columns:
         require_column(source.fragments(), name, "The question", everywhere=False)
     check_index_columns(source.fragments(), config.logs)
@@ -41,12 +46,14 @@ class JudgedDay:
         self.store = Bucket(config.store)
         day, judged = counted.day, set(counted.sources)
         source = source or logs_of(config, [counted])
-        self._is_unchanged = judged <= set(source.versions)
-        if not self._is_unchanged and (damage := source.damage_to(day)):
+        self.is_unchanged = judged <= set(source.versions)
+        has_same_filter = counted.sql.get(KEPT) == sql_digests(config.logs).get(KEPT)
+        self._has_no_other_rows = self.is_unchanged and has_same_filter
+        if not self.is_unchanged and (damage := source.damage_to(day)):
             raise damage
         fragments = (f for f in source.fragments() if f.may_hold(day))
         self.fragments = numbered(
-            [f for f in fragments if not self._is_unchanged or f.file.version in judged]
+            [f for f in fragments if not self.is_unchanged or f.file.version in judged]
         )
         if not self.fragments and counted.counts[0].n_rows:
             raise LogsExpired(f"The logs no longer have {day}.")
@@ -54,7 +61,8 @@ class JudgedDay:
     def rows(self, verdict_columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """Parts of the day's index, with each row's `label`, its `weight`, and these columns.
 
-        A row that was not sampled has no weight. Raises LogsExpired after the last part.
+        A row that was not sampled has no weight, and is left out where it might be a late one.
+        Raises LogsExpired after the last part.
         """
         config, counted, executor = self._config, self._counted, self._executor
         groups = FragmentGroups(self.fragments, executor.cpus(), 1)
@@ -75,7 +83,7 @@ class JudgedDay:
 
     def _latest(self, logged: Partition) -> pl.DataFrame | None:
         logs, days = self._config.logs, [self._counted.day]
-        if logs.group or self._counted.duplicate_ids or not self._is_unchanged:
+        if logs.group or self._counted.duplicate_ids or not self._has_no_other_rows:
             kept = deduplicate(
                 self._executor,
                 [logged],
@@ -103,7 +111,5 @@ class JudgedDay:
         """No verdict can be found for a row with no id, or a forgotten one, so it is unjudged."""
         is_unknown = pl.col("id").is_null() | pl.col("is_forgotten")
         rows = rows.with_columns(weight=pl.coalesce("weight", pl.when(is_unknown).then(1.0)))
-        whole = self._counted.counts[0]
-        # Where every row was sampled, one with no verdict came after the day was published.
-        is_sampled = whole.n_rows > whole.n_judged + whole.n_unjudged
-        return rows if is_sampled else rows.drop_nulls("weight")
+        # A row with no verdict was not sampled, or else was no part of the day when it was judged.
+        return rows if self._has_no_other_rows else rows.drop_nulls("weight")

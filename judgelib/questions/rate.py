@@ -98,6 +98,8 @@ def _rates(query: Query, period: Period) -> list[Rate]:
             "Text is matched exactly; --by lists the values."
         )
     notes, n_days = query.notes(period), len(query.days(period))
+    if skipped := basis.test and basis.test.used.unknown:
+        notes.append(f"{skipped:,} drawn rows were skipped or tied, which widens the interval.")
     groups = {counts[:2]: values_of(counts[:2]) or {} for counts in asked or [whole]}
     if query.slicing.where and [counts.n_rows for counts in asked] == [whole.n_rows]:
         asked, groups = [], {whole[:2]: groups[asked[0][:2]]}  # every label is one of this slice

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -17,7 +18,6 @@ from judgelib.engine.executors.exchange import load, partitions_for, repartition
 from judgelib.engine.executors.in_process import InProcess
 from judgelib.errors import InputError
 from judgelib.logs.index import segment_columns
-from judgelib.logs.source import LogSource
 from judgelib.questions.common_rows import marked_rows
 from judgelib.questions.judged_day import JudgedDay
 from judgelib.store.day_counts import WHOLE_DAY, DayCounts, LabelCounts
@@ -25,13 +25,20 @@ from judgelib.store.day_counts import WHOLE_DAY, DayCounts, LabelCounts
 MOST_SLICES = 50_000
 
 
+class Recounted(NamedTuple):
+    """A day's counts, and the segments of some of its rows."""
+
+    counted: DayCounts
+    segments: dict[str, dict[str, str | None]]  # by id and dimension
+
+
 def recount(
-    config: Config, criterion: ResolvedCriterion, counted: DayCounts, source: LogSource
-) -> DayCounts:
+    config: Config, criterion: ResolvedCriterion, counted: DayCounts, day: JudgedDay, ids: list[str]
+) -> Recounted:
     """As if the config's segments had been set when the day was judged."""
     labels, is_clustered = sorted(criterion.judge.labels), bool(config.logs.cluster)
     breakdowns = Breakdowns(segment_columns(config.logs), labels, is_clustered)
-    day = JudgedDay(config, counted, source)
+    segments: dict[str, dict[str, str | None]] = {}
     in_texts = defaultdict[int, list[Traffic]](list)
 
     def parts(_: object = None) -> Iterator[pl.DataFrame]:
@@ -39,6 +46,8 @@ def recount(
             _require_few_slices(rows, breakdowns)
             for (text,), own in rows.drop_nulls("common").group_by("common"):
                 in_texts[text].append(traffic_of(own, breakdowns.dimensions))
+            for id_, *names in _among(rows, ids).select("id", *breakdowns.segments.values()).rows():
+                segments[id_] = dict(zip(breakdowns.segments, names, strict=True))
             yield rows.drop("id", "common").with_columns(target=0)
 
     frames = parts()
@@ -48,7 +57,7 @@ def recount(
     every = merge_units([count_units(breakdowns, rows) for rows in frames], [0], labels)[0]
     sampled, whole = [unit for unit in every if unit.weight], counted.counts[0]
     population = _sizes(every, lambda _: 1)
-    if population[WHOLE_DAY] > whole.n_rows:  # late rows look like those that were not sampled
+    if population[WHOLE_DAY] != whole.n_rows:  # it lacks those that were not sampled
         population = _sizes(sampled, lambda unit: unit.weight)
     counts = apply_passing(sampled, counted.passing, population, counted.classes)
     judged = judged_traffic(sampled) if in_texts else {}
@@ -56,7 +65,11 @@ def recount(
         text._replace(shares=shares_of(_sum(in_texts[number]), judged) or text.shares[:1])
         for number, text in enumerate(counted.common_texts)
     ]
-    return replace(counted, counts=[whole, *counts[1:]], common_texts=texts)
+    return Recounted(replace(counted, counts=[whole, *counts[1:]], common_texts=texts), segments)
+
+
+def _among(rows: pl.DataFrame, ids: list[str]) -> pl.DataFrame:
+    return rows.filter(pl.col("id").is_in(ids)) if ids else rows.clear()
 
 
 def _sizes(units: Iterable[LabelCounts], weight: Callable[[LabelCounts], float]) -> dict[Part, int]:

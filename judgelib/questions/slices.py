@@ -11,7 +11,7 @@ import polars as pl
 from judgelib.config.logs import CROSS, OVERALL, Logs, crossed
 from judgelib.days.pooling import Part, pool_days
 from judgelib.errors import InputError
-from judgelib.logs.index import NO_SEGMENT
+from judgelib.logs.index import NO_SEGMENT, as_names
 from judgelib.logs.sql import compile_sql
 from judgelib.store.day_counts import WHOLE_DAY, DayCounts
 
@@ -30,6 +30,8 @@ class Slicing:
 
     def __post_init__(self) -> None:
         if self.where is not None:
+            if not self.where.strip():
+                raise InputError("--where is empty. For all the rows, leave it out.")
             compile_sql(WHERE, self.where)
         if any(OVERALL in columns for columns in self.breakdowns):
             raise InputError(f"{OVERALL!r} names the whole traffic. Rename it with logs.derive.")
@@ -84,7 +86,7 @@ class Slicing:
     def _slices(self, segments: list[str], have: list[str], want: list[str]) -> list[str] | None:
         rows = [_uncrossed(segment, len(have)) for segment in segments]
         values = dict(zip(have, map(list, zip(*rows, strict=True)), strict=True))
-        if self.where and (inside := _filtered(self.where, values, len(rows))):
+        if self.where and (inside := _filtered(self.where, values)):
             values[WHERE] = inside
         if not values.keys() >= set(want):
             return None
@@ -97,13 +99,25 @@ def without_columns(counted: DayCounts, columns: Set[str]) -> DayCounts:
     return pool_days([counted], lambda part: None if part[0] in gone else part) if gone else counted
 
 
-def _filtered(where: str, values: dict[str, list[str]], rows: int) -> list[str] | None:
-    """Segments are stored as text, whichever type their column had."""
-    texts = {name: pl.Series(own).replace(NO_SEGMENT, None) for name, own in values.items()}
-    typed = pl.read_csv(pl.DataFrame(texts).write_csv().encode(), infer_schema_length=None)
-    for columns in texts, typed.to_dict():
+def _filtered(where: str, values: dict[str, list[str]]) -> list[str] | None:
+    """None unless segments decide it. They are text, and `(none)` may have been null or blank."""
+    answers = [
+        _kept(
+            where, {name: pl.Series(own).replace(NO_SEGMENT, none) for name, own in values.items()}
+        )
+        for none in (None, "")
+    ]
+    return answers[0] if answers[1] in (None, answers[0]) else None
+
+
+def _kept(where: str, texts: dict[str, pl.Series]) -> list[str] | None:
+    table = pl.DataFrame(texts)
+    read = pl.read_csv(table.write_csv().encode(), infer_schema_length=None)
+    # 007 is no number.
+    typed = {n: read[n] if as_names(read[n]).equals(own) else own for n, own in texts.items()}
+    for columns in typed, texts:
         with suppress(InputError):
-            found = compile_sql(WHERE, where).evaluate(columns, rows, values)
+            found = compile_sql(WHERE, where).evaluate(columns, len(table), texts)
             if found.dtype == pl.Boolean:
                 return [INSIDE if is_kept else NO_SEGMENT for is_kept in found]
     return None

@@ -85,20 +85,23 @@ class Calibration:
         return self.amended[0] if self.amended and self.amended[1] == self._hash else self._hash
 
     def without(self, ids: Container[str]) -> Calibration:
-        """Less these items' trials, under the id that publications know it by."""
-        left = replace(self, trials=[trial for trial in self.trials if trial.id not in ids])
-        return replace(left, amended=(self.id, left._hash))
+        """Less these items' trials."""
+        return self.with_trials([trial for trial in self.trials if trial.id not in ids])
+
+    def with_trials(self, trials: list[Trial]) -> Calibration:
+        """Under the id that publications know it by."""
+        changed = replace(self, trials=trials)
+        return replace(changed, amended=(self.id, changed._hash))
 
     def as_drawn_from(self, draws: Container[int], source: SourceKey) -> Calibration:
-        """With the rows of these draws taken as those of one day, under the same id."""
+        """With the rows of these draws taken as those of one day."""
         trials = [
             replace(t, day=source[0], drawn=t.drawn._replace(day_rows=source[1]))
             if t.drawn and t.drawn.draw in draws
             else t
             for t in self.trials
         ]
-        moved = replace(self, trials=trials)
-        return replace(moved, amended=(self.id, moved._hash))
+        return self.with_trials(trials)
 
     @cached_property
     def _hash(self) -> str:

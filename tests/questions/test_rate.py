@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import polars as pl
 import pytest
@@ -102,7 +103,9 @@ def test_rows_that_came_after_the_run_are_not_counted(drawn):
     drawn.write_logs(drawn.rows(50, start=1000), "late.parquet")
     assert judgelib.rate(drawn.config, DAY, by=["product"]) == before
     pl.read_parquet(drawn.folder / "logs").write_parquet(drawn.folder / "logs/part.parquet")
-    assert judgelib.rate(drawn.config, DAY, by=["product"]) == before
+    after = judgelib.rate(drawn.config, DAY, by=["product"])
+    assert list(map(figures, after)) == list(map(figures, before))
+    assert "2027-01-01 is in files that changed" in after[0].notes[0]
 
 
 def test_a_draw_from_the_period_serves_it_even_if_the_judge_is_at_chance(project):
@@ -146,7 +149,8 @@ def test_stored_segments_stand_in_for_expired_logs(calibrated):
     calibrated.write_logs(calibrated.rows(9, day=day(40)).with_columns(tier=0))
     after = judgelib.rate(calibrated.config, DAY, **question)
     assert list(map(figures, after)) == list(map(figures, before))
-    assert (before[0].notes, after[0].notes[0][:24]) == ([], "From the stored segments")
+    assert after[0].notes[0].startswith("From the stored segments")
+    assert after[0].notes[1:] == before[0].notes
     with pytest.raises(judgelib.InputError, match=r"only by its stored segments: product \| tier"):
         judgelib.rate(calibrated.config, DAY, by=["text"])
 
@@ -256,3 +260,39 @@ def test_late_rows_do_not_swell_the_slices_of_a_sampled_day(calibrated):
     calibrated.write_logs(900, "0.parquet")
     rates = judgelib.rate(calibrated.config, DAY, by="product")
     assert sum(rate.n_rows for rate in rates) == pytest.approx(300, rel=0.15)
+
+
+def test_labels_are_in_the_slice_of_their_row_whatever_its_type(project):
+    team = Team(project)
+    rows = team.log(0, 400)
+    heat = pl.when(pl.col("product") == "a").then(0.7).otherwise(0.2).cast(pl.Float32)
+    project.write_logs(rows.with_columns(heat=heat), "0.parquet")
+    team.run(0, "--uncalibrated", code=4)
+    team.draw(0, 80)
+    [by_text], [by_number] = (
+        judgelib.rate(project.config, DAY, where=sql) for sql in ("product <> 'a'", "heat < 0.7")
+    )
+    assert figures(by_number) == figures(by_text)
+
+
+def test_a_wider_filter_adds_no_rows_to_a_sampled_day(calibrated):
+    calibrated.set(sample={"rows": 50}, logs__where="product = 'a'")
+    publish(calibrated, 0, rows=300)
+    calibrated.set(logs__where=None)
+    [only] = judgelib.rate(calibrated.config, DAY, by="product")
+    assert only.group == {"product": "a"}
+
+
+@pytest.mark.parametrize(("where", "rows"), [("n = 9.0", 30), ("n = 7", 30), ("v <> 'x'", None)])
+def test_stored_segments_answer_a_filter_only_where_they_decide_it(calibrated, where, rows):
+    calibrated.set(logs__segments=["n", "v"])
+    columns = {"n": pl.Series([7, 9] * 30), "v": pl.Series(["x", "y", ""] * 20)}
+    calibrated.write_logs(calibrated.rows(60).with_columns(**columns))
+    calibrated.run()
+    shutil.rmtree(calibrated.folder / "logs")
+    result = calibrated.cli(
+        "rate", "--from", DAY, "--where", where, "--json", code=0 if rows else 2
+    )
+    assert (
+        json.loads(result.stdout)[0]["n_rows"] == rows if rows else "only by its" in result.output
+    )
