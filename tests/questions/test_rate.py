@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import polars as pl
 import pytest
@@ -102,7 +103,9 @@ def test_rows_that_came_after_the_run_are_not_counted(drawn):
     drawn.write_logs(drawn.rows(50, start=1000), "late.parquet")
     assert judgelib.rate(drawn.config, DAY, by=["product"]) == before
     pl.read_parquet(drawn.folder / "logs").write_parquet(drawn.folder / "logs/part.parquet")
-    assert judgelib.rate(drawn.config, DAY, by=["product"]) == before
+    after = judgelib.rate(drawn.config, DAY, by=["product"])
+    assert list(map(figures, after)) == list(map(figures, before))
+    assert "2027-01-01 is in files that changed" in after[0].notes[0]
 
 
 def test_a_draw_from_the_period_serves_it_even_if_the_judge_is_at_chance(project):
@@ -146,7 +149,8 @@ def test_stored_segments_stand_in_for_expired_logs(calibrated):
     calibrated.write_logs(calibrated.rows(9, day=day(40)).with_columns(tier=0))
     after = judgelib.rate(calibrated.config, DAY, **question)
     assert list(map(figures, after)) == list(map(figures, before))
-    assert (before[0].notes, after[0].notes[0][:24]) == ([], "From the stored segments")
+    assert after[0].notes[0].startswith("From the stored segments")
+    assert after[0].notes[1:] == before[0].notes
     with pytest.raises(judgelib.InputError, match=r"only by its stored segments: product \| tier"):
         judgelib.rate(calibrated.config, DAY, by=["text"])
 
@@ -215,3 +219,80 @@ def test_the_same_clusters_sampled_every_day_are_one_sample(calibrated):
     judgelib.backfill(calibrated.config, DAY, day(3))
     [one], [four] = (judgelib.rate(calibrated.config, DAY, last) for last in (DAY, day(3)))
     assert (four.ci_low, four.ci_high) == pytest.approx((one.ci_low, one.ci_high))
+
+
+def test_days_of_other_labels_get_no_figure_by_todays(calibrated):
+    publish(calibrated, 0)
+    calibrated.set(criteria__good__labels=["good", "bad"], criteria__good__passing=["good"])
+    with pytest.raises(judgelib.InputError, match="gave other labels than the config has: pass"):
+        judgelib.rate(calibrated.config, DAY)
+
+
+def test_days_of_different_filters_are_not_pooled(calibrated):
+    publish(calibrated, 0)
+    calibrated.set(logs__where="product = 'a'")
+    publish(calibrated, 1)
+    with pytest.raises(judgelib.InputError, match=r"From 2027-01-02, 'good' counts other traffic"):
+        judgelib.rate(calibrated.config, DAY, day(1))
+    with pytest.raises(judgelib.InputError, match=r"logs\.where or logs\.group has changed"):
+        judgelib.rate(calibrated.config, DAY, by="product")
+    assert set(pl.read_parquet(calibrated.store / "periods/*/*")["status"]) == {"other_config"}
+
+
+def test_a_stored_segment_that_other_sql_made_is_counted_again(calibrated):
+    calibrated.set(logs__derive={"tier": "product = 'a'"}, logs__segments=["tier"])
+    publish(calibrated, 0)
+    calibrated.set(logs__derive={"tier": "upper(product)"})
+    assert [r.group["tier"] for r in judgelib.rate(calibrated.config, DAY, by="tier")] == [*"ABC"]
+
+
+def test_a_column_that_the_labels_lack_is_named_and_costs_nothing_if_it_keeps_all(calibrated):
+    calibrated.write_logs(calibrated.rows(200).with_columns(tier=pl.int_range(200) % 2))
+    calibrated.run()
+    [every], [half] = (judgelib.rate(calibrated.config, DAY, where=f"tier < {n}") for n in (2, 1))
+    assert (figures(every), every.notes) == (published(calibrated.overall()), [])
+    assert half.notes[0].startswith("Most labels lack")
+
+
+def test_late_rows_do_not_swell_the_slices_of_a_sampled_day(calibrated):
+    calibrated.set(sample={"rows": 150})
+    publish(calibrated, 0, rows=300)
+    calibrated.write_logs(900, "0.parquet")
+    rates = judgelib.rate(calibrated.config, DAY, by="product")
+    assert sum(rate.n_rows for rate in rates) == pytest.approx(300, rel=0.15)
+
+
+def test_labels_are_in_the_slice_of_their_row_whatever_its_type(project):
+    team = Team(project)
+    rows = team.log(0, 400)
+    heat = pl.when(pl.col("product") == "a").then(0.7).otherwise(0.2).cast(pl.Float32)
+    project.write_logs(rows.with_columns(heat=heat), "0.parquet")
+    team.run(0, "--uncalibrated", code=4)
+    team.draw(0, 80)
+    [by_text], [by_number] = (
+        judgelib.rate(project.config, DAY, where=sql) for sql in ("product <> 'a'", "heat < 0.7")
+    )
+    assert figures(by_number) == figures(by_text)
+
+
+def test_a_wider_filter_adds_no_rows_to_a_sampled_day(calibrated):
+    calibrated.set(sample={"rows": 50}, logs__where="product = 'a'")
+    publish(calibrated, 0, rows=300)
+    calibrated.set(logs__where=None)
+    [only] = judgelib.rate(calibrated.config, DAY, by="product")
+    assert only.group == {"product": "a"}
+
+
+@pytest.mark.parametrize(("where", "rows"), [("n = 9.0", 30), ("n = 7", 30), ("v <> 'x'", None)])
+def test_stored_segments_answer_a_filter_only_where_they_decide_it(calibrated, where, rows):
+    calibrated.set(logs__segments=["n", "v"])
+    columns = {"n": pl.Series([7, 9] * 30), "v": pl.Series(["x", "y", ""] * 20)}
+    calibrated.write_logs(calibrated.rows(60).with_columns(**columns))
+    calibrated.run()
+    shutil.rmtree(calibrated.folder / "logs")
+    result = calibrated.cli(
+        "rate", "--from", DAY, "--where", where, "--json", code=0 if rows else 2
+    )
+    assert (
+        json.loads(result.stdout)[0]["n_rows"] == rows if rows else "only by its" in result.output
+    )
