@@ -52,6 +52,10 @@ def _function_name(name: str) -> str:
     return name
 
 
+def _are_numbers(labels: list[str]) -> bool:
+    return all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", label) for label in labels)
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Variable = Annotated[str, AfterValidator(_variable_name)]
 ProviderName = Literal["openai", "azure", "anthropic", "gemini", "ollama", "vllm", "generic"]
@@ -195,6 +199,8 @@ class Criterion(Section):
     """Labels that mean the question does not apply. Such rows leave the rate's denominator."""
     ordered: bool | None = None
     """Whether the labels are a scale, with a mean and a median vote. By default, if numbers."""
+    best: Text | None = None
+    """The label at a scale's top. A scale of words needs either this or `passing`."""
     few_shot: FewShot | None = None
     """Labelled examples in the prompt. Off if absent."""
     truncate: Truncate | None = None
@@ -225,10 +231,16 @@ class Criterion(Section):
 
     @property
     def scale(self) -> dict[str, float]:
-        """If `ordered`, each applicable label's value, lowest first: its number, or its place."""
+        """If `ordered`, each applicable label's value, lowest first: its number, or its place.
+
+        Words rise towards `best`, or else towards `passing`, whichever way they are listed.
+        """
         labels = self.applicable if self.ordered else []
-        if all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", label) for label in labels):
+        if _are_numbers(labels):
             return {label: float(label) for label in sorted(labels, key=float)}
+        top = [self.best] if self.best else self.passing
+        if 2 * sum(map(labels.index, top)) < len(top) * (len(labels) - 1):
+            labels.reverse()
         return {label: float(place) for place, label in enumerate(labels, 1)}
 
     @property
@@ -268,7 +280,33 @@ class Criterion(Section):
         if self.passing == applicable:
             raise ValueError("`passing` holds every label, so nothing could fail")
         if self.ordered is None:
-            self.ordered = all(re.fullmatch(r"-?[\d.]+", label) for label in applicable)
+            are_numbers = all(re.fullmatch(r"-?[\d.]+", label) for label in applicable)
+            self.ordered = are_numbers or bool(self.best)
+        return self
+
+    @model_validator(mode="after")
+    def _settle_direction(self) -> Self:
+        labels = self.applicable
+        if not self.best:
+            if self.ordered and not self.passing and not _are_numbers(labels):
+                raise ValueError(
+                    f"say which end of the scale is better: add `best: {labels[-1]}` or "
+                    f"`best: {labels[0]}`"
+                )
+            return self
+        [self.best] = self._among_labels("best", [self.best])
+        if not self.ordered:
+            raise ValueError("`best` is for a scale. Remove it, or `ordered: false`")
+        if _are_numbers(labels):
+            if self.best != max(labels, key=float):
+                raise ValueError(
+                    "best: a higher mean counts as better. Where low numbers are, list them in "
+                    "`passing`, and remove `best`"
+                )
+        elif self.best not in (labels[0], labels[-1]):
+            raise ValueError(f"best: name an end of the scale, {labels[0]!r} or {labels[-1]!r}")
+        if self.passing and self.best not in self.passing:
+            raise ValueError(f"best: {self.best!r} is not in `passing`")
         return self
 
     def _among_labels(self, key: str, names: list[str]) -> list[str]:

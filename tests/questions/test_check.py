@@ -339,7 +339,7 @@ def calibrate_classes(project, server, labels, **settings):
 
 
 def test_the_bar_of_a_scale_is_on_its_mean(project, server):
-    calibrate_classes(project, server, ["poor", "fair", "good"], ordered=True, passing=[])
+    calibrate_classes(project, server, ["poor", "fair", "good"], best="good", passing=[])
     old, new = graded("old", poor=5, fair=15, good=30), graded("new", poor=20, fair=20, good=10)
     found = checked(project, new, old, max_drop=0.2)
     assert (found.result, found.measure, found.n_broken) == ("failed", "mean", 35)
@@ -348,7 +348,7 @@ def test_the_bar_of_a_scale_is_on_its_mean(project, server):
     assert checked(project, old, min=2.3).needs in ("rows", "labels", "both")
     with pytest.raises(judgelib.InputError, match="above 1 and under 3"):
         checked(project, old, min=0.85)
-    project.set(criteria__good__ordered=False)
+    project.set(criteria__good__best=None)
     with pytest.raises(judgelib.InputError, match="no figure to put a bar on"):
         checked(project, old, min=2)
 
