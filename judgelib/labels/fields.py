@@ -9,6 +9,7 @@ from judgelib.config.logs import Logs, crossed
 from judgelib.labels.records import Item
 from judgelib.logs.fields import ABSENT, find_value
 from judgelib.logs.index import NO_SEGMENT, as_names
+from judgelib.logs.item_types import as_logged, types_of
 from judgelib.logs.items import sql_behind, with_derived
 
 
@@ -28,7 +29,7 @@ def segment_of(item: Item, column: str) -> str | None:
         return None
     if isinstance(value, dict | list):
         return _name.__wrapped__(column, value)
-    return NO_SEGMENT if value is None else _name(column, value)
+    return NO_SEGMENT if value is None else _name(column, value, types_of(item.fields).get(column))
 
 
 def field_of(fields: dict[str, Any], column: str) -> Any:
@@ -38,7 +39,9 @@ def field_of(fields: dict[str, Any], column: str) -> Any:
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _name(column: str, value: Any) -> str:
+def _name(column: str, value: Any, type_name: str | None = None) -> str:
+    if (typed := as_logged(column, [value], type_name)) is not None:
+        return as_names(typed)[0] or NO_SEGMENT
     if isinstance(value, str):  # by far the commonest, and polars costs 100 times more
         return value.strip() or NO_SEGMENT
     return as_names(pl.Series(column, [value]))[0] or NO_SEGMENT

@@ -9,6 +9,7 @@ from judgelib.labels.fields import field_of, segment_of
 from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
 from judgelib.labels.times import read_days
 from judgelib.logs.index import redactor_of
+from judgelib.logs.item_types import TYPES
 from judgelib.logs.items import stamped, with_derived
 from judgelib.redaction.redactor import Found
 from judgelib.store.item_ids import split_id
@@ -21,7 +22,7 @@ class Redaction:
         self._logs = logs = config.logs
         self._redactor = redactor_of(config.logs, config.redact)
         self._named = [logs.id, *logs.segment_columns, *filter(None, [logs.cluster])]
-        self._ours = stamped({}, logs).keys()
+        self._ours = {*stamped({}, logs), TYPES}
 
     def id(self, id_: str) -> str:
         return self._redactor.name(id_, self._logs.id)

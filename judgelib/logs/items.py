@@ -16,6 +16,7 @@ from judgelib.errors import InputError
 from judgelib.logs.derived import Derivation
 from judgelib.logs.fields import ABSENT, find_value
 from judgelib.logs.index import KEPT, trace_filters
+from judgelib.logs.item_types import TYPES, as_logged, lossy_types, types_of
 from judgelib.logs.mixed_sql import evaluate_by_type
 from judgelib.logs.sql import compile_sql
 from judgelib.logs.traces import ROWS, Fields, filled, trace_value
@@ -73,19 +74,21 @@ def with_derived(fields: Mapping[str, Any], derive: Mapping[str, str]) -> Mappin
             if is_trace(fields):
                 fields = _trace_with(fields, name, sql)
             elif name != KEPT:
-                fields = fields | {name: _evaluate(name, sql, [fields])[0]}
+                [value], types = _evaluate(name, sql, [fields], types_of(fields))
+                fields = fields | {name: value} | types
     return fields
 
 
 def _trace_with(fields: Fields, name: str, sql: str) -> Fields:
     # A trace's rows lack the columns that they leave null, and the trace has them all.
-    rows, blank = fields.get(ROWS) or [], dict.fromkeys(fields.keys() - {ROWS, _MADE_BY})
-    pairs = zip(rows, _evaluate(name, sql, [blank | row for row in rows]), strict=True)
+    rows, blank = fields.get(ROWS) or [], dict.fromkeys(fields.keys() - {ROWS, _MADE_BY, TYPES})
+    values, types = _evaluate(name, sql, [blank | row for row in rows], types_of(fields))
+    pairs = zip(rows, values, strict=True)
     if name == KEPT:
         rows, changed = [row for row, is_kept in pairs if is_kept], [*blank, ROWS]
     else:
         rows, changed = [filled(row | {name: value}) for row, value in pairs], [name, ROWS]
-    return fields | {column: trace_value(rows, column) for column in changed}
+    return fields | {column: trace_value(rows, column) for column in changed} | types
 
 
 def _made_by(fields: Mapping[str, Any]) -> dict[str, str]:
@@ -96,25 +99,35 @@ def _stamp(derive: Mapping[str, str], name: str) -> str:
     return digest(sql_behind(derive, [name]))[:8]
 
 
-def _evaluate(name: str, sql: str, rows: list[Fields]) -> list[Any]:
+def _evaluate(
+    name: str, sql: str, rows: list[Fields], types: dict[str, str]
+) -> tuple[list[Any], Fields]:
+    """A column's values, and the item's field of types if it has to change."""
     columns = tuple({key: None for row in rows for key in row})
     cells = {
         column: [None if (value := find_value(row, column)) is ABSENT else value for row in rows]
         for column in Derivation.of({name: sql}, columns, {}).inputs[name]
     }
-    return _evaluate_cells(name, sql, columns, msgspec.json.encode(cells), len(rows))
+    made = _evaluate_cells(name, sql, columns, msgspec.json.encode([cells, types]), len(rows))
+    others = {column: kind for column, kind in types.items() if column != name}
+    updated = others | lossy_types([pa.field(name, made.type)])
+    return plain_cells(pa.chunked_array([made])), {TYPES: updated} if updated != types else {}
 
 
 @lru_cache(maxsize=256)  # Each costs milliseconds, and most labelled items share their values.
 def _evaluate_cells(
     name: str, sql: str, columns: tuple[str, ...], packed: bytes, rows: int
-) -> list[Any]:
-    derivation, cells = Derivation.of({name: sql}, columns, {}), msgspec.json.decode(packed)
+) -> pa.Array:
+    derivation, (cells, types) = (
+        Derivation.of({name: sql}, columns, {}),
+        msgspec.json.decode(packed),
+    )
+    restored = ((n, as_logged(n, own, types.get(n))) for n, own in cells.items())
+    typed = {column: own for column, own in restored if own is not None}
 
-    def evaluate(restore: Callable[[Any], Any]) -> list[Any]:
+    def evaluate(restore: Callable[[Any], Any]) -> pa.Array:
         inputs = {column: list(map(restore, own)) for column, own in cells.items()}
-        made = evaluate_by_type(partial(derivation.evaluate, name), inputs, rows)
-        return plain_cells(pa.chunked_array([made]))
+        return evaluate_by_type(partial(derivation.evaluate, name), inputs | typed, rows)
 
     with suppress(InputError):
         return evaluate(_as_time)

@@ -14,6 +14,7 @@ from judgelib.errors import LogsChanged
 from judgelib.logs.copies import find_copies, rank_fragments, without_superseded
 from judgelib.logs.fields import outer_names
 from judgelib.logs.index import check_index_columns, read_index
+from judgelib.logs.item_types import TYPES, lossy_types
 from judgelib.logs.items import stamped
 from judgelib.logs.listing import warn_of
 from judgelib.logs.reading import read_rows
@@ -109,14 +110,16 @@ class LogLookup:
     def _fetch(self, rows: pl.DataFrame, same: Sequence[str]) -> list[LogRow]:
         chosen = self._latest(rows, same)
         chosen, logs = chosen.sort("position"), self._config.logs
-        if logs.group:
+        fields, types = list[Fields](), list[Fields]()
+        for _, table in read_rows(self._fragments, None, chosen["position"].to_numpy()):
+            lossy = lossy_types(table.schema)
+            types += [{TYPES: lossy} if lossy else {}] * len(table)
+            fields += [] if logs.group else records(table)
+        if logs.group:  # a trace has the types of its last row
             traces = (rows for _, found in read_traces(self._fragments, chosen) for rows in found)
             fields = [_trace_fields(rows, logs, self._fragments[0].columns) for rows in traces]
-        else:
-            batches = read_rows(self._fragments, None, chosen["position"].to_numpy())
-            fields = [row for _, table in batches for row in records(table)]
-        found = zip(chosen["id"], chosen["day"], fields, strict=True)
-        return [LogRow(id_, day, stamped(own, logs)) for id_, day, own in found]
+        found = zip(chosen["id"], chosen["day"], fields, types, strict=True)
+        return [LogRow(id_, day, stamped(own | kinds, logs)) for id_, day, own, kinds in found]
 
 
 class JudgedLookup(LogLookup):
