@@ -48,6 +48,7 @@ SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "advice": advice.run,
     "shadow": shadow.run,
     "compare-kinder": compare.run_kinder,
+    "compare-paired": compare.run_paired_classes,
     "compare-power": compare.run_power,
     "compare-advice": compare.run_advice,
     "compare-others": compare.run_other_figures,

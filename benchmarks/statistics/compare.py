@@ -12,14 +12,18 @@ import polars as pl
 from scipy.special import ndtri
 
 from benchmarks.statistics import public
-from benchmarks.statistics.labelled_days import DIMENSION, Day, Labels, Places, Rows
+from benchmarks.statistics.labelled_days import DIMENSION, Day, Flags, Labels, Places, Rows
 from benchmarks.statistics.score import Row, Trial, score
 from judgelib.metrics.difference import compared, contrasts_of
 from judgelib.questions.pairs import PairCounter
 from judgelib.questions.sides import Sides
 from judgelib.stats.allocation import Traffic
+from judgelib.stats.class_evidence import ClassLabel, ClassObserved, count_class_evidence
+from judgelib.stats.class_fit import class_differences, fit_class_segments, fit_classes
+from judgelib.stats.class_measures import Measure
 from judgelib.stats.difference import Figure
 from judgelib.stats.difference_advice import labels_needed
+from judgelib.stats.fit import IntervalOptions
 from judgelib.stats.side_allocation import draw_for_sides
 from judgelib.store import calibrations
 from judgelib.store.metrics import Basis
@@ -175,6 +179,48 @@ def _intervals(
         ours = compared(pairs.basis if pairs else basis, *sides.parts, pairs and pairs.table)
         found[kind] = ours.difference.ci_low, ours.difference.ci_high, truth
     return found
+
+
+def paired_classes(runs: int, shared: int, rest: int, seed: int = 0) -> Row:
+    """Sides at 0.4 on `shared` keys, where B also has easy rows, and a judge that is 85% right.
+
+    The difference is that of a class's share, with 300 labels drawn from each side's rows.
+    """
+    rng, found, share = np.random.default_rng(seed), [], [Measure.share([1], 3)]
+    options, scale = IntervalOptions(), [None] * 3
+    for _ in range(runs):
+        humans = [rng.random(shared + n) < np.repeat([0.4, 0.95], [shared, n]) for n in (0, rest)]
+        judges = [own ^ (rng.random(len(own)) < 0.15) for own in humans]
+        labels = []
+        for human, judge in zip(humans, judges, strict=True):
+            places = rng.choice(len(human), LABELS, replace=False)
+            rows = zip(human[places].tolist(), judge[places].tolist(), strict=True)
+            labels.append([ClassLabel(*map(int, row), source=(0, _seen(judge))) for row in rows])
+        own = [count_class_evidence(side, 3, is_source=True) for side in labels]
+        every = (0, _seen(np.concatenate(judges)))
+        weighted = [
+            label._replace(weight=len(judge), source=every)
+            for side, judge in zip(labels, judges, strict=True)
+            for label in side
+        ]
+        whole = fit_classes(count_class_evidence(weighted, 3, is_source=True), options, scale)
+        a, b = map(fit_class_segments(own, whole), own)
+        first, second = (judge[:shared] for judge in judges)
+        pairs = np.bincount(3 * first + second, minlength=9).reshape(3, 3).tolist()
+        [gap] = class_differences(
+            a, _seen(first), b, _seen(second), share, is_source=True, pairs=pairs
+        )
+        found.append((gap.ci_low, gap.ci_high, 0.0))
+    return dict(zip(("coverage", "width"), score(found), strict=False))
+
+
+def _seen(verdicts: Flags) -> ClassObserved:
+    return ClassObserved(tuple(np.bincount(verdicts, minlength=3).tolist()))
+
+
+def run_paired_classes(runs: int = 200) -> Iterator[Row]:
+    for rest in 0, 40, 400, 1600:
+        yield {"pairs": 400, "other rows of B": rest} | paired_classes(runs, 400, rest)
 
 
 def canary(gap: float) -> Arms:

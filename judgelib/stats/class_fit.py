@@ -45,7 +45,7 @@ class ClassFit:
     def estimates(
         self, observed: ClassObserved, measures: Sequence[Measure], *, is_source: bool = False
     ) -> list[Estimate]:
-        """`is_source` says that the labels were drawn from these very rows, and from no others."""
+        """`is_source` says that these rows are among those that the labels were drawn from."""
         found = self._infer(observed, is_source)
         if isinstance(found, str):
             return [self._missing(found, measure) for measure in measures]
@@ -71,9 +71,9 @@ class ClassFit:
         )
         return differences(a._replace(shares=start), b._replace(shares=end), measures, self.options)
 
-    def _shares(self, verdicts: Shares, is_source: bool, side: int = 0) -> Shares:
+    def _shares(self, verdicts: Shares, of_source: float, side: int = 0) -> Shares:
         random = Stream.SHIFT.random(self.options.seed, side)
-        return self.judge(side).shares(verdicts, is_source, random)
+        return self.judge(side).shares(verdicts, of_source, random)
 
     def _infer(self, observed: ClassObserved, is_source: bool) -> Inferred | str:
         """The true shares, or the status that says why there are none."""
@@ -83,7 +83,7 @@ class ClassFit:
         if not (self.beats_chance or (is_source and self.judge(0).humans is not None)):
             return "uninformative"
         verdicts = draw_verdicts(observed.judged, Stream.VERDICTS.random(self.options.seed))
-        shares = self._shares(verdicts, is_source)
+        shares = self._shares(verdicts, is_source * observed.size)
         if not (is_source or _is_possible(shares, verdicts, self.judge(0))):
             return "mismatch"
         return Inferred(shares, possible_point(shares), observed.unjudged_share)
@@ -164,8 +164,8 @@ def class_differences(
         return [Change()] * len(measures)
     # The points stay those of `estimates`, and only the draws are made again, side by side.
     first, second = draw_both(observed_a, observed_b, pairs, fit_a.options.seed)
-    a = a._replace(shares=fit_a._shares(first, is_source))
-    b = b._replace(shares=fit_b._shares(second, is_source, side=1))
+    a = a._replace(shares=fit_a._shares(first, is_source * observed_a.size))
+    b = b._replace(shares=fit_b._shares(second, is_source * observed_b.size, side=1))
     return differences(a, b, measures, fit_a.options)
 
 

@@ -25,6 +25,7 @@ from judgelib.stats.draws import Floats
 _SURPRISE = 0.2  # the weight that the prior keeps, against what other labels lead one to expect
 _DISTRUST = 2.0  # on the variance of inferred shares, which rest on assumptions
 _STEADY = 10.0  # labels' worth of that expectation, in judging how precise drawn labels are
+_ROUNDING = 1e-5  # of a share
 
 
 class ClassJudge(NamedTuple):
@@ -33,13 +34,25 @@ class ClassJudge(NamedTuple):
     confusion: ConfusionDraws
     anchor: Anchor | None = None
     humans: Floats | None = None  # P(human | judge), with a row for each of the judge's labels
+    source_size: float = 0.0  # the rows that labels were drawn from here
 
-    def shares(self, verdicts: Shares, is_source: bool, random: np.random.Generator) -> Shares:
-        """The true shares of traffic with these verdicts."""
-        if not (is_source and self.anchor) or self.humans is None:
+    def shares(self, verdicts: Shares, of_source: float, random: np.random.Generator) -> Shares:
+        """The true shares of traffic with these verdicts, which is so many of the source's rows.
+
+        All of them need no assumption about the judge. The fewer they are, and the further their
+        verdicts from the source's, the nearer this comes to a shift from the source.
+        """
+        if not (of_source and self.anchor) or self.humans is None:
             return shifted(self.anchor, self.confusion, verdicts, random)
-        (draws, unseen), before, _ = self.anchor
-        return Shares(draws + (verdicts.draws - before) @ self.humans, unseen)
+        (draws, unseen), before, spread = self.anchor
+        raw, apart = verdicts.draws[0], np.sqrt(max(1 - of_source / self.source_size, 0))
+        gap = raw - before[0] + apart * (verdicts.draws - raw)
+        if abs(gap).max() < _ROUNDING:
+            return Shares(draws + (verdicts.draws - before) @ self.humans, unseen)
+        like = verdicts.draws - gap
+        source = Anchor(Shares(draws + (like - before) @ self.humans, unseen), like, apart * spread)
+        own = verdicts._replace(unseen=apart * verdicts.unseen)
+        return shifted(source, self.confusion, own, random)
 
 
 def likely_confusion(ordered: Sequence[float | None]) -> Floats:
@@ -86,7 +99,7 @@ def with_drawn(
     sizes, raw = columns.sum(axis=1), verdicts.draws[0]
     rows = count_rows(evidence._replace(by_class=()), k)
     centre = _centre(rows, likely)
-    inferred = other.shares(verdicts, False, random) if other else None
+    inferred = other.shares(verdicts, 0, random) if other else None
     if other and inferred:
         table = (inferred.draws[0].clip(0) + 0.01) * other.confusion.draws[0].T
         likely = normalised(normalised(table) + _SURPRISE * likely)
@@ -106,7 +119,8 @@ def with_drawn(
         usual, weights = normalised(columns + _STEADY * likely), raw**2 / (sizes + 1)
         shares = _combined(shares, np.diag(weights @ usual) - usual.T * weights @ usual, inferred)
         confusion = _merged(confusion, other.confusion, worth)
-    return ClassJudge(confusion, Anchor(shares, verdicts.draws, BETWEEN_DAYS), humans)
+    anchor = Anchor(shares, verdicts.draws, BETWEEN_DAYS)
+    return ClassJudge(confusion, anchor, humans, sum(evidence.source))
 
 
 def _merged(own: ConfusionDraws, other: ConfusionDraws, worth: Floats) -> ConfusionDraws:

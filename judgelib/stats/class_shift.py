@@ -61,6 +61,8 @@ def shifted(
     shown = (gap[0] @ gap[0] + noise.trace()) / signal.trace()
     variance = min(least**2 + _HIDDEN * shown, UNKNOWN**2)
     gain = solve(signal + noise / (_CAUTION * variance), mean.T @ prior)
+    # A row of M with few labels makes the step fall short. A second one explains what it leaves.
+    gain = 2 * gain - gain @ mean @ gain
 
     shift = guess = shifts * np.sqrt(variance)
     for _ in range(2):  # the errors of M count in proportion to the shift, once that is known

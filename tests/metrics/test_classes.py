@@ -293,8 +293,8 @@ def test_a_day_counted_before_there_were_classes_gains_them(scale, monkeypatch):
 
 
 def test_too_many_labels_are_refused_before_any_call(scale, server):
-    scale.set(criteria__good__labels=[str(n) for n in range(51)])
-    assert "up to 50 labels" in scale.cli("run", "--date", DAY, "--uncalibrated", code=2).output
+    scale.set(criteria__good__labels=[str(n) for n in range(21)])
+    assert "up to 20 labels" in scale.cli("run", "--date", DAY, "--uncalibrated", code=2).output
     assert server.calls == 0
 
 

@@ -145,3 +145,15 @@ def test_intervals_cover_where_the_raw_figure_does_not(name):
 def test_a_kinder_judge_makes_no_winner():
     found = classes.false_winners("n/a", 0.1, runs=15)
     assert found["false winners"] < 0.15 < 0.9 < found["raw: false winners"]
+
+
+def test_a_label_that_nobody_gave_does_not_shorten_a_large_shift():
+    drawn = (
+        (0, 0, 229.5),
+        (0, 1, 25.5),
+        (1, 0, 4.5),
+        (1, 1, 40.5),
+    )  # 85% pass; the judge is 90% right
+    fit = fit_classes(ClassEvidence((), drawn, (3900, 1100, 0)), IntervalOptions(), [None] * 3)
+    [later] = fit.estimates(ClassObserved((2300, 2700, 0)), [Measure.share([0], 3, [2])])
+    assert later.estimate == pytest.approx(0.45, abs=0.02)

@@ -102,6 +102,10 @@ def test_sides_that_fail_the_same_keys_are_closer_when_paired():
     assert width(gap) < width(difference(basis)) / 2
 
 
+def test_a_side_s_unpaired_rows_make_no_winner_among_classes():
+    assert simulated.paired_classes(5, 400, 1600)["coverage"] >= 0.8
+
+
 def test_following_the_advice_gives_about_the_width_that_it_names():
     day = canary(0).day(rng := RNG(1))
     earlier = day.draw(rng, 200)
