@@ -11,9 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import fsum
 
-from judgelib.calibration.text_labels import Part
 from judgelib.store.calibrations import SourceKey, Trial
-from judgelib.store.day_counts import WHOLE_DAY
+from judgelib.store.day_counts import WHOLE_DAY, Part
 
 _OTHERS = ""  # in place of a draw's id
 _LEAST_MASS = 0.25  # of the weight that a draw's rows in a part are expected to have

@@ -5,7 +5,7 @@ from functools import partial
 from math import fsum
 
 from judgelib.calibration.reweighting import class_evidence_for_mix
-from judgelib.calibration.text_labels import Part, TextLabels, TextVotes, common_classes
+from judgelib.calibration.text_labels import TextLabels, TextVotes, common_classes
 from judgelib.calibration.weighing import Sources, Weigher, distinct
 from judgelib.stats.class_evidence import (
     ClassEvidence,
@@ -18,7 +18,7 @@ from judgelib.stats.evidence import Label
 from judgelib.store.accuracy import Reading
 from judgelib.store.calibrations import SourceKey, Trial
 from judgelib.store.classes import Classes
-from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts
+from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts, Part
 
 _Guess = Mapping[str, str]
 """The label that an unknown row is taken to have, by its verdict."""

@@ -47,13 +47,14 @@ class StoredSources:
         (day, rows), ours = key, self._calibration
         for counted in every_day_counts(self._store, ours.criterion, ours.version, day):
             if (
-                (ours.classes or counted.passing == ours.passing)
-                and (not rows or abs(counted.counts[0].n_rows - rows) <= MOST_GROWTH * rows)
+                (not rows or abs(counted.counts[0].n_rows - rows) <= MOST_GROWTH * rows)
                 and counted.counts[0].n_judged
                 and not any(map(self._identity.is_other_model, counted.models))
                 and not gate.counts_other_judge(counted, moves)
             ):
-                with suppress(InputError):  # it is too old to be counted under other classes
+                with suppress(
+                    InputError
+                ):  # it is too old to be counted under these classes or this `passing`
                     seen = self._view(counted)
                     if (seen.upper_side, seen.not_applicable) == (
                         ours.passing,

@@ -9,9 +9,8 @@ import numpy as np
 from judgelib.stats.common_classes import CommonClasses
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.draws import Floats
-from judgelib.store.day_counts import DayCounts, whole_day_first
+from judgelib.store.day_counts import DayCounts, Part, whole_day_first
 
-Part = tuple[str, str]  # a dimension and a segment
 TextLabels = Callable[[str], float | None]
 """For a text's key, the share of its labels that pass; None if it has none."""
 TextVotes = Callable[[str], Sequence[str]]

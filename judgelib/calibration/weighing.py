@@ -6,13 +6,13 @@ from functools import partial
 
 from judgelib.calibration.aimed_draws import AimedDraws
 from judgelib.calibration.reweighting import evidence_for_mix
-from judgelib.calibration.text_labels import Part, TextLabels, common_shares
+from judgelib.calibration.text_labels import TextLabels, common_shares
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import Observed
 from judgelib.stats.evidence import Evidence, Label, count_evidence, is_like_its_source
 from judgelib.store.accuracy import Reading
 from judgelib.store.calibrations import SourceKey, Trial
-from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts
+from judgelib.store.day_counts import WHOLE_DAY, Counts, DayCounts, Part
 
 Sources = Callable[[Collection[SourceKey]], Mapping[SourceKey, DayCounts]]
 """Gives the judge's counts of the days that were drawn from, where it has any."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from math import hypot
 
-from judgelib.calibration.text_labels import Part
 from judgelib.metrics.widening import widened
 from judgelib.stats.change import Change
 from judgelib.stats.class_evidence import ClassEvidence, ClassObserved
@@ -20,7 +19,7 @@ from judgelib.stats.counts import tail_of
 from judgelib.stats.fit import IntervalOptions
 from judgelib.stats.rate import Estimate, tidy
 from judgelib.store.classes import Classes
-from judgelib.store.day_counts import WHOLE_DAY, Counts
+from judgelib.store.day_counts import WHOLE_DAY, Counts, Part
 from judgelib.store.metrics import THE_DAY, Basis
 
 _FITS_KEPT = 8  # they are large, and each serves one part's figures in a row

@@ -1,6 +1,6 @@
 """From counts to each label's share and a scale's mean. Pure, so `explain` can repeat it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from math import isnan
 from typing import Any, NamedTuple
@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from judgelib import gate
-from judgelib.calibration.text_labels import Part
 from judgelib.metrics.class_estimator import ClassEstimator, pass_rate
 from judgelib.metrics.estimate import Row, shared_columns
 from judgelib.stats.class_fit import Pairs
 from judgelib.stats.class_measures import Measure
 from judgelib.stats.segments import map_rows
 from judgelib.store.classes import ClassDifferences, Classes, ClassFigure, ClassFigures
-from judgelib.store.day_counts import Counts
+from judgelib.store.day_counts import Counts, Part
 from judgelib.store.metrics import CLASS_SCHEMA, Basis, Publication
 
 _SHOWN = [field.name for field in fields(ClassFigure)]
+_BADNESS = {"ok": 0, "weak_judge": 1, "uninformative": 2, "no_data": 4}  # any other has 3
 
 
 class _Key(NamedTuple):
@@ -78,6 +78,10 @@ def class_differences_of(
     return ClassDifferences(**_figures(dict(zip(keyed, rows, strict=True))))
 
 
+def worst_status(statuses: Iterable[str]) -> str:
+    return max(statuses, key=lambda status: _BADNESS.get(status, 3))
+
+
 def _measures(classes: Classes) -> dict[_Key, Measure]:
     k, places = len(classes.labels), {label: n for n, label in enumerate(classes.labels)}
     found = {_Key("share", label): Measure.share([n], k) for label, n in places.items()}
@@ -123,8 +127,8 @@ def _raw(measure: Measure, judged: Sequence[float]) -> float | None:
 def _status(sides: Sequence[str], difference: float | None) -> str:
     """A difference is as doubtful as the worse of its sides."""
     if difference is None:
-        return next((own for own in sides if own not in ("ok", "weak_judge")), "uninformative")
-    return "ok" if set(sides) == {"ok"} else "weak_judge"
+        return worst_status([*sides, "uninformative"])
+    return "ok" if worst_status(sides) == "ok" else "weak_judge"
 
 
 def _figures(rows: Mapping[_Key, Row]) -> dict[str, Any]:

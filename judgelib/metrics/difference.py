@@ -1,29 +1,27 @@
 """From a basis to the difference between two of its segments. A pure function."""
 
-from functools import reduce
 from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from judgelib import gate
-from judgelib.days.pooling import Part
 from judgelib.metrics.class_estimator import ClassEstimator, pass_rate
-from judgelib.metrics.classes import class_differences_of
+from judgelib.metrics.classes import class_differences_of, worst_status
+from judgelib.metrics.widening import widened
 from judgelib.stats.class_measures import Measure
 from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.counts import tail_of
-from judgelib.stats.difference import Arm, Contrast, Figure
+from judgelib.stats.difference import Arm, Contrast
 from judgelib.stats.draws import Floats
 from judgelib.stats.evidence import Evidence
 from judgelib.stats.fit import IntervalOptions, fit_whole
 from judgelib.stats.rate import tidy
 from judgelib.store.classes import ClassDifferences, Classes, ClassFigure
-from judgelib.store.day_counts import Counts
+from judgelib.store.day_counts import Counts, Part
 from judgelib.store.metrics import THE_DAY, Basis
 
 _NO_INTERVAL = "no_data", "mismatch"
-_WORST_FIRST = *_NO_INTERVAL, "uninformative", "weak_judge", "ok"
 
 
 class PairTable(NamedTuple):
@@ -59,7 +57,7 @@ def compared(basis: Basis, a: Part, b: Part, pairs: PairTable | None = None) -> 
     elif found.mean:
         name, gap, measure = "mean", found.mean, Measure.mean(counted.classes.values)
     else:
-        nothing = ClassFigure(max((share.status for share in found.figures), key=_badness))
+        nothing = ClassFigure(worst_status(share.status for share in found.figures))
         return Compared(None, nothing, nothing, nothing, found)
     first, second = _measured(basis, counted.classes, measure, a, b)
     return Compared(name, first, second, gap, found, float(np.ptp(measure.ends)))
@@ -92,15 +90,14 @@ def counts_of(basis: Basis, part: Part) -> Counts:
 
 
 def _by_pass_rate(basis: Basis, a: Part, b: Part, pairs: PairTable | None) -> Compared:
-    """The first reading gives each figure. The others widen its interval until it holds theirs."""
     figures: list[dict[str, Any]] = [{}] * 3
     if not (status := gate.status_without_estimate(basis)):
         first, *others = contrasts_of(basis, a, b, pairs)
-        status = min(map(first.status, first.arms), key=_WORST_FIRST.index)
+        status = worst_status(map(first.status, first.arms))
         if status not in _NO_INTERVAL:
             readings = zip(*(contrast.figures() for contrast in (first, *others)), strict=True)
             no_point = {"estimate": None} if status == "uninformative" else {}
-            figures = [reduce(Figure.holding, own)._asdict() | no_point for own in readings]
+            figures = [widened(own, rest, -1)._asdict() | no_point for own, *rest in readings]
     before, after = (counts_of(basis, part).observed.rate for part in (a, b))
     raws = before, after, None if before is None or after is None else tidy(after - before)
     rows = (own | {"status": status, "raw": raw} for own, raw in zip(figures, raws, strict=True))
@@ -123,7 +120,3 @@ def _marked(basis: Basis, row: dict[str, Any], parts: list[Part]) -> ClassFigure
     for part in parts:
         row = gate.mark(row, counts_of(basis, part), basis)
     return ClassFigure(row["status"], *map(row.get, ("estimate", "ci_low", "ci_high", "raw")))
-
-
-def _badness(status: str) -> tuple[bool, bool]:
-    return status != "ok", status != "weak_judge"

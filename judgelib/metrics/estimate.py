@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from judgelib import gate
-from judgelib.calibration.text_labels import Part
 from judgelib.metrics.changes import overall_change
 from judgelib.metrics.class_estimator import ClassEstimator, pass_rate
 from judgelib.metrics.widening import widened
@@ -21,7 +20,7 @@ from judgelib.stats.rate import Estimate, tidy
 from judgelib.stats.segments import map_rows
 from judgelib.store.accuracy import Accuracy, Reading
 from judgelib.store.classes import Classes
-from judgelib.store.day_counts import WHOLE_DAY, Counts
+from judgelib.store.day_counts import WHOLE_DAY, Counts, Part
 from judgelib.store.metrics import SCHEMA, THE_DAY, Basis, Publication
 
 Row = dict[str, Any]

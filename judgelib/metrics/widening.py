@@ -1,13 +1,14 @@
 """The first reading of the labels gives a figure, and the others widen its interval."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 
 from judgelib.stats.change import Change
+from judgelib.stats.difference import Figure
 from judgelib.stats.rate import Estimate
 
 
-def widened[T: (Estimate, Change)](
+def widened[T: (Estimate, Change, Figure)](
     first: T, others: Sequence[T], least: float, most: float = 1.0
 ) -> T:
     """A reading that gives no interval rules nothing out."""
@@ -15,4 +16,5 @@ def widened[T: (Estimate, Change)](
         return first
     lows = (least if other.ci_low is None else other.ci_low for other in others)
     highs = (most if other.ci_high is None else other.ci_high for other in others)
-    return replace(first, ci_low=min(first.ci_low, *lows), ci_high=max(first.ci_high, *highs))
+    low, high = min(first.ci_low, *lows), max(first.ci_high, *highs)
+    return replace(first, ci_low=low, ci_high=high)  # type: ignore[arg-type]

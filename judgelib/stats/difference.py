@@ -43,10 +43,6 @@ class Figure(NamedTuple):
     ci_low: float
     ci_high: float
 
-    def holding(self, other: Figure) -> Figure:
-        low, high = min(self.ci_low, other.ci_low), max(self.ci_high, other.ci_high)
-        return Figure(self.estimate, low, high)
-
 
 class Figures(NamedTuple):
     """Each side's true rate, and B's less A's."""

@@ -25,7 +25,8 @@ from judgelib.store.formats import (
     write_record,
 )
 
-WHOLE_DAY = OVERALL, "all"  # as a dimension and a segment
+Part = tuple[str, str]  # a dimension and a segment
+WHOLE_DAY: Part = OVERALL, "all"
 COUNTER_VERSION = 3  # raise it when rows or replies are read otherwise: days are then recounted
 _ROW_GROUP_ROWS = 100_000
 VERDICT_SCHEMA = pa.schema(
