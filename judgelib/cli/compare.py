@@ -47,17 +47,8 @@ def _show(found: list[judgelib.Difference]) -> None:
             "\n" * bool(number)
             + f"{own.criterion}: {verdicts.get(own.verdict, own.verdict)}{status}"
         )
-        rows = [
-            [f"{name}: {side.value}", f"{side.n_rows:,}", rate(side.raw), *_corrected(side)]
-            for name, side in (("A", a), ("B", b))
-        ]
-        rows += [_gap("B less A", own.raw_difference, own)] if own.measure else []
-        classes = {f"share of {label}": figure for label, figure in own.shares.items()}
-        classes |= {"mean": own.mean} if own.mean and own.measure != "mean" else {}
-        classes |= {"not applicable": own.not_applicable} if own.not_applicable else {}
-        rows += [_gap(f"B less A, {name}", gap.raw, gap) for name, gap in classes.items()]
-        estimate = "mean" if own.measure == "mean" else "estimate"
-        say_table([own.column, "rows", "raw", estimate, "interval"], rows)
+        if own.n_days:
+            _show_figures(own)
         if own.n_pairs is not None:
             say(
                 f"{own.n_pairs:,} pairs. Left out, with no partner: {a.n_left_out:,} rows of A and "
@@ -65,6 +56,21 @@ def _show(found: list[judgelib.Difference]) -> None:
             )
         for note in own.notes:
             say(note)
+
+
+def _show_figures(own: judgelib.Difference) -> None:
+    rows = [
+        [f"{name}: {side.value}", f"{side.n_rows:,}", rate(side.raw), *_corrected(side)]
+        for name, side in (("A", own.a), ("B", own.b))
+    ]
+    rows += [_gap("B less A", own.raw_difference, own)] if own.measure else []
+    classes = {f"share of {label}": figure for label, figure in own.shares.items()}
+    classes |= {"mean": own.mean} if own.mean and own.measure != "mean" else {}
+    if own.not_applicable and own.not_applicable not in own.shares.values():
+        classes["not applicable"] = own.not_applicable
+    rows += [_gap(f"B less A, {name}", gap.raw, gap) for name, gap in classes.items()]
+    estimate = "mean" if own.measure == "mean" else "estimate"
+    say_table([own.column, "rows", "raw", estimate, "interval"], rows)
 
 
 def _corrected(side: judgelib.Side) -> list[str]:

@@ -117,8 +117,13 @@ def sample(
         sheet = judgelib.sample_audit(
             config, day or first, out, last=last, purpose=purpose, **options
         )
-    elif None in (aim["column"], aim["a"], aim["b"]) or purpose != "test":
-        raise click.UsageError("A draw for a comparison needs --column, --a and --b, and no --for.")
+    elif None in (aim["column"], aim["a"], aim["b"]):
+        raise click.UsageError(
+            "A draw for a comparison, which --where may narrow, needs --column, --a and --b. "
+            "Give none of the four to draw from all the traffic."
+        )
+    elif purpose != "test":
+        raise click.UsageError("A draw for a comparison is held out. Remove --for.")
     else:
         sheet = judgelib.sample_comparison(config, day or first, last, out, **aim, **options)
     emit(sheet, _show_sample)

@@ -16,6 +16,7 @@ from judgelib.questions.pairs import Pairs, count_pairs
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.sides import find_sides
 from judgelib.questions.slices import Slicing
+from judgelib.questions.unanswered import Unanswered
 from judgelib.stats.advice import Obstacle
 from judgelib.stats.difference_advice import Need, labels_needed
 from judgelib.store.bucket import Bucket
@@ -29,11 +30,7 @@ _WITHOUT_LABELS = {
     "uncalibrated": "No label has measured this judge.",
     "mismatch": "The judge's verdicts on a side contradict its labels.",
 }
-_OBSTACLES = {
-    "rows": "there are too few judged rows. Compare a longer period, or raise `sample`",
-    "unjudged": "too many rows have no verdict. Backfill the period to try them again",
-    "labels": "it would take over 10,000",
-}
+_MOSTLY_KNOWN = 0.75  # of an interval's width; with less, unknown labels stand in the way
 
 
 @dataclass(frozen=True)
@@ -41,14 +38,14 @@ class Side:
     """A or B, with its corrected rate or mean. With `pair_by`, only its paired rows count."""
 
     value: str
-    estimate: float | None
-    ci_low: float | None
-    ci_high: float | None
-    raw: float | None  # the judge's own
-    n_rows: int
-    n_judged: int
-    n_unjudged: int
-    n_left_out: int  # rows with no key, or one that the other side lacks
+    estimate: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    raw: float | None = None  # the judge's own
+    n_rows: int = 0
+    n_judged: int = 0
+    n_unjudged: int = 0
+    n_left_out: int = 0  # rows with no key, or one that the other side lacks
 
 
 @dataclass(frozen=True)
@@ -61,21 +58,21 @@ class Difference:
     column: str
     a: Side
     b: Side
-    measure: str | None  # pass_rate, or mean with no `passing`; None for categories with neither
-    verdict: Verdict
     status: str
-    estimate: float | None
-    ci_low: float | None
-    ci_high: float | None
-    raw_difference: float | None
-    n_days: int  # that are published
-    n_pairs: int | None
-    judge_version: str
-    shares: dict[str, ClassFigure]  # B's less A's, by label, where there are over two
-    mean: ClassFigure | None
-    not_applicable: ClassFigure | None
+    verdict: Verdict = "undecided"
+    measure: str | None = None  # pass_rate, or mean with no `passing`; None with neither
+    estimate: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    raw_difference: float | None = None
+    n_days: int = 0  # that are published
+    n_pairs: int | None = None
+    judge_version: str | None = None
+    shares: dict[str, ClassFigure] = field(default_factory=dict)  # where there are over two labels
+    mean: ClassFigure | None = None
+    not_applicable: ClassFigure | None = None
     more_labels: int | None = None  # to draw, for the end that `notes` gives
-    obstacle: Obstacle | None = None  # why labels would not help
+    obstacle: Obstacle | Literal["unknown"] | None = None  # why more labels would not help
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -98,7 +95,8 @@ def compare(
 ) -> list[Difference]:
     """The true rate of the rows whose `column` is `b`, less that of `a`'s, with no calls.
 
-    With `pair_by`, only the keys that both sides have count, each once.
+    With `pair_by`, only the keys that both sides have count, each once. A criterion that has no
+    answer gets a status and a note. If none has any, that is an InputError.
     """
     if pair_by == column:
         raise InputError(
@@ -107,8 +105,18 @@ def compare(
         )
     period, slicing = Period.of(first, last), Slicing([[column]], where)
     labels = LabelStore(Bucket(config.store), config)
-    queries = (Query(config, name, slicing, labels) for name in criteria_asked(config, criterion))
-    return [_Comparer(query, period, column, (a, b), pair_by).difference() for query in queries]
+    found, errors = list[Difference](), list[Unanswered]()
+    for name in criteria_asked(config, criterion):
+        query = Query(config, name, slicing, labels)
+        try:
+            found.append(_Comparer(query, labels, period, column, (a, b), pair_by).difference())
+        except Unanswered as error:
+            errors.append(error)
+            asked = name, period.first, period.last, column, Side(str(a)), Side(str(b))
+            found.append(Difference(*asked, error.status, notes=[str(error)]))
+    if len(errors) == len(found):
+        raise errors[0]
+    return found
 
 
 class _Comparer:
@@ -117,6 +125,7 @@ class _Comparer:
     def __init__(
         self,
         query: Query,
+        labels: LabelStore,
         period: Period,
         column: str,
         typed: tuple[object, object],
@@ -124,15 +133,15 @@ class _Comparer:
     ) -> None:
         self._query, self._period, self._column = query, period, column
         self._unpaired = query.basis(period)
-        self._sides = find_sides(query.slicing, self._unpaired, period, *typed)
+        self._sides = find_sides(query, self._unpaired, period, *typed)
         self._pairs: Pairs | None = None
         if pair_by is not None:
-            self._pairs = count_pairs(query, period, self._unpaired, self._sides, pair_by)
+            self._pairs = count_pairs(query, period, self._unpaired, self._sides, pair_by, labels)
         self._basis: Basis = self._pairs.basis if self._pairs else self._unpaired
 
     def difference(self) -> Difference:
         query, period, pairs = self._query, self._period, self._pairs
-        found = compared(self._basis, *self._sides.parts, pairs.table if pairs else None)
+        found = self._compared(self._basis)
         gap, classes = found.difference, found.classes
         result = Difference(
             *(query.name, period.first, period.last, self._column),
@@ -155,6 +164,9 @@ class _Comparer:
         )
         return self._advised(result, found) if result.verdict == "undecided" else result
 
+    def _compared(self, basis: Basis) -> Compared:
+        return compared(basis, *self._sides.parts, self._pairs.table if self._pairs else None)
+
     def _side(self, number: int, figure: ClassFigure) -> Side:
         value, part = self._sides.values[number], self._sides.parts[number]
         counts = counts_of(self._basis, part)
@@ -169,9 +181,12 @@ class _Comparer:
         if advice := gate.ADVICE.get(found.difference.status):
             yield advice
         if found.difference.status == "no_data":
-            yield "A side has no judged row. Compare a longer period, or raise `sample`."
+            yield f"A side has no judged row. {self._more_rows()}."
         if not found.measure:
             yield "With neither `passing` nor `ordered`, no label is better than another."
+        scale = self._query.config.criteria[self._query.name].scale
+        if scale and found.classes:
+            yield _direction(scale, is_deciding=found.measure == "mean")
         if (test := self._basis.test) and test.used.unknown:
             yield f"Drawn rows that were skipped or tied ({test.used.unknown:,}) widen it."
 
@@ -181,6 +196,9 @@ class _Comparer:
             return replace(result, more_labels=_FIRST_LABELS, notes=[*result.notes, note])
         if result.ci_low is None or result.ci_high is None or result.status == "judge_moved":
             return result
+        if self._rests_on_unknown(result.ci_high - result.ci_low):
+            note = "Label those rows first: `judgelib labels status CONFIG` shows their draws."
+            return replace(result, obstacle="unknown", notes=[*result.notes, note])
         parts, pairs = self._sides.parts, self._pairs
         need = labels_needed(
             contrasts_of(self._basis, *parts, pairs.table if pairs else None)[0],
@@ -192,12 +210,33 @@ class _Comparer:
         notes = [*result.notes, self._wording(need)]
         return replace(result, more_labels=need.labels, obstacle=need.obstacle, notes=notes)
 
+    def _rests_on_unknown(self, width: float) -> bool:
+        """Whether much of the width is for drawn rows that were skipped or tied."""
+        if not ((test := self._basis.test) and test.used.unknown):
+            return False
+        known = replace(test, readings=test.readings[:1], class_readings=test.class_readings[:1])
+        gap = self._compared(replace(self._basis, test=known)).difference
+        return (gap.ci_high or 0) - (gap.ci_low or 0) < _MOSTLY_KNOWN * width
+
     def _wording(self, need: Need) -> str:
         end = f"narrow the interval to {need.width:.3g}"
         end = "decide a difference of this size" if need.decides else end
         if need.labels:
             return f"About {need.labels:,} more labels would {end}: `{self._command(need.labels)}`"
-        return f"More labels are unlikely to {end}: {_OBSTACLES[need.obstacle or 'labels']}."
+        obstacles = {
+            "rows": f"there are too few judged rows. {self._more_rows()}",
+            "unjudged": "too many rows have no verdict. Backfill the period to try them again",
+            "labels": "it would take over 10,000",
+        }
+        return f"More labels are unlikely to {end}: {obstacles[need.obstacle or 'labels']}."
+
+    def _more_rows(self) -> str:
+        whole = self._basis.counted.counts[0]
+        if whole.n_rows == whole.n_judged + whole.n_unjudged:
+            return "Compare a longer period"
+        if self._query.config.logs.cluster:
+            return "Raise `sample`; a sample of clusters gains nothing by a longer period"
+        return "Compare a longer period, or raise `sample`"
 
     def _command(self, size: int) -> str:
         query, (a, b) = self._query, self._sides.values
@@ -206,6 +245,13 @@ class _Comparer:
         options |= {"criterion": query.name} if len(query.config.criteria) > 1 else {}
         words = (f"--{name} {shlex.quote(str(own))}" for name, own in options.items() if own)
         return f"judgelib labels sample CONFIG {' '.join(words)}"
+
+
+def _direction(scale: dict[str, float], *, is_deciding: bool) -> str:
+    low, *_, high = (
+        label if label == f"{value:g}" else f"{label} = {value:g}" for label, value in scale.items()
+    )
+    return f"The mean runs from {low} to {high}{', and the higher one wins' * is_deciding}."
 
 
 def _verdict(gap: ClassFigure) -> Verdict:

@@ -40,7 +40,7 @@ def sample_comparison(
     name = sole_criterion(config, criterion)
     period = draw_period(config, name, first, last)
     query = Query(config, name, Slicing([[column]], where))
-    sides = find_sides(query.slicing, query.basis(period), period, a, b)
+    sides = find_sides(query, query.basis(period), period, a, b)
     logs = cache(lambda: logs_of(query.config, query.days(period)))
 
     def rows(day: date) -> Iterator[pl.DataFrame]:

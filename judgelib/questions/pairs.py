@@ -1,26 +1,31 @@
 """`--pair-by`: the rows of the keys that both sides have, with each key counted once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import fsum
 
 import numpy as np
 import polars as pl
 
+from judgelib.alignment.trials import calibrator_for
+from judgelib.calibration.calibrator import Calibrator
 from judgelib.dates import Period
 from judgelib.engine.executors.exchange import load, partitions_for, repartition
 from judgelib.engine.executors.in_process import InProcess
 from judgelib.errors import InputError
+from judgelib.labels.store import LabelStore
 from judgelib.logs.source import require_column
 from judgelib.metrics.difference import PairTable, counts_of
+from judgelib.questions.common_rows import marked_rows
 from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query
 from judgelib.questions.sides import Sides
 from judgelib.stats.class_evidence import ClassObserved
-from judgelib.stats.common_shares import CommonShares
 from judgelib.stats.draws import Floats
 from judgelib.stats.pairs import PairSums
-from judgelib.store.day_counts import Counts, DayCounts
-from judgelib.store.metrics import Basis
+from judgelib.store.day_counts import CommonText, Counts, DayCounts
+from judgelib.store.metrics import THE_DAY, Basis
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,15 @@ class PairCounter:
         self._labels, self._passing = labels, passing
         self._is_sampled_by_key = is_sampled_by_key
         self._sums, self._totals = PairSums(len(labels)), list[pl.DataFrame]()
+        # Judged traffic, by side and common text.
+        self._common = defaultdict[tuple[int, int | None], float](float)
         self.keys = 0
 
     def add(self, rows: pl.DataFrame) -> None:
-        """Rows with `key`, `side`, `label` and `weight`, which is null if it was not sampled."""
+        """Rows with `key`, `side`, `label` and `weight`, which is null if it was not sampled.
+
+        They may have `common`, the place of a row's text among the basis's common texts.
+        """
         weight, label = pl.col("weight"), pl.col("label")
         verdicts = [label.eq_missing(own) for own in (*self._labels, None)]
         keys = (
@@ -68,18 +78,25 @@ class PairCounter:
         self._totals.append(keys.group_by("side").agg(pl.sum("rows"), counted, squares, pl.len()))
         a, b = (keys.filter("counts", side=side) for side in (0, 1))
         shares = [own.select(pl.col("^share_.*$") / weight).to_numpy() for own in (a, b)]
-        self._sums.add(np.hstack(shares), 1 / self._chances(a, b))
+        weights = 1 / self._chances(a, b)
+        self._sums.add(np.hstack(shares), weights)
         self.keys += len(a)
+        if "common" in rows.columns:
+            scales = [own.select("key", "side", scale=pl.lit(weights) / weight) for own in (a, b)]
+            judged = rows.drop_nulls("label").join(pl.concat(scales), ["key", "side"])
+            sums = judged.group_by("side", "common").agg((weight * pl.col("scale")).sort().sum())
+            for side, text, traffic in sums.rows():
+                self._common[side, text] += traffic
 
-    def pairs(self, basis: Basis, sides: Sides) -> Pairs:
-        """`basis` has all the rows of both sides."""
+    def pairs(self, basis: Basis, sides: Sides, calibrator: Calibrator | None = None) -> Pairs:
+        """`basis` has all the rows of both sides. `calibrator` has the common texts' labels."""
         unpaired = [counts_of(basis, part) for part in sides.parts]
         passes = np.isin(self._labels, self._passing)
         fails = ~passes & ~np.isin(self._labels, basis.counted.not_applicable)
         # Keys in clusters are worth no more than their rows were.
         table = self._sums.table(passes, min(map(_worth, unpaired)))
         totals = pl.concat(self._totals).group_by("side").sum().sort("side").to_dicts()
-        paired, likeness = {}, {}
+        paired = {}
         margins = table.sum(axis=1), table.sum(axis=0)
         for whole, own, margin in zip(unpaired, totals, margins, strict=True):
             verdicts = ClassObserved(tuple(margin[:-1].tolist()), float(margin[-1]))
@@ -92,16 +109,28 @@ class PairCounter:
                 unjudged=verdicts.unjudged,
                 classes=whole.classes and whole.classes._replace(observed=verdicts),
             )
-            evenness = own["rows"] ** 2 / (own["len"] * own["squares"])
-            likeness[whole[:2]] = evenness * min(own["rows"] / whole.n_rows, 1)
         counts = [paired.get(own[:2], own) for own in basis.counted.counts]
-        common = [
-            (period, d, s, _in_part(shares, likeness.get((d, s), 1)))
-            for period, d, s, shares in basis.common_shares
-        ]
-        basis = replace(basis, counted=replace(basis.counted, counts=counts), common_shares=common)
+        texts = list(self._texts(basis.counted.common_texts, sides))
+        basis = replace(basis, counted=replace(basis.counted, counts=counts, common_texts=texts))
+        if calibrator:
+            days = {THE_DAY: [basis.counted]}
+            basis = replace(
+                basis,
+                common_shares=calibrator.common_shares(days),
+                common_classes=calibrator.common_classes(days),
+            )
         by_label, sets = table[:-1, :-1], np.array([fails, passes])
         return Pairs(self.keys, PairTable(by_label, sets @ by_label @ sets.T), basis)
+
+    def _texts(self, texts: Sequence[CommonText], sides: Sides) -> Iterator[CommonText]:
+        """With the share that each takes of a side's pairs, in place of that of all its rows."""
+        judged = [fsum(n for (own, _), n in self._common.items() if own == side) for side in (0, 1)]
+        for place, text in enumerate(texts):
+            shares = [own for own in text.shares if own[:2] not in sides.parts]
+            for side, part in enumerate(sides.parts):
+                if rows := self._common[side, place]:
+                    shares.append((*part, rows / judged[side]))
+            yield text._replace(shares=shares)
 
     def _chances(self, a: pl.DataFrame, b: pl.DataFrame) -> Floats:
         """That each key has a sampled row on both sides."""
@@ -117,16 +146,9 @@ def _worth(counts: Counts) -> float:
     return judged + counts.unjudged
 
 
-def _in_part(common: CommonShares, likeness: float) -> CommonShares:
-    """Pairs may have more or less of a labelled text, the less alike they are to their side."""
-    passed, failed = common.judge_passed, common.labelled - common.judge_passed
-    return common._replace(
-        unlabelled_passed=common.unlabelled_passed + (1 - likeness) * passed,
-        unlabelled_failed=common.unlabelled_failed + (1 - likeness) * failed,
-    )
-
-
-def count_pairs(query: Query, period: Period, basis: Basis, sides: Sides, column: str) -> Pairs:
+def count_pairs(
+    query: Query, period: Period, basis: Basis, sides: Sides, column: str, labels: LabelStore
+) -> Pairs:
     """A key's rows may lie on any of the days. Only a partition of them is in memory at a time."""
     days, logs, counted = query.days(period), query.config.logs, basis.counted
     if fragments := logs_of(query.config, days).fragments():
@@ -134,15 +156,21 @@ def count_pairs(query: Query, period: Period, basis: Basis, sides: Sides, column
     config = query.config.model_copy(update={"logs": logs.model_copy(update={"cluster": column})})
     source = logs_of(config, days)
     has_key = pl.col("cluster") != "row " + pl.col("id").fill_null("")  # else it is its own cluster
+    criterion = query.criterion(counted.version)
+    pooled = {(text.key, text.label): n for n, text in enumerate(counted.common_texts)}
 
     def rows(day: DayCounts) -> Iterator[pl.DataFrame]:
-        for part in JudgedDay(config, day, source).rows():
+        places = {n: pooled[text.key, text.label] for n, text in enumerate(day.common_texts)}
+        common = pl.col("common").replace_strict(places, default=None, return_dtype=pl.UInt32)
+        for part in marked_rows(JudgedDay(config, day, source), day, criterion):
             own = part.with_columns(sides.of_row(config)).filter(pl.col("side") < 2, has_key)
-            yield own.select("side", "weight", pl.col("label").cast(pl.String), key="cluster")
+            yield own.select(
+                "side", "weight", pl.col("label").cast(pl.String), common, key="cluster"
+            )
 
-    labels = (counted.classes or query.criterion(counted.version).judge).labels
+    verdicts = (counted.classes or criterion.judge).labels
     is_sampled_by_key = column == (logs.cluster or logs.id)
-    counter = PairCounter(labels, counted.upper_side, is_sampled_by_key=is_sampled_by_key)
+    counter = PairCounter(verdicts, counted.upper_side, is_sampled_by_key=is_sampled_by_key)
     count = partitions_for(sum(counts_of(basis, part).n_rows for part in sides.parts))
     for partition in repartition(InProcess(), rows, days, "key", count):
         counter.add(load(partition))
@@ -152,4 +180,7 @@ def count_pairs(query: Query, period: Period, basis: Basis, sides: Sides, column
             f"--pair-by: no value of {column} has a sampled row of both {a!r} and {b!r}. Name a "
             "column that the two share, such as a question's id, or leave --pair-by out."
         )
-    return counter.pairs(basis, sides)
+    calibrator = None
+    if counted.common_texts and criterion.calibration:
+        calibrator = calibrator_for(query.config, labels, criterion.judge, criterion.calibration)
+    return counter.pairs(basis, sides, calibrator)

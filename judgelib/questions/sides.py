@@ -9,14 +9,15 @@ import polars as pl
 
 from judgelib.config import Config
 from judgelib.dates import Period
-from judgelib.days.pooling import Part
 from judgelib.errors import InputError
 from judgelib.labels.records import span
-from judgelib.logs.index import NO_SEGMENT, segment_columns
-from judgelib.questions.slices import Slicing
+from judgelib.logs.index import NO_SEGMENT, redactor_of, segment_columns
+from judgelib.questions.query import Query
+from judgelib.store.day_counts import Part
 from judgelib.store.metrics import Basis
 
 _VALUES_SHOWN = 20
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?(\.\d+)?(?:Z|[+-]\d\d:\d\d)?)?")
 
 
 class Sides(NamedTuple):
@@ -33,8 +34,9 @@ class Sides(NamedTuple):
         return side.cast(pl.Int8).alias("side")
 
 
-def find_sides(slicing: Slicing, basis: Basis, period: Period, a: object, b: object) -> Sides:
+def find_sides(query: Query, basis: Basis, period: Period, a: object, b: object) -> Sides:
     """Refuses a value that no row has, or that several fit, and the same one twice."""
+    slicing, redactor = query.slicing, redactor_of(query.config.logs, query.config.redact)
     [[column]], found = slicing.breakdowns, dict[str, Part]()
     for counts in basis.counted.counts:
         if counts.n_rows and (values := slicing.values_of(counts[:2])):
@@ -46,6 +48,7 @@ def find_sides(slicing: Slicing, basis: Basis, period: Period, a: object, b: obj
     chosen = []
     for option, typed in ("--a", a), ("--b", b):
         fitting = fitting_values(typed, found)
+        fitting = fitting or fitting_values(redactor.name(str(typed).strip(), column), found)
         if not fitting:
             raise InputError(
                 f"{option}: no {rows} has {column} = {typed!r}. Its values are {_listed(found)}."
@@ -61,7 +64,7 @@ def find_sides(slicing: Slicing, basis: Basis, period: Period, a: object, b: obj
 
 
 def fitting_values(typed: object, values: Collection[str]) -> list[str]:
-    """The value itself, or else those that differ only in case or in how a number is written."""
+    """The value itself, or else those that differ only in case or in a number's or time's form."""
     text = ("" if typed is None else str(typed).strip()) or NO_SEGMENT
     if text in values:
         return [text]
@@ -72,6 +75,8 @@ def fitting_values(typed: object, values: Collection[str]) -> list[str]:
 
 
 def _plain(value: str) -> str:
+    if time := _TIME.fullmatch(value):
+        return f"{time[1]} {time[2] or '00:00'}{time[3] or ':00'}{(time[4] or '').rstrip('0.')}"
     return re.sub(r"^(-?\d+)\.0+$", r"\1", value.casefold())
 
 

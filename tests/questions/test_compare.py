@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import polars as pl
@@ -136,6 +137,98 @@ def test_a_scale_with_no_passing_is_compared_by_its_mean(tmp_path):
     assert found.shares["1"].ci_low < 0.5 < found.shares["1"].ci_high
 
 
+def graded(project, rows):
+    """Rows of a person's label, the judge's, a model and a question; judged, and 300 labelled."""
+    frame = pl.DataFrame(rows, ["human", "judge", "model", "question"], orient="row")
+    name = pl.when(pl.col("question") >= 0).then(pl.int_range(pl.len())).otherwise(-1)
+    frame = frame.with_columns(text=pl.format("H={} J={} {}", "human", "judge", name))
+    project.write_logs(project.rows(len(frame)).with_columns(frame))
+    project.run("--uncalibrated", code=4)
+    path = project.folder / "sheet.csv"
+    sheet = pl.read_csv(
+        judgelib.sample_comparison(project.config, path=path, size=300, **SIDES).path
+    )
+    sheet.with_columns(label=sheet["trace"].str.extract(r"H=(\S+)")).write_csv(path)
+    judgelib.import_labels(project.config, path)
+
+
+def as_told(request):
+    return verdict(re.search(r"J=(\S+)", request.trace)[1])
+
+
+@pytest.mark.parametrize("labels", [["pass", "fail"], ["pass", "fail", "n/a"]])
+@pytest.mark.parametrize("paired", [0, 40])
+def test_a_misjudged_common_text_counts_by_its_share_of_the_pairs(project, server, labels, paired):
+    server.judge = as_told
+    project.set(criteria__good__labels=labels, criteria__good__not_applicable=labels[2:])
+    usual = ["pass"] * 70 + ["fail"] * 30
+    rows = [(own, own, model, n) for model in ("old", "new") for n, own in enumerate(usual)]
+    rows += [("fail", "pass", "new", -1 - n) for n in range(80)]
+    rows += [("fail", "fail", "old", -1 - n) for n in range(paired)]
+    graded(project, rows)
+    [found] = judgelib.compare(project.config, DAY, pair_by="question", **SIDES)
+    assert found.verdict == "undecided"
+    assert [found.a.estimate, found.b.estimate] == pytest.approx(
+        [70 / (100 + paired)] * 2, abs=0.04
+    )
+
+
+def test_a_scale_of_words_that_lists_its_best_first_is_read_so(project, server):
+    server.judge = as_told
+    project.set(criteria__good__labels=["great", "fair", "poor"], criteria__good__best="great")
+    sides = {"old": ["great"] * 40 + ["fair"] * 10, "new": ["poor"] * 40 + ["fair"] * 10}
+    graded(project, [(own, own, model, 0) for model, grades in sides.items() for own in grades])
+    output = project.cli("compare", *OPTIONS).output
+    assert "A (old) is better" in output
+    assert "from poor = 1 to great = 3, and the higher one wins" in output
+
+
+def test_a_new_criterion_leaves_the_others_their_answer(models):
+    config = models.config
+    config = config.model_copy(
+        update={"criteria": config.criteria | {"new": config.criteria["good"]}}
+    )
+    old, new = judgelib.compare(config, DAY, **SIDES)
+    assert (old.verdict, new.status, new.needs_attention) == ("b_better", "no_data", True)
+
+
+@pytest.mark.parametrize(
+    ("logs", "sample", "advice"),
+    [
+        ({}, "all", "Compare a longer period."),
+        ({"logs__cluster": "question"}, {"rows": 60}, "Raise"),
+    ],
+)
+def test_only_a_way_to_more_rows_that_would_work_is_advised(project, logs, sample, advice):
+    project.set(sample=sample, **logs)
+    write_models(project, {"old": 40, "new": 40}, {"old": 20, "new": 20})
+    project.run("--uncalibrated", code=4)
+    label(project, judgelib.sample_audit(project.config, DAY, project.folder / "s.csv").path)
+    assert f"judged rows. {advice}" in judgelib.compare(project.config, DAY, **SIDES)[0].notes[-1]
+
+
+def test_skipped_rows_are_named_where_they_are_the_obstacle(project):
+    write_models(project, {"old": 100, "new": 100}, {"old": 50, "new": 50})
+    project.run("--uncalibrated", code=4)
+    fill_in(path := judgelib.sample_audit(project.config, DAY, project.folder / "s.csv").path)
+    is_skipped = pl.col("id").str.contains("-10[0-2].$")  # some bad answers of the new model
+    skipped = pl.when(~is_skipped).then("label")
+    pl.read_csv(path).with_columns(skipped).write_csv(path)
+    judgelib.import_labels(project.config, path)
+    assert judgelib.compare(project.config, DAY, **SIDES)[0].obstacle == "unknown"
+
+
+def test_a_redacted_value_can_be_typed_as_it_was_logged(project):
+    project.set(redact=["email"])
+    rows = {"ann@example.com": 5, "bob@example.com": 7}
+    write_models(project, rows, dict.fromkeys(rows, 2))
+    project.run("--uncalibrated", code=4)
+    [found] = judgelib.compare(
+        project.config, DAY, column="model", **dict(zip("ab", rows, strict=True))
+    )
+    assert (found.a.n_rows, found.b.n_rows, "example" in repr(found)) == (5, 7, False)
+
+
 @pytest.mark.parametrize(
     ("typed", "values", "fitting"),
     [
@@ -146,6 +239,8 @@ def test_a_scale_with_no_passing_is_compared_by_its_mean(tmp_path):
         ("True", ["true", "false"], ["true"]),
         ("a", ["a", "A"], ["a"]),
         ("ab", ["Ab", "AB"], ["Ab", "AB"]),
+        ("2026-01-01", ["2026-01-01 00:00:00.000"], ["2026-01-01 00:00:00.000"]),
+        ("2026-01-01T09:30", ["2026-01-01 09:30:00.500", "2026-01-01"], []),
         (None, ["(none)", "none"], ["(none)"]),
     ],
 )
