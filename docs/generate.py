@@ -12,8 +12,9 @@ from pydantic.fields import FieldInfo
 
 import judgelib
 from judgelib.cli import main
+from judgelib.config.endpoint import OwnEndpoint
 from judgelib.config.load import section_in
-from judgelib.config.model import Config, OwnEndpoint
+from judgelib.config.model import Config
 from judgelib.config.section import Section
 
 _CONFIG_RULES = """\

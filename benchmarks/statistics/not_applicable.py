@@ -9,7 +9,8 @@ import numpy as np
 
 from benchmarks.statistics.score import Row
 from judgelib.calibration.calibrator import Calibrator
-from judgelib.config.model import Criterion, Statistics
+from judgelib.config.criterion import Criterion
+from judgelib.config.model import Statistics
 from judgelib.days.passing import apply_passing
 from judgelib.metrics.estimate import compute_rows
 from judgelib.store.calibrations import Calibration, Drawn, Trial

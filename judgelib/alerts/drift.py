@@ -13,7 +13,7 @@ from judgelib.alignment.cost import dollars, usd_per_1000_rows
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import ItemVerdicts, judge_items, local_session
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.engine.limits.budget import Spend
 from judgelib.engine.limits.caps import LEAST_CAP
 from judgelib.engine.session import OutOfBudget, Session

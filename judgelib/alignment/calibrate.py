@@ -20,7 +20,7 @@ from judgelib.alignment.trials import (
     held_out,
 )
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.engine.session import Session, stops_every_job
 from judgelib.errors import InputError, JudgelibError
 from judgelib.judge.prompt import Judge

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import floor, log10
 from statistics import fmean
 
-from judgelib.config.model import Endpoint
+from judgelib.config.endpoint import Endpoint
 from judgelib.engine.chat import bill
 from judgelib.judge.price import find_price
 from judgelib.judge.reply import decode_completion

@@ -8,8 +8,9 @@ from pydantic_core import to_jsonable_python
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.trials import calibrated_identity, current_calibration
 from judgelib.config import Config
+from judgelib.config.criterion import Criterion
 from judgelib.config.logs import Logs
-from judgelib.config.model import Criterion, Sample
+from judgelib.config.model import Sample
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity

@@ -12,7 +12,7 @@ from judgelib import gate
 from judgelib.alignment.history import DevVerdict, History, StoredRun
 from judgelib.alignment.scores import ADVICE, Score, VersionChanges, changes, next_step, score
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.draws import dev_weights
 from judgelib.labels.items import ItemView
 from judgelib.labels.store import LabelStore

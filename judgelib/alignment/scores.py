@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.votes import in_order
 from judgelib.stats.agreement import (
     Interval,

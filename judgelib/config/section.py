@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Text = Annotated[str, Field(pattern=r"\S")]
+Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[Text], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 

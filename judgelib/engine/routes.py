@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from judgelib.config import Config
-from judgelib.config.model import Endpoint
+from judgelib.config.endpoint import Endpoint
 from judgelib.engine.limits.budget import Spend
 from judgelib.engine.limits.limiter import RateLimits
 from judgelib.errors import InputError

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from judgelib.config.model import Endpoint
+from judgelib.config.endpoint import Endpoint
 from judgelib.judge.providers import bills_cache_writes, find_provider
 
 PRIORITY = "priority"

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from judgelib.config.endpoint import Endpoint
 from judgelib.config.headers import is_header_value
-from judgelib.config.model import Endpoint
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, enclose
 from judgelib.judge.providers import Provider, bills_cache_writes, find_provider

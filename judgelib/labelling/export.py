@@ -9,7 +9,7 @@ import msgspec
 
 from judgelib.choices import Choices
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.draws import draw_state
 from judgelib.labels.files.writing import (
     AUDIT_COLUMN,

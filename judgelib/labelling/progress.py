@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.draws import LONGEST_GAP, draw_state
 from judgelib.labels.records import Draw, span
 from judgelib.labels.store import LabelStore

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from judgelib.choices import Choices
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.errors import InputError
 from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labelling.retiring import held_out_items

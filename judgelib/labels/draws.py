@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import NamedTuple
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.records import FORGOTTEN, Draw, DrawnBy, DrawnRow, Item
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from judgelib.config.model import Criterion, FewShot
+from judgelib.config.criterion import Criterion, FewShot
 from judgelib.errors import InputError
 from judgelib.labels.records import Item, LabelChange
 from judgelib.labels.splits import TEXT

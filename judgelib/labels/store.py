@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.audit_samples import as_draw
 from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote

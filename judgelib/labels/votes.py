@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from judgelib.choices import Choices
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.records import Vote
 from judgelib.store.formats import digest
 

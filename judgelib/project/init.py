@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from judgelib.config.model import Endpoint
+from judgelib.config.endpoint import Endpoint
 from judgelib.errors import InputError
 from judgelib.judge.price import find_price
 from judgelib.judge.providers import find_provider

@@ -10,7 +10,7 @@ import polars_hash
 import pyarrow as pa
 
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.logs.index import redactor_of
 from judgelib.redaction.redactor import Found
 from judgelib.store.bucket import Bucket

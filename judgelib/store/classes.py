@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.errors import InputError
 from judgelib.stats.class_evidence import ClassObserved
 from judgelib.stats.class_fit import MOST_LABELS

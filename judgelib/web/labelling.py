@@ -6,7 +6,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labelling.session import NEW, LabellingSession, LabellingTask
 from judgelib.labels.files.label_file import UNNAMED
 from judgelib.web.access import Body, parse

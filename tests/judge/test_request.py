@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from judgelib.alignment.judges import current_judge
-from judgelib.config.model import Endpoint
+from judgelib.config.endpoint import Endpoint
 from judgelib.errors import InputError
 from judgelib.judge.failures import Remedy, classify
 from judgelib.judge.price import find_price

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.labels.records import SPLITS, Item, LabelChange, Vote
 from judgelib.labels.splits import OPEN_SPLITS, SHARES, NewItem, assign, group_keys
 from judgelib.labels.store import LabelStore

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.errors import InputError
 from judgelib.labels.fields import segment_of
 from judgelib.labels.journal import MAX_SMALL_FILES

@@ -9,7 +9,8 @@ from pytest import approx
 from benchmarks.statistics.not_applicable import simulate
 from judgelib import gate
 from judgelib.calibration.calibrator import Calibrator
-from judgelib.config.model import Criterion, Statistics
+from judgelib.config.criterion import Criterion
+from judgelib.config.model import Statistics
 from judgelib.days.passing import apply_passing
 from judgelib.days.pooling import pool_days, pooled_counts
 from judgelib.metrics.classes import class_differences_of, class_figures

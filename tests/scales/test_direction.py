@@ -1,6 +1,6 @@
 import pytest
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 
 WORDS = ["poor", "fair", "great"]
 

@@ -6,7 +6,7 @@ import pytest
 
 from judgelib import InputError, import_labels, label_status, refresh_examples
 from judgelib.alignment.scores import next_step, score
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.judge.answer import AnswerReader
 from judgelib.labels.records import Vote
 from judgelib.labels.votes import VoteRule

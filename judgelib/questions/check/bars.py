@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.errors import InputError
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.days.common_texts import find_candidates
 from judgelib.days.count import merge_units
 from judgelib.days.passing import apply_passing

@@ -10,7 +10,7 @@ from judgelib import gate
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.alignment.trials import calibrator_for
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.dates import yesterday
 from judgelib.judge.reply import UNSENT, Outcome
 from judgelib.labels.store import LabelStore
