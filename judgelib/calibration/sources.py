@@ -52,9 +52,7 @@ class StoredSources:
                 and not any(map(self._identity.is_other_model, counted.models))
                 and not gate.counts_other_judge(counted, moves)
             ):
-                with suppress(
-                    InputError
-                ):  # it is too old to be counted under these classes or this `passing`
+                with suppress(InputError):  # it is too old to be counted under this `passing`
                     seen = self._view(counted)
                     if (seen.upper_side, seen.not_applicable) == (
                         ours.passing,

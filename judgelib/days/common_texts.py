@@ -15,15 +15,14 @@ import polars as pl
 
 from judgelib.engine.executors.exchange import Partition, apply, load
 from judgelib.engine.executors.executor import Executor
-from judgelib.store.day_counts import WHOLE_DAY, CommonText, LabelCounts, whole_day_first
+from judgelib.store.day_counts import WHOLE_DAY, CommonText, LabelCounts, Part, whole_day_first
 
 _LEAST_ROWS = 20
 _LEAST_SHARE = 0.02 - 1e-12  # so that exactly 2% is not lost to rounding
 _CANDIDATE_SHARE = 0.999 * _LEAST_SHARE  # a task's sums depend on the order of its rows
 _BINS = 1024
 
-_Segment = tuple[str, str]  # with its dimension first
-Traffic = dict[_Segment, float]  # the rows that some stand for
+Traffic = dict[Part, float]  # the rows that some stand for
 _Rows = tuple[str, str, float, int]  # a dimension, a segment, a weight, and how many have them
 
 
@@ -111,7 +110,7 @@ def judged_traffic(by_label: Iterable[LabelCounts]) -> Traffic:
 
 def _traffic(groups: Iterable[_Rows]) -> Traffic:
     """The rows that these stand for in each segment, the same to the last bit in any grouping."""
-    rows: dict[_Segment, Counter[float]] = defaultdict(Counter)
+    rows: dict[Part, Counter[float]] = defaultdict(Counter)
     for dimension, segment, weight, count in groups:
         rows[dimension, segment][weight] += count
     return {s: math.fsum(weight * n for weight, n in own.items()) for s, own in rows.items()}

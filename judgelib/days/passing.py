@@ -18,6 +18,7 @@ from judgelib.store.day_counts import (
     Counts,
     DayCounts,
     LabelCounts,
+    Part,
     save_day_counts,
     stored_by_label,
     whole_day_first,
@@ -29,8 +30,6 @@ from judgelib.store.verdicts import verdict_batches
 _KEY = {"dimension": pl.String, "segment": pl.String}
 _UNITS = _KEY | dict.fromkeys(("weight", "judged", "passed", "unjudged", "units"), pl.Float64)
 _NOTHING = Observed(0.0, 0.0, 0.0)
-
-Part = tuple[str, str]  # a dimension and a segment
 
 
 def apply_passing(

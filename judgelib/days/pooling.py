@@ -13,9 +13,8 @@ from judgelib.stats.arrays import divide
 from judgelib.stats.class_evidence import ClassObserved
 from judgelib.stats.design import pool_counts
 from judgelib.store.classes import ClassCounts
-from judgelib.store.day_counts import CommonText, Counts, DayCounts, whole_day_first
+from judgelib.store.day_counts import CommonText, Counts, DayCounts, Part, whole_day_first
 
-Part = tuple[str, str]  # a dimension and a segment
 _POOLED = {"dimension": pl.String, "segment": pl.String} | dict.fromkeys(
     ("n_rows", "passed", "judged", "unjudged"), pl.Float64
 )

@@ -118,10 +118,8 @@ def _evaluate(
 def _evaluate_cells(
     name: str, sql: str, columns: tuple[str, ...], packed: bytes, rows: int
 ) -> pa.Array:
-    derivation, (cells, types) = (
-        Derivation.of({name: sql}, columns, {}),
-        msgspec.json.decode(packed),
-    )
+    derivation = Derivation.of({name: sql}, columns, {})
+    cells, types = msgspec.json.decode(packed)
     restored = ((n, as_logged(n, own, types.get(n))) for n, own in cells.items())
     typed = {column: own for column, own in restored if own is not None}
 

@@ -172,7 +172,7 @@ class Query(PublishedDays):
     def _in_slices(
         self, calibration: Calibration, days: Sequence[DayCounts], sources: Sources
     ) -> Calibration:
-        """A stored item has lost its columns' types, so a label takes its row's slice if it can."""
+        """A stored item may be redacted, or lack a column, so a label takes its row's slice."""
         reach = timedelta(self.config.statistics.label_days)
         keys = filter(None, (trial.source_key for trial in calibration.trials))
         sources({key for key in keys if days[0].day - reach <= key[0] <= days[-1].day + reach})

@@ -12,7 +12,6 @@ from judgelib.config import Config
 from judgelib.days.common_texts import Traffic, judged_traffic, shares_of, traffic_of
 from judgelib.days.count import merge_units
 from judgelib.days.passing import apply_passing
-from judgelib.days.pooling import Part
 from judgelib.days.verdicts import Breakdowns, count_units
 from judgelib.engine.executors.exchange import load, partitions_for, repartition
 from judgelib.engine.executors.in_process import InProcess
@@ -20,7 +19,7 @@ from judgelib.errors import InputError
 from judgelib.logs.index import segment_columns
 from judgelib.questions.common_rows import marked_rows
 from judgelib.questions.judged_day import JudgedDay
-from judgelib.store.day_counts import WHOLE_DAY, DayCounts, LabelCounts
+from judgelib.store.day_counts import WHOLE_DAY, DayCounts, LabelCounts, Part
 
 MOST_SLICES = 50_000
 

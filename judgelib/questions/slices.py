@@ -9,11 +9,11 @@ from functools import cached_property
 import polars as pl
 
 from judgelib.config.logs import CROSS, OVERALL, Logs, crossed
-from judgelib.days.pooling import Part, pool_days
+from judgelib.days.pooling import pool_days
 from judgelib.errors import InputError
 from judgelib.logs.index import NO_SEGMENT, as_names
 from judgelib.logs.sql import compile_sql
-from judgelib.store.day_counts import WHOLE_DAY, DayCounts
+from judgelib.store.day_counts import WHOLE_DAY, DayCounts, Part
 
 WHERE, INSIDE = "--where", "yes"  # the filter's column, and its value for the rows that it keeps
 

@@ -10,7 +10,7 @@ from judgelib.alignment.criteria import ResolvedCriterion, resolve_criterion
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.judging import local_session
 from judgelib.config import Config
-from judgelib.config.model import Criterion
+from judgelib.config.criterion import Criterion
 from judgelib.errors import InputError
 from judgelib.judge.reply import Outcome
 from judgelib.labels.store import LabelStore
