@@ -42,7 +42,8 @@ from judgelib.questions.check.results import (
     Check as Check,
     CheckFigure as CheckFigure,
 )
-from judgelib.questions.causes import Cause as Cause, ColumnValue as ColumnValue
+from judgelib.questions.causes import Cause as Cause
+from judgelib.questions.column_values import ColumnValue as ColumnValue
 from judgelib.questions.themes import Theme as Theme, ThemeExample as ThemeExample
 from judgelib.questions.why import Why as Why, why as why
 from judgelib.questions.failures import Failures as Failures, failures as failures

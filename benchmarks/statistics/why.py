@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from benchmarks.statistics.score import Row
 from benchmarks.statistics.simulate import Judge
-from judgelib.stats.causes import Slice, Table, find_causes
+from judgelib.stats.causes import Slice, Table, find_causes, rank
 from judgelib.stats.design import effective_counts
 from judgelib.stats.draws import Floats
 
@@ -45,7 +45,7 @@ class Traffic(NamedTuple):
     usual_share: float = 0.1
 
     def causes(self, rng: np.random.Generator) -> list[tuple[Slice, str]]:
-        """Strongest first."""
+        """In the order of `why`, under one judge for all slices."""
         levels = [0.04 * rng.normal(size=size) * (n in (6, 9, 13)) for n, size in enumerate(SIZES)]
         days = [self._day(rng, levels, age == 0) for age in range(self.days + 1)]
 
@@ -53,8 +53,11 @@ class Traffic(NamedTuple):
             slices = [Slice(c, str(value)) for c in columns for value in range(SIZES[int(c)])]
             return Table(slices, np.stack([day.count(without, columns) for day in days], axis=1))
 
-        found = find_causes(count([], list(map(str, range(len(SIZES))))), count)
-        return [(f.slice, f.kind) for f in sorted(found, key=lambda f: -abs(f.effect))]
+        table = count([], list(map(str, range(len(SIZES)))))
+        passed, judged = table.only(["0"]).counts[:2].sum(2)
+        change = passed[0] / judged[0] - passed[1:].sum() / judged[1:].sum()
+        found = sorted(find_causes(table, count), key=lambda f: rank(f.effect, change))
+        return [(f.slice, f.kind) for f in found]
 
     def _day(self, rng: np.random.Generator, levels: list[Floats], is_today: bool) -> _Day:
         size = _CLUSTER_ROWS if self.is_clustered else 1

@@ -6,7 +6,6 @@ from datetime import date
 import polars as pl
 
 from judgelib import gate
-from judgelib.alerts.causes import add_causes
 from judgelib.alerts.drops import find_drops
 from judgelib.alerts.history import History
 from judgelib.alerts.mean_drops import find_mean_drops
@@ -45,7 +44,6 @@ def find_alerts(
         if day.date == main_day:
             findings += _of_judge(store, rules, by_name[day.criterion], main_day)
         alerts += [Alert(kind, day.date, day.criterion, message) for kind, message in findings]
-    add_causes(config, [alert for alert in alerts if alert.kind in ("drop", "mix")])
     return alerts
 
 

@@ -1,12 +1,7 @@
-"""Whether a scale's mean really fell, by the test for a pass rate.
-
-A grade that is rescaled to lie from 0 to 1 varies no more than a pass or fail with the same mean.
-So the test holds for a sum of such grades, and errs towards silence.
-"""
+"""Whether a scale's mean really fell, by the test for a pass rate."""
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import polars as pl
 
 from judgelib import gate
@@ -14,6 +9,7 @@ from judgelib.alerts.drops import BASELINE, drops_against
 from judgelib.alerts.history import History
 from judgelib.metrics.class_estimator import ClassEstimator
 from judgelib.metrics.estimate import as_applicable
+from judgelib.metrics.grades import as_rate
 from judgelib.stats.change import Change
 from judgelib.stats.class_measures import Measure
 from judgelib.store.day_counts import Counts
@@ -64,11 +60,4 @@ def fallen_parts(
 
 
 def _as_rates(rows: Sequence[Counts], mean: Measure) -> list[Counts]:
-    """The sum of the rescaled grades in place of the passes."""
-    (least, most), found = mean.ends, []
-    for row in rows:
-        verdicts, unjudged = row.classes.observed if row.classes else ((0.0,) * len(mean[0]), 0)
-        total, judged = np.dot(mean, verdicts).tolist()
-        passed = min(max((total - least * judged) / (most - least), 0), judged)
-        found.append(row._replace(passed=passed, judged=judged, unjudged=unjudged))
-    return as_applicable(found)
+    return as_applicable([as_rate(row, mean) for row in rows])

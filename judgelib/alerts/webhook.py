@@ -11,10 +11,10 @@ from pyreqwest.exceptions import PyreqwestError, RequestTimeoutError
 
 from judgelib.alerts.bodies import body, format_for, in_posts
 from judgelib.config.model import Alerts
-from judgelib.errors import JudgelibError
 from judgelib.store.bucket import Bucket
 from judgelib.store.formats import write_record
 from judgelib.store.layout import receipt_path
+from judgelib.store.leases import lease
 from judgelib.store.runs import Alert, RunRecord
 
 log = logging.getLogger(__name__)
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 TIMEOUT = timedelta(seconds=10)
 
 
-def notify(store: Bucket, rules: Alerts | None, record: RunRecord) -> None:
-    """Post the alerts that no earlier run has delivered. A failure is only a warning."""
+def notify(store: Bucket, rules: Alerts | None, record: RunRecord) -> bool:
+    """Post the alerts that no run has delivered. Gives False, with a warning, if a post fails."""
     if not (record.alerts and rules and (rules.webhook or rules.webhook_env)):
-        return
+        return True
     versions = {day.criterion: day.judge_version for day in record.days}
     url = (os.environ.get(rules.webhook_env or "") or rules.webhook or "").strip()
     format_ = format_for(url) if rules.webhook_format == "auto" else rules.webhook_format
@@ -33,7 +33,7 @@ def notify(store: Bucket, rules: Alerts | None, record: RunRecord) -> None:
     def receipt(alert: Alert) -> str:
         return receipt_path(alert.date, alert.criterion, versions[alert.criterion], alert.kind)
 
-    try:
+    with lease(store, list(map(receipt, record.alerts))):  # Two runs may have the same alerts.
         due = [alert for alert in record.alerts if not store.stat(receipt(alert))]
         sent = 0
         for alerts in in_posts(format_, due):
@@ -44,12 +44,11 @@ def notify(store: Bucket, rules: Alerts | None, record: RunRecord) -> None:
                 log.warning(
                     "The webhook was not told of %d alert(s): %s.", len(due) - sent, failure
                 )
-                return
+                return False
             for alert in alerts:
                 write_record(store, receipt(alert), alert)
             sent += len(alerts)
-    except JudgelibError as error:
-        log.warning("The webhook's receipts are out of reach. %s", error)
+    return True
 
 
 def _post(url: str, content: bytes) -> str | None:

@@ -1,6 +1,6 @@
 """Drops and shifts in the mix, as sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -45,12 +45,21 @@ def describe_mix(shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: 
     )
 
 
-def describe_cause(cause: Cause) -> str:
-    name, *others = (_name(own.column, own.value) for own in (cause, *cause.same_rows[:2]))
+def describe_cause(cause: Cause, names: Sequence[tuple[str, str | None, str | None]]) -> str:
+    """Each of `names` is a column, its value unless that is held back, and its `in_row`."""
+    name, *others = (
+        (f"one value of {column}" if value is None else _name(column, value))
+        + f" in {in_row} row" * bool(in_row)
+        for column, value, in_row in names
+    )
     name += f" (the same rows as {', '.join(others)})" if others else ""
-    shares = f"went from {cause.share_before:.1%} to {cause.share_after:.1%} of the traffic"
-    what = "got worse" if cause.kind == "rate" else shares
-    return f"The leading cause is {name}, which {what}."
+    what = {
+        "rate": "got worse",
+        "mix": f"went from {cause.share_before:.1%} to {cause.share_after:.1%} of the traffic",
+        "new": "is worse than the traffic was before. That column is new on this day",
+    }[cause.kind]
+    more = " `judgelib why` shows the value." * (names[0][1] is None)
+    return f"The leading cause is {name}, which {what}.{more}"
 
 
 def _fall(row: Mapping[str, Any]) -> str:

@@ -42,5 +42,5 @@ def baseline_of(query: Query, day: date) -> list[DayCounts]:
         cause = "they are incomplete, or their judge has changed"
     raise NoBaseline(
         f"{query.name!r} on {day} cannot be compared with the {WEEK} days before: {cause}. Run "
-        f"`judgelib backfill --from {day - timedelta(WEEK)} --to {day}`."
+        f"`judgelib backfill CONFIG --from {day - timedelta(WEEK)} --to {day}`."
     )

@@ -1,61 +1,58 @@
 """A day's causes, with their figures corrected as each slice's own labels have it."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cache, cached_property
 from math import hypot
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from judgelib import gate
 from judgelib.dates import Period
 from judgelib.days.pooling import pool_days
-from judgelib.errors import InputError
 from judgelib.logs.index import NO_SEGMENT
-from judgelib.logs.sql import compile_sql
+from judgelib.metrics.class_estimator import ClassEstimator
 from judgelib.metrics.estimate import Row, compute_rows
+from judgelib.questions.column_values import ColumnValue, sql_for
 from judgelib.questions.query import Query
 from judgelib.questions.search import Search
-from judgelib.redaction.search import WITH_DIGEST
-from judgelib.stats.causes import Finding, Kind, Slice
+from judgelib.stats.causes import Finding, Kind, Slice, rank
 from judgelib.stats.change import Change, paired_change
+from judgelib.stats.class_measures import Measure
 from judgelib.stats.counts import tail_of
 from judgelib.stats.draws import DRAWS, JudgeDraws
 from judgelib.store.day_counts import Counts, DayCounts
 from judgelib.store.metrics import Basis
 
 _WEEK = "change_week"
+_CHANGE = _WEEK, f"{_WEEK}_low", f"{_WEEK}_high"
 _KEPT_BY_LABELS = 2 / 3  # of a raw gap. With less, and no sure gap, it is the judge's doing
 _NO_ROWS = Counts("", "", 0, 0, 0, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
-class ColumnValue:
-    """A slice: the rows that have one value in one column."""
-
-    column: str
-    value: str
-
-
-@dataclass(frozen=True)
 class Cause(ColumnValue):
-    """A slice whose `rate` moved, or whose share did, and so the `mix`. Figures are fractions."""
+    """A slice whose `rate` moved, or whose share did, and so the `mix`.
 
-    kind: Kind
+    Rates are fractions. For a scale with no `passing` they are mean grades.
+    """
+
+    # It is `new` where its column had no value before, so that neither can be known.
+    kind: Kind | Literal["new"]
     contribution: float  # to the day's change
-    share_before: float  # of the traffic
+    share_before: float  # of the applicable traffic
     share_after: float
     rate_before: float | None
     rate_after: float | None
-    # For `rate`, its change. For `mix`, its rate less that of the traffic it traded places with.
+    # For `rate`, its change. Else its rate less that of the traffic it traded places with.
     difference: float | None
     ci_low: float | None
     ci_high: float | None
     same_rows: list[ColumnValue]  # in other columns, and so as good a name for it
-    where: str | None  # SQL for its rows; None where the value is redacted
+    where: str | None  # SQL for its rows; None where the value is redacted, or no SQL gives them
+    not_applicable_before: float = 0.0  # the share of its rows that the judge called so
+    not_applicable_after: float = 0.0
 
 
 class _Figures(NamedTuple):
@@ -70,58 +67,98 @@ class _Figures(NamedTuple):
 
 
 class Causes:
-    """A search's findings in corrected points, or in raw ones if the day has no such change."""
+    """A search's findings in corrected points, or in raw ones if the day has no such change.
+
+    Until they are given out, a scale's grades run from 0 to 1.
+    """
 
     def __init__(self, search: Search) -> None:
         self._search, self._figures = search, cache(self._of_column)
-        self.judged_unevenly: list[Slice] = []  # shifts that moved only the raw rate
+        self.judged_unevenly: list[ColumnValue] = []  # shifts that moved only the raw rate
+        self.slices: dict[ColumnValue, Slice] = {}  # the search's own name for each that was found
+        self._least, most = search.mean.ends if search.mean else (0, 1)
+        self._reach = most - self._least
         today, _ = _bases(search.whole, search.counted, search.baseline)
-        row = compute_rows(today)[0]
+        row = self._rows(_only(today, None) if search.mean else today)[0]
         self.status: str = row["status"]
         self.is_corrected = row.get(_WEEK) is not None
-        self._youden = (row["tpr"] or 0) + (row["tnr"] or 0) - 1 if self.is_corrected else 1
+        has_rates = self.is_corrected and not search.mean
+        self._youden = (row["tpr"] or 0) + (row["tnr"] or 0) - 1 if has_rates else 1
         self._options = tail_of(today.confidence), today.seed
-        before, after = today.baselines[_WEEK][0], today.counted.counts[0]
-        self.change = _change(row) if self.is_corrected else self._raw_change(before, after)
+        before, after = map(search.as_rate, (today.baselines[_WEEK][0], today.counted.counts[0]))
+        change = _change(row) if self.is_corrected else self._raw_change(before, after)
+        self.change = Change(*self._in_units(change))
 
     def ranked(self) -> list[Cause]:
-        """Those that go the way of the day's change first, and then by their contribution."""
         found = filter(None, map(self._cause, self._search.findings()))
-        change = self.change.estimate or 0
-        return sorted(found, key=lambda c: (c.contribution * change < 0, -abs(c.contribution)))
+        return sorted(found, key=lambda cause: rank(cause.contribution, self.change.estimate or 0))
 
     def _cause(self, finding: Finding) -> Cause | None:
-        column, value = finding.slice
+        search, (column, value) = self._search, finding.slice
         earlier, today = self._figures(column)
         before, after = earlier.get(value, _Figures()), today.get(value, _Figures())
+        name, *same_rows = names = list(map(search.named, (finding.slice, *finding.same_rows)))
+        self.slices |= zip(names, (finding.slice, *finding.same_rows), strict=True)
         if finding.kind == "rate":
             difference, weight = after.change, after.share
             plain = _raw(after) - _raw(before)
         else:
             own, weight = after if finding.is_new else before, after.share - before.share
-            others = [(earlier[name], w) for name, w in finding.traded_with if name in earlier]
+            others = [(earlier[other], w) for other, w in finding.traded_with if other in earlier]
             difference, plain = _gap(own, others)
             if self.is_corrected and _is_the_judge(difference, plain / self._youden):
-                self.judged_unevenly.append(finding.slice)
+                self.judged_unevenly.append(name)
                 return None
         size = plain / self._youden if difference.estimate is None else difference.estimate
+        # A column that is set only for some rows, such as an error's code, is blank for the rest.
+        is_new = not search.values(name.column, search.days) and NO_SEGMENT not in today
+        rates = (f.rate if f.rate is None else self._in_grades(f.rate) for f in (before, after))
+        estimate, low, high = self._in_units(difference)
         return Cause(
-            *(column, value, finding.kind, weight * size),
-            *(before.share, after.share, before.rate, after.rate),
-            *(difference.estimate, difference.ci_low, difference.ci_high),
-            same_rows=[ColumnValue(*part) for part in finding.same_rows],
-            where=_sql_for(finding.slice),
+            *(name.column, name.value, "new" if is_new else finding.kind),
+            *(weight * size * self._reach, before.share, after.share, *rates),
+            *(estimate, low, high),
+            in_row=name.in_row,
+            same_rows=same_rows,
+            where=None if name.in_row == "no" else sql_for(name.column, name.value),
+            not_applicable_before=_not_applicable(before.counts),
+            not_applicable_after=_not_applicable(after.counts),
         )
+
+    def _in_grades(self, rate: float) -> float:
+        return self._least + rate * self._reach
+
+    def _in_units(self, change: Change) -> list[float | None]:
+        ends = change.estimate, change.ci_low, change.ci_high
+        return [end and end * self._reach for end in ends]
+
+    def _rows(self, basis: Basis) -> list[Row]:
+        if not (self._search.mean and (classes := basis.counted.classes)):
+            return compute_rows(basis)
+        if status := gate.status_without_estimate(basis, of_classes=True):
+            return [{"status": status}] * len(basis.counted.counts)
+        grades = [v if v is None else (v - self._least) / self._reach for v in classes.values]
+        estimator, means = ClassEstimator(basis, classes), [Measure.mean(grades)]
+
+        def row(counts: Counts) -> Row:
+            found = vars(estimator.estimates(counts[:2], means)[0])
+            if _WEEK in basis.baselines and found["estimate"] is not None:
+                change = estimator.changes(_WEEK, counts[:2], means)[0]
+                found = found | dict(zip(_CHANGE, astuple(change), strict=True))
+            return gate.mark(found, counts, basis)
+
+        return list(map(row, basis.counted.counts))
 
     def _of_column(self, column: str) -> tuple[dict[str, _Figures], dict[str, _Figures]]:
         """By value, before the day and on it."""
         today, before = (_only(basis, column) for basis in self._sliced)
-        earlier = {counts.segment: counts for counts in before.counted.counts[1:]}
+        as_rate = self._search.as_rate
+        earlier = {counts.segment: as_rate(counts) for counts in before.counted.counts[1:]}
 
         def figures(basis: Basis) -> dict[str, _Figures]:
-            slices = basis.counted.counts[1:]
+            slices = list(map(as_rate, basis.counted.counts[1:]))
             total = sum(c.applicable_rows for c in slices) or 1
-            rows = compute_rows(basis)[1:] if self.is_corrected else [{}] * len(slices)
+            rows = self._rows(basis)[1:] if self.is_corrected else [{}] * len(slices)
             return {
                 c.segment: self._one(c, c.applicable_rows / total, row, earlier.get(c.segment))
                 for c, row in zip(slices, rows, strict=True)
@@ -173,7 +210,7 @@ def _two_sided(query: Query, day: DayCounts) -> Basis:
     return replace(basis, counted=replace(basis.counted, passing=basis.counted.upper_side))
 
 
-def _only(basis: Basis, column: str) -> Basis:
+def _only(basis: Basis, column: str | None) -> Basis:
     def own(counts: Sequence[Counts]) -> list[Counts]:
         return [counts[0], *(row for row in counts[1:] if row.dimension == column)]
 
@@ -183,7 +220,11 @@ def _only(basis: Basis, column: str) -> Basis:
 
 
 def _change(row: Row) -> Change:
-    return Change(*(row.get(_WEEK + end) for end in ("", "_low", "_high")))
+    return Change(*map(row.get, _CHANGE))
+
+
+def _not_applicable(counts: Counts) -> float:
+    return 1 - counts.classes.applicable_share if counts.classes else 0.0
 
 
 def _raw(figures: _Figures) -> float:
@@ -212,27 +253,3 @@ def _is_the_judge(gap: Change, plain: float) -> bool:
         return False
     is_sure = gap.ci_low * plain > 0 and gap.ci_high * plain > 0
     return not is_sure and gap.estimate * plain < _KEPT_BY_LABELS * plain**2
-
-
-def _sql_for(part: Slice) -> str | None:
-    """A value is text here, whichever type its column has."""
-    column, value = part
-    if WITH_DIGEST.search(value.encode()):
-        return None
-    name, text = _sql_name(column), "'{}'".format(value.replace("'", "''"))
-    if value == NO_SEGMENT:
-        return f"COALESCE(TRIM(CAST({name} AS TEXT)), '') = ''"
-    if re.fullmatch(r"-?\d+", value):
-        return f"CAST({name} AS TEXT) IN ({text}, '{value}.0')"
-    is_text = not re.fullmatch(r"true|false|[-\d.e]+", value)
-    return f"{name} = {text}" if is_text else f"CAST({name} AS TEXT) = {text}"
-
-
-def _sql_name(column: str) -> str:
-    """Without quotes, unless it is odd or is a keyword."""
-    if re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", column):
-        with suppress(InputError):
-            probe = {column: pl.Series(["it"])}
-            if compile_sql(column, f"{column} = 'it'").evaluate(probe, 1, probe).item() is True:
-                return column
-    return '"{}"'.format(column.replace('"', '""'))

@@ -7,51 +7,84 @@ from statistics import median_high
 
 import numpy as np
 
+from judgelib import gate
 from judgelib.config import Config
 from judgelib.config.logs import crossed
 from judgelib.dates import Period
 from judgelib.days.pooling import pooled_counts
 from judgelib.errors import InputError
 from judgelib.judge.template import compile_template
+from judgelib.logs.index import NO_SEGMENT
+from judgelib.logs.source import Fragment
+from judgelib.metrics.grades import as_rate
 from judgelib.questions.baseline import baseline_of
-from judgelib.questions.columns import MOST_COLUMNS, few_valued
+from judgelib.questions.column_values import ColumnValue, sql_for
+from judgelib.questions.columns import MOST_COLUMNS, Candidates
 from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.unanswered import LogsExpired
 from judgelib.stats.causes import NEW, Finding, Slice, Table, find_causes
+from judgelib.stats.class_measures import Measure
 from judgelib.stats.drop import WEEK
+from judgelib.store.classes import Classes
 from judgelib.store.day_counts import Counts, DayCounts
 from judgelib.threads import map_ahead
 
 BASELINE_ROWS = 1_500_000  # the most that are read, unless one day has more
+IN_A_ROW = "yes"  # in a column that says whether any row of a trace has some value
 _DAYS_AT_ONCE = 2
-_NEARLY_ALL = 0.95
+_NEARLY_ALL, _FAR = 0.95, 0.5
 
 
 class Search:
-    """One criterion's day against the week before. `query` has a breakdown for each column."""
+    """One criterion's day against the week before. `query` has a breakdown for each column.
+
+    Under `logs.group`, each value of a column that varies within a trace is a column too.
+    """
 
     def __init__(self, whole: Query, counted: DayCounts, *, reads_logs: bool = True) -> None:
         self.whole, self.counted = whole, counted
         self.baseline = baseline_of(whole, counted.day)
         self.notes: list[str] = []
         self._config: Config = whole.config
+        criterion = whole.config.criteria[whole.name]
+        classes = Classes.of(criterion) if criterion.ordered and not criterion.passing else None
+        self.mean = classes and Measure.mean(classes.values)  # what is searched, if not a rate
+        self._in_any_row: dict[str, Slice] = {}
         self._reads_logs = reads_logs
         if reads_logs:
             try:
-                self._start(*self._in_the_logs())
+                self._search_the_logs()
                 return
             except InputError as error:  # They have expired, perhaps with their folder.
                 self._reads_logs = False
                 self.notes = [f"{error} Only the stored segments were searched."]
-        stored = self._config.logs.segment_columns
-        self._start(self.baseline, [name for name in stored if self._is_stored([name])])
+        self.days, self._in_any_row = self.baseline, {}
+        self._start([name for name in self._config.logs.segment_columns if self._is_stored([name])])
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the logs that were searched."""
+        return [name for name in self._columns if name not in self._in_any_row]
 
     def findings(self) -> list[Finding]:
         return find_causes(self._table, self._recount)
 
-    def newcomers(self) -> list[Slice]:
+    def as_rate(self, counts: Counts) -> Counts:
+        return as_rate(counts, self.mean) if self.mean else counts
+
+    def named(self, part: Slice) -> ColumnValue:
+        if own := self._in_any_row.get(part.column):
+            return ColumnValue(*own, in_row="no" if part.value == NO_SEGMENT else "any")
+        return ColumnValue(*part)
+
+    def values(self, column: str, days: Sequence[DayCounts]) -> set[str]:
+        """Those that are not blank."""
+        rows = (counts for day in days for counts in self.query.sliced(day).counts[1:])
+        return {c.segment for c in rows if c.dimension == crossed([column])} - {NO_SEGMENT}
+
+    def newcomers(self) -> list[ColumnValue]:
         """New values that took over from steady ones. They leave no rest to stand out from."""
         days = self.counted, *self.days
         rows = self._table.counts[3, list(map(self._age, days))]
@@ -59,14 +92,62 @@ class Search:
         slices, today, before = self._table.slices, shares[0], shares[1:]
         steady = {s.column for s in compress(slices, (before > 0).sum(0) > 1)}
         is_new = (today >= _NEARLY_ALL) & (before.max(0) < NEW)
-        return [s for s in compress(slices, is_new) if s.column in steady]
+        return [self.named(s) for s in compress(slices, is_new) if s.column in steady]
 
-    def _start(self, days: list[DayCounts], columns: list[str]) -> None:
-        self.days, self.columns = days, columns
-        self.query = self._query([[column] for column in columns])
+    def most_unjudged(self) -> tuple[ColumnValue, float] | None:
+        """On an incomplete day, a slice with far more than its share of them, and that share."""
+        whole = self.counted.counts[0]
+        if not (self._table.slices and gate.is_incomplete(whole)):
+            return None
+        judged, unjudged = self._table.counts[1:3, 0]
+        shares = (unjudged / whole.unjudged).clip(max=1)
+        excess = shares - judged / (whole.judged or 1)
+        n = int(excess.argmax())
+        return (self.named(self._table.slices[n]), float(shares[n])) if excess[n] > _FAR else None
+
+    def slicing_by(self, breakdowns: list[list[str]], where: str | None = None) -> Query:
+        """The same days by other slices. The columns may be the search's own."""
+        logs, used = self._config.logs, {column for own in breakdowns for column in own}
+        derive = {
+            name: f"CASE WHEN {sql_for(*part)} THEN '{IN_A_ROW}' END"
+            for name, part in self._in_any_row.items()
+            if name in used
+        }
+        logs = logs.model_copy(update={"derive": logs.derive | derive})
+        config = self._config.model_copy(update={"logs": logs})
+        query = Query(config, self.whole.name, Slicing(breakdowns or [()], where))
+        query.read_together(Period(self.days[0].day, self.counted.day))
+        return query
+
+    def _start(self, columns: list[str]) -> None:
+        self._columns = columns
+        self.query = self.slicing_by([[column] for column in columns])
         self._table = self._count(self.query, [])
 
-    def _in_the_logs(self) -> tuple[list[DayCounts], list[str]]:
+    def _search_the_logs(self) -> None:
+        config = self._config
+        inputs = [criterion.input for criterion in config.criteria.values()]
+        templates = [self.whole.criterion(self.counted.version).judge.template]
+        found = Candidates(
+            config, [*templates, *map(compile_template, inputs)], self._choose_days()
+        )
+        try:
+            self._start(self._chosen(found))
+        except InputError as error:
+            if found.is_whole or isinstance(error, LogsExpired):
+                raise
+            found.read(in_full=True)  # One that the sample let through cannot be counted.
+            self._start(self._chosen(found))
+        days = self.counted, *self.days
+        for name in set(self.columns).difference(config.logs.segment_columns):
+            values = [self.values(name, [day]) for day in days]
+            if not any(values) or not all(found.is_fit(name, own) for own in values):
+                gone = {name, *(n for n, part in self._in_any_row.items() if part.column == name)}
+                self._columns = [column for column in self._columns if column not in gone]
+        self._table = self._table.only(self._columns)
+
+    def _choose_days(self) -> list[list[Fragment]]:
+        """Gives the fragments of the day, and then of each of `days`."""
         config, source = self._config, logs_of(self._config, [self.counted, *self.baseline])
         days, fragments = list[DayCounts](), [JudgedDay(config, self.counted, source).fragments]
         for day in self._most_ordinary_first():
@@ -77,20 +158,29 @@ class Search:
                 days.append(day)
         if not days:
             raise LogsExpired("The logs no longer have the days before.")
-        inputs = [criterion.input for criterion in config.criteria.values()]
-        templates = [self.whole.criterion(self.counted.version).judge.template]
-        found = few_valued(config, [*templates, *map(compile_template, inputs)], fragments)
-        if more := found[MOST_COLUMNS:]:
+        self.days = sorted(days, key=lambda day: day.day)
+        return fragments
+
+    def _chosen(self, found: Candidates) -> list[str]:
+        names, self.notes, self._in_any_row = found.names(), [], {}
+        if more := names[MOST_COLUMNS:]:
             self.notes.append(
                 f"Not searched, beyond the first {MOST_COLUMNS} columns: {', '.join(more)}. "
                 "Name any that matter in logs.segments."
             )
-        days.sort(key=lambda day: day.day)
-        return days, [*config.logs.segment_columns, *found[:MOST_COLUMNS]]
+        for name in (names := names[:MOST_COLUMNS]):
+            values = [value for value in found.within_traces(name) if sql_for(name, value)]
+            if len(self._in_any_row) + len(values) > MOST_COLUMNS:
+                self.notes.append(f"Of {name}, only each trace's first value was searched.")
+                continue
+            for value in values:
+                self._in_any_row[f"(any row {len(self._in_any_row)})"] = Slice(name, value)
+        # Of slices with the same rows the first leads, and `--where` can ask for these.
+        return [*self._config.logs.segment_columns, *self._in_any_row, *names]
 
     def _most_ordinary_first(self) -> list[DayCounts]:
         """Where only some can be read, they must not be those of an earlier outage."""
-        rates = {day.day: day.counts[0].observed.rate or 0 for day in self.baseline}
+        rates = {day.day: self.as_rate(day.counts[0]).observed.rate or 0 for day in self.baseline}
         usual = median_high(rates.values())
         return sorted(self.baseline, key=lambda day: abs(rates[day.day] - usual))
 
@@ -98,19 +188,15 @@ class Search:
         slicing = Slicing([columns])
         return all(map(slicing.from_segments, (self.counted, *self.baseline)))
 
-    def _query(self, breakdowns: list[list[str]]) -> Query:
-        query = Query(self._config, self.whole.name, Slicing(breakdowns or [()]))
-        query.read_together(Period(self.days[0].day, self.counted.day))
-        return query
-
     def _recount(self, without: Sequence[Slice], columns: Sequence[str]) -> Table | None:
         """Each column is crossed with those of the slices, whose rows can then be left out."""
         taken = [part.column for part in without]
         crosses = {column: list(dict.fromkeys([*taken, column])) for column in columns}
         if self._reads_logs or all(map(self._is_stored, crosses.values())):
             with suppress(InputError):  # a cross may have too many slices
-                return self._count(self._query(list(crosses.values())), without, crosses)
-        others = ", ".join(column for column in columns if column != taken[-1])
+                return self._count(self.slicing_by(list(crosses.values())), without, crosses)
+        moved = (self.named(Slice(name, "")).column for name in columns if name != taken[-1])
+        others = ", ".join(dict.fromkeys(moved))
         self.notes.append(f"Slices of {others} also moved, perhaps only as shadows of a cause.")
         return None
 
@@ -120,14 +206,15 @@ class Search:
         days = list(map_ahead(query.sliced, [self.counted, *self.days], _DAYS_AT_ONCE))
         cells: dict[Slice, dict[int, Counts]] = {}
         for day in days:
-            for column, own in (crosses or {name: [name] for name in self.columns}).items():
+            for column, own in (crosses or {name: [name] for name in self._columns}).items():
                 for c in _by_one_column(query.slicing, day, own, column, without):
                     cells.setdefault(Slice(column, c.segment), {})[self._age(day)] = c
         table = np.zeros((4, WEEK + 1, len(cells)))
-        for place, by_age in enumerate(cells.values()):
-            for age, c in by_age.items():
-                table[:, age, place] = *c.observed, c.applicable_rows
-        return Table(list(cells), table)
+        slices = sorted(cells, key=lambda part: part.value == NO_SEGMENT)  # a poor name, so last
+        for place, part in enumerate(slices):
+            for age, c in cells[part].items():
+                table[:, age, place] = *self.as_rate(c).observed, c.applicable_rows
+        return Table(slices, table)
 
     def _age(self, day: DayCounts) -> int:
         return (self.counted.day - day.day).days

@@ -1,19 +1,21 @@
 """`why`: the slices and the themes that explain a day's change."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from judgelib import gate
 from judgelib.config import Config
 from judgelib.dates import Period, as_day
+from judgelib.errors import InputError
 from judgelib.questions.causes import Cause, Causes
+from judgelib.questions.column_values import ColumnValue
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.search import Search
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import Theme, find_themes
 from judgelib.questions.unanswered import Unanswered
-from judgelib.stats.causes import Slice
 
 Day = date  # within Why, `date` is a field
 
@@ -27,6 +29,7 @@ class Why:
     status: str
     is_corrected: bool = False  # else every rate and change is the judge's raw one
     labels: list[str] = field(default_factory=list)  # a rate is the share of these
+    is_mean: bool = False  # or else, for a scale with no `passing`, it is the mean grade
     change: float | None = None
     ci_low: float | None = None
     ci_high: float | None = None
@@ -63,9 +66,10 @@ def _why(config: Config, name: str, day: date) -> Why:
     [counted] = query.days(Period.of(day))
     search = Search(query, counted)
     causes = Causes(search)
-    ranked, criterion = causes.ranked(), config.criteria[name]
+    ranked = [_with_exact_sql(search, cause) for cause in causes.ranked()]
+    labels = [] if search.mean else config.criteria[name].upper_side
     return Why(
-        *(name, day, causes.status, causes.is_corrected, criterion.upper_side),
+        *(name, day, causes.status, causes.is_corrected, labels, bool(search.mean)),
         *(causes.change.estimate, causes.change.ci_low, causes.change.ci_high),
         causes=ranked,
         themes=find_themes(query, counted, search.baseline),
@@ -75,13 +79,29 @@ def _why(config: Config, name: str, day: date) -> Why:
     )
 
 
+def _with_exact_sql(search: Search, cause: Cause) -> Cause:
+    """A filter keeps a trace if it is true of any row, and not only of the first with a value."""
+    if not (search.whole.config.logs.group and cause.where) or cause.in_row:
+        return cause
+    with suppress(InputError):
+        query = search.slicing_by([[cause.column]], cause.where)
+        kept = (query.slicing.values_of(c[:2]) for c in query.sliced(search.counted).counts)
+        if all(values[cause.column] == cause.value for values in kept if values):
+            return cause
+    return replace(cause, where=None)
+
+
 def _notes(search: Search, causes: Causes, ranked: Sequence[Cause]) -> Iterator[str]:
     if not search.columns:
         yield "There is no column with few values to search."
     elif not ranked and not causes.judged_unevenly:
         has_changed = (causes.change.ci_low or 0) * (causes.change.ci_high or 0) > 0
-        more = ": the change is about the same everywhere, or ordinary" if has_changed else ""
-        yield f"No slice stands out from the rest of the traffic{more}."
+        more = " The change may lie in another, be the same everywhere, or be ordinary."
+        yield f"No slice of the searched columns stands out from the rest.{more * has_changed}"
+    if gone := [name for name in search.columns if _has_gone(search, name)]:
+        yield f"No longer logged on this day, so they can show no cause: {', '.join(gone)}."
+    if unjudged := search.most_unjudged():
+        yield f"{unjudged[1]:.0%} of the rows with no verdict are in {unjudged[0]}."
     if not ranked and (newcomers := search.newcomers()):
         yield f"New on this day, in nearly all of the traffic: {_names(newcomers)}."
     if causes.judged_unevenly:
@@ -90,7 +110,7 @@ def _notes(search: Search, causes: Causes, ranked: Sequence[Cause]) -> Iterator[
             "labels put that down to the judge, which treats those rows differently."
         )
     shifts = (c for c in ranked if c.kind == "mix" and (c.ci_low or 0) * (c.ci_high or 0) <= 0)
-    if unsure := [Slice(c.column, c.value) for c in shifts if causes.is_corrected]:
+    if unsure := [cause for cause in shifts if causes.is_corrected]:
         yield f"The labels cannot yet tell whether {_names(unsure)} differs, or only the judge."
     if not causes.is_corrected:
         yield f"These figures are raw, since the day has no corrected change ({causes.status})."
@@ -100,5 +120,9 @@ def _notes(search: Search, causes: Causes, ranked: Sequence[Cause]) -> Iterator[
         yield f"Slices are compared with {', '.join(str(day.day) for day in search.days)} alone."
 
 
-def _names(slices: Sequence[Slice]) -> str:
-    return ", ".join(f"{column} {value!r}" for column, value in slices)
+def _has_gone(search: Search, column: str) -> bool:
+    return not search.values(column, [search.counted]) and bool(search.values(column, search.days))
+
+
+def _names(slices: Sequence[ColumnValue]) -> str:
+    return ", ".join(map(str, slices))

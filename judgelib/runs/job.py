@@ -15,7 +15,7 @@ from functools import partial
 
 from judgelib import gate
 from judgelib.alerts.alerts import find_alerts
-from judgelib.alerts.webhook import notify
+from judgelib.alerts.delivery import deliver
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.alignment.judges import save_judge
 from judgelib.config import Config
@@ -30,7 +30,14 @@ from judgelib.engine.progress import Meter
 from judgelib.engine.retries import ModelChanged, NoAnswers, RequestRejected
 from judgelib.engine.session import Session
 from judgelib.engine.work import ChatJob, Failures, Job, Progress
-from judgelib.errors import NEEDS_ATTENTION, InputError, JudgelibError, LogsChanged, Stopped
+from judgelib.errors import (
+    NEEDS_ATTENTION,
+    InputError,
+    Interrupted,
+    JudgelibError,
+    LogsChanged,
+    Stopped,
+)
 from judgelib.judge.reply import Outcome
 from judgelib.logs.opening import one_run
 from judgelib.metrics.corrections import Corrections, correct_days
@@ -109,7 +116,7 @@ class DaysJob:
             if self._session.spend.calls or self._has_figures() or error.exit_code != 2:
                 record.exit_code, record.error = error.exit_code, str(error)
                 with suppress(JudgelibError):  # the store may be what failed
-                    self._close()
+                    self._close(has_time=not isinstance(error, Interrupted))
                 error.record = record
             raise
         self._close()
@@ -398,7 +405,7 @@ class DaysJob:
     def _has_figures(self) -> bool:
         return any(result.action not in ("held", "no_logs") for result in self._results.values())
 
-    def _close(self) -> None:
+    def _close(self, *, has_time: bool = True) -> None:
         record, session = self._record, self._session
         spend = session.spend
         record.days = [self._results[key] for key in sorted(self._results)]
@@ -428,7 +435,8 @@ class DaysJob:
             save_run(session.store, record)
         for criterion, found in self._corrections.items():
             found.save(session.store, criterion)
-        notify(session.store, session.config.alerts, record)
+        if self._main_day:
+            deliver(session.store, session.config, record, has_time=has_time)
 
 
 def _key(sample: SampledRows) -> _Key:

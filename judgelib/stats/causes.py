@@ -51,12 +51,19 @@ class Table(NamedTuple):
 
     def without(self, gone: Slice) -> Table:
         """The other values of that slice's column."""
-        kept = [n for n, s in enumerate(self.slices) if s.column == gone.column and s != gone]
-        return Table([self.slices[n] for n in kept], self.counts[..., kept])
+        return self._where([s.column == gone.column and s != gone for s in self.slices])
+
+    def only(self, columns: Sequence[str]) -> Table:
+        return self._where([s.column in columns for s in self.slices])
 
     def rows(self, part: Slice, ages: slice) -> float:
         found = self.counts[3, ages, self.slices.index(part)] if part in self.slices else 0
         return float(np.sum(found))
+
+    def _where(self, is_kept: list[bool]) -> Table:
+        return Table(
+            list(compress(self.slices, is_kept)), self.counts[..., np.array(is_kept, bool)]
+        )
 
 
 @dataclass(frozen=True)
@@ -99,6 +106,11 @@ def find_causes(table: Table, recount: Recount) -> list[Finding]:
             found += strongest
         table = rest
     return found
+
+
+def rank(contribution: float, change: float) -> tuple[bool, float]:
+    """Causes that go the way of the day's change come first, and then the largest."""
+    return contribution * change < 0, -abs(contribution)
 
 
 def _is_same(part: Slice, gone: Slice, table: Table, rest: Table) -> bool:

@@ -13,6 +13,7 @@ PINS = "labels/examples"
 QUARANTINE = "quarantine"
 SPEND = "spend"
 STAGING = ".staging"
+UNSENT = "alerts/unsent"
 VERDICTS = ("tallies", "verdicts")  # every count of a day, and a copy of the published one
 RECOVERABLE = (CACHE, QUARANTINE, "tallies")  # what judging a day again would bring back
 

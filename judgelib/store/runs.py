@@ -65,10 +65,8 @@ class Alert:
     date: date
     criterion: str
     message: str
-    column: str | None = (
-        None  # with `value`, the leading cause of a `drop` or `mix`, if one is found
-    )
-    value: str | None = None
+    column: str | None = None  # of the leading cause of a `drop` or `mix`, if one is found
+    value: str | None = None  # None too where it might be a trace's text
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ ROWS = range(6)
 def found(project, template="{{ text }}"):
     config = project.config
     fragments = numbered(open_logs(config, [DAY]).fragments())
-    return set(columns.few_valued(config, [compile_template(template)], [fragments]))
+    return set(columns.Candidates(config, [compile_template(template)], [fragments]).names())
 
 
 def write(project, name="part.parquet", **values):

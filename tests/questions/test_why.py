@@ -1,19 +1,18 @@
 """`why` from end to end, on generated logs with a simulated judge."""
 
 import json
+import re
 import shlex
 from datetime import UTC, datetime, time
-from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
 import pytest
 
 import judgelib
-from judgelib.alerts import causes
-from judgelib.errors import Interrupted
-from judgelib.questions import search
-from judgelib.testing import Response, verdict
+from judgelib.questions import columns, recount, search
+from judgelib.questions.column_values import sql_for
+from judgelib.testing import completion, verdict
 from tests.conftest import DAY, day
 
 ROWS = 1000
@@ -32,7 +31,7 @@ def write_day(project, offset, bad=0.1, *, free=0.3, **columns):
         }
     ).with_columns(**{name: pl.sql_expr(sql) for name, sql in columns.items()})
     mark = pl.when(pl.col("luck") < pl.sql_expr(str(bad))).then(pl.lit("BAD"))
-    rows = rows.with_columns(text=mark.otherwise(pl.lit("fine")))
+    rows = rows if "text" in columns else rows.with_columns(text=mark.otherwise(pl.lit("fine")))
     project.write_logs(rows.drop("luck"), f"dt={day(offset)}/part.parquet")
 
 
@@ -100,7 +99,7 @@ def test_a_fall_everywhere_names_no_slice_but_points_to_a_new_release(project):
     write_day(project, 0, 0.4, release="'2.0'", batch="'b0'")
     answer = ask(project, -2)
     assert answer.causes == []
-    assert "the same everywhere" in answer.notes[0]
+    assert "No slice of the searched columns" in answer.notes[0]
     assert answer.notes[1].endswith("traffic: release '2.0'.")
 
 
@@ -152,38 +151,113 @@ def test_a_day_with_no_like_day_before_it_is_refused(project):
     assert "they were judged by v_" in project.cli("why", "--date", DAY, code=2).stderr
 
 
-def test_a_drop_alert_carries_its_cause_redacted_and_outlives_the_search(
-    project, server, monkeypatch
-):
-    posts = []
-    server.routes = lambda request: posts.append(request.json) or Response(b"{}")
-    project.set(alerts={"webhook": f"{server.url}/hook"}, redact=["email"])
-    project.calibrate()
-    owner = "CASE WHEN plan = 'pro' AND region > 0 THEN '<!here> ann@example.com' END"
-    write_day(project, -1)
-    write_day(project, 0, where("owner IS NOT NULL", 0.9), owner=owner)  # a new column
+def test_a_scale_is_searched_by_its_mean(project, server):
+    """Only `team` changes, from 5 to 4, so the upper half's share stays as it was."""
+    server.judge = lambda request: verdict(request.trace.split()[1])
+    project.set(criteria__good__labels=list("12345"), criteria__good__ordered=True)
+    project.set(criteria__good__passing=[], alerts={"drop": True})
+    items = pl.DataFrame({"label": list("12345") * 20, "split": "test"}).with_row_index("id")
+    items.with_columns(text=pl.format("{} {}", "label", "id")).write_csv(project.folder / "l.csv")
+    judgelib.import_labels(project.config, project.folder / "l.csv")
+    judgelib.calibrate(project.config)
+    for offset, best in (-1, "'5 x'"), (0, "CASE WHEN plan = 'team' THEN '4 x' ELSE '5 x' END"):
+        text = f"CASE WHEN luck < 0.1 THEN '1 x' ELSE {best} END || CAST(ROUND(luck, 2) AS TEXT)"
+        write_day(project, offset, text=text)
     [alert] = project.run("--catch-up", 1, code=4)["alerts"]
-    assert (alert["column"], alert["value"][:14]) == ("owner", "<!here> [email")
-    assert "The leading cause is owner '&lt;!here&gt; [email" in posts[0]["text"]
-    assert "ann@" not in str(posts)
-
-    for error in pl.exceptions.PanicException("BAD row"), Interrupted(15):
-        monkeypatch.setattr(causes, "Search", Mock(side_effect=error))
-        result = project.cli("run", "--date", DAY, "--json", code=4)
-        assert [(a["kind"], a["column"]) for a in json.loads(result.stdout)["alerts"]] == [
-            ("drop", None)
-        ]
-        assert "BAD" not in result.output
-    assert [post["alerts"] for post in posts] == [[alert]]
+    assert (alert["column"], alert["value"]) == ("plan", "team")
+    [answer] = judgelib.why(project.config, DAY)
+    [cause] = answer.causes
+    assert (answer.is_mean, answer.is_corrected) == (True, True)
+    assert cause.ci_low < -0.9 < cause.ci_high
+    assert (cause.rate_before, cause.rate_after) == pytest.approx((4.6, 3.7), abs=0.15)
+    assert (answer.change, cause.contribution) == pytest.approx((-0.45, -0.45), abs=0.12)
 
 
-def test_a_scale_is_searched_by_its_upper_side_which_is_no_pass_rate(project, server):
-    server.judge = lambda request: verdict("1" if "BAD" in request.trace else "3")
+def test_a_slice_that_stops_applying_is_said_to(project, server):
+    grades = {"BAD": "1", "fine": "3", "none": "n/a"}
+    server.judge = lambda request: verdict(grades[request.trace.split()[1]])
     project.set(criteria__good__labels=["1", "2", "3", "n/a"], criteria__good__ordered=True)
     project.set(criteria__good__not_applicable=["n/a"])
     write_day(project, -1)
-    write_day(project, 0, where("plan = 'pro'"))
+    fine = "CASE WHEN plan = 'team' AND luck > 0.2 THEN 'none' ELSE 'fine' END"
+    write_day(project, 0, text=f"CASE WHEN luck < 0.1 THEN 'BAD' ELSE {fine} END")
     publish(project)
     output = project.cli("why", "--date", DAY, code=4).stdout
-    assert "the raw share of 3 changed by -" in output
-    assert "1. plan 'pro'" in output
+    assert "the raw mean changed by -0." in output
+    assert "1. plan 'team'" in output
+    assert re.search(r"[78]\d\.\d% of its rows are not applicable \(was 0.0%\)", output)
+
+
+def test_each_printed_command_gives_its_rows_however_a_value_is_spelt(project):
+    plan = "CASE WHEN region = 0 THEN plan || ' ' ELSE plan END"
+    blank = "CASE WHEN region < 3 THEN 'x' WHEN plan = 'free' THEN '(none)' END"
+    write_day(project, -1, plan=plan, zone=blank, region="0")
+    bad = where("TRIM(plan) = 'pro' OR COALESCE(zone, '') <> 'x'", 0.8)
+    write_day(project, 0, bad, plan=plan, zone=blank, region="0")
+    causes = ask(project).causes
+    assert {(c.column, c.value) for c in causes} == {("plan", "pro"), ("zone", "(none)")}
+    for cause in causes:
+        [rate] = judgelib.rate(project.config, DAY, where=cause.where)
+        assert rate.n_rows == round(cause.share_after * ROWS)
+    shown = project.cli("why", "--date", DAY, code=4).stdout
+    assert len(set(re.findall(r"--out (\S+)", shown))) == shown.count("--out") > 1
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Binary])
+def test_the_sql_for_a_slice_fits_any_type_of_text(project, kind):
+    project.write_logs(project.rows(10).with_columns(plan=pl.lit("pro ").cast(kind)))
+    publish(project, 0)
+    assert judgelib.rate(project.config, DAY, where=sql_for("plan", "pro"))[0].n_rows == 10
+
+
+def test_columns_that_come_or_go_are_told_as_that(project):
+    write_day(project, -1, plan="NULL", old="region")
+    write_day(project, 0, where("plan = 'pro'"))
+    answer = ask(project)
+    assert named(answer) == [("plan", "pro", "new")]
+    assert "so they can show no cause: old." in " ".join(answer.notes)
+
+
+def test_rows_with_no_verdict_are_located(project, server):
+    server.judge = lambda request: completion("?") if "BAD" in request.trace else verdict("pass")
+    write_day(project, -1, 0)
+    write_day(project, 0, "CASE WHEN plan = 'pro' THEN 0.5 ELSE 0 END")
+    assert "100% of the rows with no verdict are in plan 'pro'." in ask(project).notes
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "in_row"),
+    [
+        ("'router'", "plan", "any"),
+        ("plan", "CASE WHEN region > 0 THEN 'pro' ELSE 'free' END", None),
+    ],
+)
+def test_a_cause_may_lie_in_any_row_of_a_trace(project, first, second, in_row):
+    project.set(logs__group={"order_by": "step"})
+    for offset in -1, 0:
+        write_day(project, offset, where("plan = 'pro'") if offset == 0 else 0.1)
+        rows = pl.read_parquet(path := project.folder / f"logs/dt={day(offset)}/part.parquet")
+        spans = (
+            rows.with_columns(step=n, tool=pl.sql_expr(sql))
+            for n, sql in enumerate((first, second))
+        )
+        pl.concat(spans).drop("plan").write_parquet(path)
+    cause = ask(project).causes[0]
+    assert (cause.column, cause.value, cause.in_row) == ("tool", "pro", in_row)
+    assert cause.where == ("TRIM(tool) = 'pro'" if in_row else None)
+
+
+@pytest.mark.parametrize("most_slices", [50_000, 100])
+def test_what_a_sample_misses_is_put_right(project, monkeypatch, most_slices):
+    monkeypatch.setattr(columns, "KEYED_ROWS", 0)
+    monkeypatch.setattr(columns, "_ROWS_OF_EACH", 1)
+    monkeypatch.setattr(columns, "_SAMPLED_OF_EACH", 1)
+    monkeypatch.setattr(recount, "MOST_SLICES", most_slices)
+    later = "CASE WHEN id NOT LIKE '%/0' AND {} THEN {} END".format
+    more = {"session": later(True, "id"), "note": later(True, f"'{'x' * 99}'")}
+    more |= {"code": later("plan = 'pro' AND region > 0", "'E1'"), "empty": "NULL"}
+    write_day(project, -1, **more)
+    write_day(project, 0, where("code = 'E1'", 0.9), **more)
+    answer = ask(project)
+    assert set(answer.columns) == {"plan", "region", "code"}
+    assert named(answer) == [("code", "E1", "rate")]
