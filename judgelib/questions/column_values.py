@@ -36,8 +36,7 @@ def sql_for(column: str, value: str) -> str | None:
         return f"COALESCE({as_text}, '') IN ('', {text})"
     if re.fullmatch(r"-?\d+", value):
         return f"{as_text} IN ({text}, '{value}.0')"
-    is_text = not re.fullmatch(r"true|false|-?(inf|\d[-+\d.e]*)", value)
-    return f"{f'TRIM({name})' if is_text else as_text} = {text}"
+    return f"{as_text} = {text}"
 
 
 def _sql_name(column: str) -> str:
@@ -45,7 +44,7 @@ def _sql_name(column: str) -> str:
     if re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", column):
         with suppress(InputError):
             probe = {column: pl.Series(["it"])}
-            sql = compile_sql(column, f"TRIM({column}) = 'it'")
+            sql = compile_sql(column, f"CAST({column} AS TEXT) = 'it'")
             if sql.evaluate(probe, 1, probe).item() is True:
                 return column
     return '"{}"'.format(column.replace('"', '""'))

@@ -244,7 +244,7 @@ def test_a_cause_may_lie_in_any_row_of_a_trace(project, first, second, in_row):
         pl.concat(spans).drop("plan").write_parquet(path)
     cause = ask(project).causes[0]
     assert (cause.column, cause.value, cause.in_row) == ("tool", "pro", in_row)
-    assert cause.where == ("TRIM(tool) = 'pro'" if in_row else None)
+    assert cause.where == ("TRIM(CAST(tool AS TEXT)) = 'pro'" if in_row else None)
 
 
 @pytest.mark.parametrize("most_slices", [50_000, 100])
