@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from functools import cache, cached_property
 from math import hypot
 from typing import Literal, NamedTuple
 
@@ -73,11 +72,11 @@ class Causes:
     """
 
     def __init__(self, search: Search) -> None:
-        self._search, self._figures = search, cache(self._of_column)
+        self._search = search
         self.judged_unevenly: list[ColumnValue] = []  # shifts that moved only the raw rate
         self.slices: dict[ColumnValue, Slice] = {}  # the search's own name for each that was found
-        self._least, most = search.mean.ends if search.mean else (0, 1)
-        self._reach = most - self._least
+        least, most = search.mean.ends if search.mean else (0.0, 1.0)
+        self._least, self._reach = least, most - least
         today, _ = _bases(search.whole, search.counted, search.baseline)
         row = self._rows(_only(today, None) if search.mean else today)[0]
         self.status: str = row["status"]
@@ -90,12 +89,19 @@ class Causes:
         self.change = Change(*self._in_units(change))
 
     def ranked(self) -> list[Cause]:
-        found = filter(None, map(self._cause, self._search.findings()))
+        search = self._search
+        if not (findings := search.findings()):
+            return []
+        columns = list(dict.fromkeys(finding.slice.column for finding in findings))
+        bases = _bases(search.query.narrowed(columns), search.counted, search.days)
+        figures = {column: self._of_column(column, bases) for column in columns}
+        found = filter(None, (self._cause(own, *figures[own.slice.column]) for own in findings))
         return sorted(found, key=lambda cause: rank(cause.contribution, self.change.estimate or 0))
 
-    def _cause(self, finding: Finding) -> Cause | None:
-        search, (column, value) = self._search, finding.slice
-        earlier, today = self._figures(column)
+    def _cause(
+        self, finding: Finding, earlier: dict[str, _Figures], today: dict[str, _Figures]
+    ) -> Cause | None:
+        search, value = self._search, finding.slice.value
         before, after = earlier.get(value, _Figures()), today.get(value, _Figures())
         name, *same_rows = names = list(map(search.named, (finding.slice, *finding.same_rows)))
         self.slices |= zip(names, (finding.slice, *finding.same_rows), strict=True)
@@ -112,12 +118,11 @@ class Causes:
         size = plain / self._youden if difference.estimate is None else difference.estimate
         # A column that is set only for some rows, such as an error's code, is blank for the rest.
         is_new = not search.values(name.column, search.days) and NO_SEGMENT not in today
-        rates = (f.rate if f.rate is None else self._in_grades(f.rate) for f in (before, after))
         estimate, low, high = self._in_units(difference)
         return Cause(
             *(name.column, name.value, "new" if is_new else finding.kind),
-            *(weight * size * self._reach, before.share, after.share, *rates),
-            *(estimate, low, high),
+            *(weight * size * self._reach, before.share, after.share),
+            *(self._in_grades(before.rate), self._in_grades(after.rate), estimate, low, high),
             in_row=name.in_row,
             same_rows=same_rows,
             where=None if name.in_row == "no" else sql_for(name.column, name.value),
@@ -125,8 +130,8 @@ class Causes:
             not_applicable_after=_not_applicable(after.counts),
         )
 
-    def _in_grades(self, rate: float) -> float:
-        return self._least + rate * self._reach
+    def _in_grades(self, rate: float | None) -> float | None:
+        return None if rate is None else self._least + rate * self._reach
 
     def _in_units(self, change: Change) -> list[float | None]:
         ends = change.estimate, change.ci_low, change.ci_high
@@ -149,9 +154,11 @@ class Causes:
 
         return list(map(row, basis.counted.counts))
 
-    def _of_column(self, column: str) -> tuple[dict[str, _Figures], dict[str, _Figures]]:
+    def _of_column(
+        self, column: str, bases: Sequence[Basis]
+    ) -> tuple[dict[str, _Figures], dict[str, _Figures]]:
         """By value, before the day and on it."""
-        today, before = (_only(basis, column) for basis in self._sliced)
+        today, before = (_only(basis, column) for basis in bases)
         as_rate = self._search.as_rate
         earlier = {counts.segment: as_rate(counts) for counts in before.counted.counts[1:]}
 
@@ -176,10 +183,6 @@ class Causes:
         return _Figures(
             counts, share, counts.observed.rate, level.ci_low or 0, level.ci_high or 1, change
         )
-
-    @cached_property
-    def _sliced(self) -> tuple[Basis, Basis]:
-        return _bases(self._search.query, self._search.counted, self._search.days)
 
     def _raw_change(self, before: Counts, after: Counts) -> Change:
         perfect = JudgeDraws(np.ones(DRAWS), np.zeros(DRAWS))

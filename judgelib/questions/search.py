@@ -1,8 +1,10 @@
 """The search for a day's causes: which days and columns it reads, and their counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import compress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, compress
 from statistics import median_high
 
 import numpy as np
@@ -24,6 +26,7 @@ from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.unanswered import LogsExpired
+from judgelib.questions.wide_query import WideQuery
 from judgelib.stats.causes import NEW, Finding, Slice, Table, find_causes
 from judgelib.stats.class_measures import Measure
 from judgelib.stats.drop import WEEK
@@ -82,7 +85,7 @@ class Search:
     def values(self, column: str, days: Sequence[DayCounts]) -> set[str]:
         """Those that are not blank."""
         rows = (counts for day in days for counts in self.query.sliced(day).counts[1:])
-        return {c.segment for c in rows if c.dimension == crossed([column])} - {NO_SEGMENT}
+        return {c.segment for c in rows if c.dimension == column} - {NO_SEGMENT}
 
     def newcomers(self) -> list[ColumnValue]:
         """New values that took over from steady ones. They leave no rest to stand out from."""
@@ -107,22 +110,27 @@ class Search:
 
     def slicing_by(self, breakdowns: list[list[str]], where: str | None = None) -> Query:
         """The same days by other slices. The columns may be the search's own."""
-        logs, used = self._config.logs, {column for own in breakdowns for column in own}
+        config = self._config_for(list(chain(*breakdowns)))
+        return self._together(Query(config, self.whole.name, Slicing(breakdowns, where)))
+
+    def _config_for(self, columns: Sequence[str]) -> Config:
         derive = {
             name: f"CASE WHEN {sql_for(*part)} THEN '{IN_A_ROW}' END"
             for name, part in self._in_any_row.items()
-            if name in used
+            if name in columns
         }
+        logs = self._config.logs
         logs = logs.model_copy(update={"derive": logs.derive | derive})
-        config = self._config.model_copy(update={"logs": logs})
-        query = Query(config, self.whole.name, Slicing(breakdowns or [()], where))
+        return self._config.model_copy(update={"logs": logs})
+
+    def _together[Q: Query](self, query: Q) -> Q:
         query.read_together(Period(self.days[0].day, self.counted.day))
         return query
 
     def _start(self, columns: list[str]) -> None:
         self._columns = columns
-        self.query = self.slicing_by([[column] for column in columns])
-        self._table = self._count(self.query, [])
+        self.query = self._together(WideQuery(self._config_for(columns), self.whole.name, columns))
+        self._table = self._count(self.query.sliced, columns)
 
     def _search_the_logs(self) -> None:
         config = self._config
@@ -175,7 +183,7 @@ class Search:
                 continue
             for value in values:
                 self._in_any_row[f"(any row {len(self._in_any_row)})"] = Slice(name, value)
-        # Of slices with the same rows the first leads, and `--where` can ask for these.
+        # Those of any row go before first values, since `--where` can ask for them.
         return [*self._config.logs.segment_columns, *self._in_any_row, *names]
 
     def _most_ordinary_first(self) -> list[DayCounts]:
@@ -189,28 +197,28 @@ class Search:
         return all(map(slicing.from_segments, (self.counted, *self.baseline)))
 
     def _recount(self, without: Sequence[Slice], columns: Sequence[str]) -> Table | None:
-        """Each column is crossed with those of the slices, whose rows can then be left out."""
+        """Unless its rows were kept, a column is crossed with those of the slices to leave out."""
+        if all(map(self.query.has_rows, (self.counted, *self.days))):
+            return self._count(partial(self.query.without, without, columns), columns)
         taken = [part.column for part in without]
         crosses = {column: list(dict.fromkeys([*taken, column])) for column in columns}
         if self._reads_logs or all(map(self._is_stored, crosses.values())):
             with suppress(InputError):  # a cross may have too many slices
-                return self._count(self.slicing_by(list(crosses.values())), without, crosses)
+                query = self.slicing_by(list(crosses.values()))
+                return self._count(partial(_uncrossed, query, crosses, without), columns)
         moved = (self.named(Slice(name, "")).column for name in columns if name != taken[-1])
         others = ", ".join(dict.fromkeys(moved))
         self.notes.append(f"Slices of {others} also moved, perhaps only as shadows of a cause.")
         return None
 
-    def _count(
-        self, query: Query, without: Sequence[Slice], crosses: dict[str, list[str]] | None = None
-    ) -> Table:
-        days = list(map_ahead(query.sliced, [self.counted, *self.days], _DAYS_AT_ONCE))
+    def _count(self, sliced: Callable[[DayCounts], DayCounts], columns: Sequence[str]) -> Table:
         cells: dict[Slice, dict[int, Counts]] = {}
-        for day in days:
-            for column, own in (crosses or {name: [name] for name in self._columns}).items():
-                for c in _by_one_column(query.slicing, day, own, column, without):
-                    cells.setdefault(Slice(column, c.segment), {})[self._age(day)] = c
+        for day in map_ahead(sliced, [self.counted, *self.days], _DAYS_AT_ONCE):
+            for c in (c for c in day.counts if c.dimension in columns):
+                cells.setdefault(Slice(c.dimension, c.segment), {})[self._age(day)] = c
+        # Of slices with the same rows the first leads, and a blank makes a poor name.
+        slices = sorted(cells, key=lambda s: (s.value == NO_SEGMENT, columns.index(s.column)))
         table = np.zeros((4, WEEK + 1, len(cells)))
-        slices = sorted(cells, key=lambda part: part.value == NO_SEGMENT)  # a poor name, so last
         for place, part in enumerate(slices):
             for age, c in cells[part].items():
                 table[:, age, place] = *self.as_rate(c).observed, c.applicable_rows
@@ -220,14 +228,16 @@ class Search:
         return (self.counted.day - day.day).days
 
 
-def _by_one_column(
-    slicing: Slicing, day: DayCounts, cross: list[str], column: str, without: Sequence[Slice]
-) -> list[Counts]:
-    own = [counts for counts in day.counts if counts.dimension == crossed(cross)]
+def _uncrossed(
+    query: Query, crosses: dict[str, list[str]], without: Sequence[Slice], counted: DayCounts
+) -> DayCounts:
+    """The day by each column alone, less the rows of some slices."""
+    day = query.sliced(counted)
     kept = (
         counts._replace(dimension=column, segment=values[column])
-        for counts in own
-        if (values := slicing.values_of(counts[:2]))
+        for column, cross in crosses.items()
+        for counts in day.counts
+        if counts.dimension == crossed(cross) and (values := query.slicing.values_of(counts[:2]))
         if not any(values[part.column] == part.value for part in without)
     )
-    return pooled_counts(kept)
+    return replace(day, counts=pooled_counts(kept))

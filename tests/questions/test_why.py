@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import judgelib
-from judgelib.questions import columns, recount, search
+from judgelib.questions import columns, recount, search, wide_query
 from judgelib.questions.column_values import sql_for
 from judgelib.testing import completion, verdict
 from tests.conftest import DAY, day
@@ -76,6 +76,14 @@ def test_a_cause_is_named_with_its_twin_and_without_its_shadow(broken):
     command = shlex.split(next(line for line in shown if "--where" in line))
     broken.cli("failures", *command[3:-1], broken.folder / "out.csv")
     assert set(pl.read_csv(broken.folder / "out.csv")["plan"]) == {"pro"}
+
+
+def test_rows_that_were_kept_give_what_a_second_reading_would(broken, monkeypatch):
+    broken.set(sample={"fraction": 0.7})
+    kept = ask(broken)
+    monkeypatch.setattr(wide_query, "MOST_CELLS", 0)
+    assert judgelib.why(broken.config, DAY) == [kept]
+    assert kept.causes[0].same_rows
 
 
 def test_with_no_labels_two_causes_are_given_in_raw_points(project):
