@@ -12,10 +12,8 @@ from judgelib.metrics.estimate import as_applicable
 from judgelib.metrics.grades import as_rate
 from judgelib.stats.change import Change
 from judgelib.stats.class_measures import Measure
-from judgelib.store.day_counts import Counts
+from judgelib.store.day_counts import Counts, Part
 from judgelib.store.metrics import Basis
-
-Part = tuple[str, str]  # a dimension and a segment
 
 
 def find_mean_drops(history: History, basis: Basis, criteria: int) -> dict[Part, Change]:

@@ -1,7 +1,6 @@
 """The light columns of the logs: each row's id, day, segments and cluster, but not its text."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain
 from uuid import UUID
 
@@ -17,7 +16,7 @@ from judgelib.errors import InputError
 from judgelib.gathering import gather
 from judgelib.logs.copies import padded
 from judgelib.logs.fields import json_column
-from judgelib.logs.reading import Rows, read_rows
+from judgelib.logs.reading import Positions, Rows, read_rows
 from judgelib.logs.source import Fragment, require_column
 from judgelib.logs.sql import sources_of
 from judgelib.logs.times import local_times, within_calendar
@@ -27,8 +26,7 @@ from judgelib.store.forgotten import ForgottenIds
 NO_SEGMENT = "(none)"
 KEPT = "(logs.where)"  # the column of the traffic that holds that filter's answers
 _FILTERED_ROWS = 500_000  # at a time
-# Each column of each batch has a fixed cost, so batches of light columns are large.
-_read_light = partial(read_rows, batch_bytes=16 << 20)
+_BYTES_A_COLUMN = 3 << 20  # of a batch, since each column of each batch has a fixed cost
 _ZERO_FRACTION = r"\.0+$"
 _NUMBER = pl.Decimal(38, 9)  # holds 64-bit counters and nanosecond times exactly
 
@@ -88,6 +86,12 @@ def with_segments(index: pl.DataFrame, logs: Logs) -> pl.DataFrame:
     if logs.cluster:
         columns["cluster"] = pl.col("cluster").fill_null("row " + pl.col("id").fill_null(""))
     return index.with_columns(**columns).drop("^part_.*$") if columns else index
+
+
+def _read_light(
+    fragments: Sequence[Fragment], columns: Sequence[str], positions: Positions | None = None
+) -> Iterator[Rows]:
+    return read_rows(fragments, columns, positions, _BYTES_A_COLUMN * len(columns))
 
 
 def _read_kept(fragments: Sequence[Fragment], columns: Sequence[str]) -> Iterator[Rows]:

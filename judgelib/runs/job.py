@@ -191,7 +191,6 @@ class DaysJob:
         self._publish(self._counted)
         if not self._shadow:
             self._correct_other_days()
-            self._keep_periods()
         if errors := [*self._stopped.values(), *self._errors]:
             raise errors[0]
         if all(result.action == "no_logs" for result in self._results.values()):
@@ -437,6 +436,8 @@ class DaysJob:
             found.save(session.store, criterion)
         if self._main_day:
             deliver(session.store, session.config, record, has_time=has_time)
+        if has_time:  # last, since the next run can make them again
+            self._keep_periods()
 
 
 def _key(sample: SampledRows) -> _Key:
