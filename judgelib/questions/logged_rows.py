@@ -47,10 +47,11 @@ class LoggedRows:
         """One for each row of an index, which is in the order of its positions."""
         for items in self._items(index):
             fields = list(map(self._fields, items))
-            safe = (
-                {n: self._redactor.value(v, Found(), n) for n, v in own.items()} for own in fields
-            )
+            safe = map(self._redacted, fields) if self._redactor.rules else fields
             yield from map(LoggedRow, self._times(items), self._traces(fields), safe, strict=True)
+
+    def _redacted(self, fields: Fields) -> Fields:
+        return {name: self._redactor.value(value, Found(), name) for name, value in fields.items()}
 
     def _items(self, index: pl.DataFrame) -> Iterator[list[list[Fields]]]:
         """Batches, in which an item is a trace's rows or a single row."""
