@@ -66,9 +66,8 @@ class Query(PublishedDays):
         self._sources: dict[str, StoredSources] = {}
         self._logs: dict[date, Callable[[], LogSource]] = {}
         self._rewritten: set[date] = set()
-        self._segments: dict[
-            tuple[date | None, str], dict[str, str | None]
-        ] = {}  # of labelled rows
+        # The slices of labelled rows, by day and id.
+        self._segments: dict[tuple[date | None, str], dict[str, str | None]] = {}
         self._lock = Lock()
 
     def read_together(self, period: Period) -> None:
@@ -131,11 +130,8 @@ class Query(PublishedDays):
         changed = {name for name, own in sql.items() if counted.sql.get(name) != own}
         counted = without_columns(counted, changed)
         # A trace's segment is its first value, and a filter looks at all its rows.
-        stored = (
-            None
-            if self.slicing.where and self.config.logs.group
-            else self.slicing.from_segments(counted)
-        )
+        needs_rows = self.slicing.where and self.config.logs.group
+        stored = None if needs_rows else self.slicing.from_segments(counted)
         if stored and self.slicing.dimensions.keys() <= set(counted.dimensions):
             return stored
         try:
