@@ -14,11 +14,11 @@ install: .venv/.installed
 demo: install
 	$(BIN)/judgelib demo
 
-# `make test MARKERS=` also runs the tests that need .ci/install-servers.
-# Many tests wait on a rate limit or a server, so four processes keep two cores busy.
+# `make test MARKERS=` also runs the `extra` tests, and those that need .ci/install-servers.
+# Many tests wait on a rate limit or a server, so three processes keep two cores busy.
 # In the order of their names, the slow files do not all come last.
 test: install
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder \
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
 	  $(if $(filter undefined,$(origin MARKERS)),,-m '$(MARKERS)')
 
 lint: install

@@ -52,12 +52,12 @@ class Site:
             if path.is_file():
                 self._client.upload_file(path, BUCKET, str(path.relative_to(folder.parent)))
 
-    def switch_over(self):
+    def switch_over(self, per_second=PER_SECOND):
         """From now on use S3, under a limit that only the shared limiter can keep."""
         root = f"s3://{BUCKET}/{self.project.folder.name}"
         self.project.set(logs__path=f"{root}/logs", store=f"{root}/store")
-        self.project.set(endpoint__rpm=60 * PER_SECOND)
-        self._server.rpm, self._server.limit_headers = 60 * PER_SECOND, False
+        self.project.set(endpoint__rpm=60 * per_second)
+        self._server.rpm, self._server.limit_headers = 60 * per_second, False
         self._server.requests.clear()
         self._server.counts.clear()
 
@@ -90,15 +90,15 @@ def test_the_nodes_listen_on_loopback_alone(cluster):
 
 def test_jobs_share_one_limit_and_the_nightly_run_goes_ahead_of_a_backfill(site, server):
     project, earlier = site.project, site.project.day - timedelta(30)
-    project.write_logs(600)
-    project.write_logs(project.rows(30_000, day=earlier), "earlier.parquet")
+    project.write_logs(200)
+    project.write_logs(project.rows(6000, day=earlier), "earlier.parquet")
     site.upload()
-    site.switch_over()
+    site.switch_over(25)  # so that the limit, and not a busy machine, sets the nightly run's pace
 
     backfill = site.start("backfill", "--from", earlier, "--to", earlier, "--yes")
-    site.wait_for_calls(backfill, 100)
+    site.wait_for_calls(backfill, 25)
     finish(site.start("run", "--date", project.day))
-    site.wait_for_calls(backfill, server.calls + 100)
+    site.wait_for_calls(backfill, server.calls + 25)
     backfill.terminate()
 
     assert backfill.wait(PATIENCE_SECONDS) == 3

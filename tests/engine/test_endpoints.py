@@ -163,7 +163,7 @@ def test_criteria_on_one_model_share_a_limiter_and_its_ceiling(project, other):
     assert shares == [10, 0, 5, 5]
 
 
-@pytest.mark.parametrize("engine", ["local", "ray"])
+@pytest.mark.parametrize("engine", ["local", pytest.param("ray", marks=pytest.mark.extra)])
 def test_an_endpoint_that_waits_leaves_the_other_at_work(project, server, other, engine):
     is_done = threading.Event()
     server.judge = lambda r: marked_verdict(r) if is_done.wait(60) else error(401, "never_came")

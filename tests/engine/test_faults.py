@@ -175,7 +175,7 @@ def test_a_prompt_that_ollama_cut_gets_no_verdict(calibrated, server):
     assert calibrated.run()["days"][0]["outcomes"] == {"judged": 29, "too_long": 1}
 
 
-@pytest.mark.parametrize("engine", ["local", "ray"])
+@pytest.mark.parametrize("engine", ["local", pytest.param("ray", marks=pytest.mark.extra)])
 def test_a_cap_on_calls_is_used_exactly_and_the_next_run_resumes(calibrated, server, engine):
     server.latency = 0.02
     calibrated.write_logs(400)

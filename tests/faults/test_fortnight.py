@@ -136,7 +136,7 @@ def assert_ok_rows_are_right(project, traffic, published_rows):
             published_rows[row["date"]] = max(published_rows[row["date"]], len(rows))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.extra) for n in (1, 2))])
 def test_a_fortnight_of_faults_ends_with_the_figures_of_a_clean_run(
     project, server, tmp_path_factory, seed
 ):

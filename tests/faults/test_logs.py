@@ -83,7 +83,7 @@ def assert_each_row_has_its_own_verdict(project, server, rows):
     ("how", "engine"),
     [
         *((how, "local") for how in ("rename", "in place", "disguised", "regroup", "merge")),
-        ("rename", "ray"),
+        pytest.param("rename", "ray", marks=pytest.mark.extra),
     ],
 )
 def test_a_file_that_changes_during_a_run_misleads_nothing(calibrated, server, how, engine):

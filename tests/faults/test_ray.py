@@ -161,6 +161,7 @@ def test_a_cluster_with_no_workers_says_so_and_is_exit_3(join, server):
     assert server.calls == 0
 
 
+@pytest.mark.extra
 def test_a_worker_that_comes_late_is_used_and_a_signal_ends_the_wait_for_the_next(
     calibrated, server, cluster, join
 ):
@@ -224,7 +225,7 @@ def test_a_ray_that_was_asked_for_and_does_not_start_is_exit_3(start, broken_ray
     assert "Ray did not start: no room" in errors
 
 
-@pytest.mark.parametrize("service", ["raylet", "gcs_server"])
+@pytest.mark.parametrize("service", ["raylet", pytest.param("gcs_server", marks=pytest.mark.extra)])
 def test_a_private_ray_that_dies_is_exit_3_and_the_rerun_finishes(
     calibrated, server, start, service
 ):
@@ -300,6 +301,7 @@ signal.raise_signal(signal.SIGTERM)
     assert (done.returncode, done.stdout, "SIGTERM" in done.stderr) == (0, "handled\n", False)
 
 
+@pytest.mark.extra
 def test_a_job_goes_on_when_another_takes_every_cpu_in_the_middle_of_a_stage(calibrated, start):
     calibrated.write_logs(
         calibrated.rows(60_000).with_columns(text=pl.lit("a")), row_group_size=5000

@@ -429,7 +429,10 @@ SLOW = "{{ text }}{% for i in range(30000) %}{{ i % 1 or '' }}{% endfor %}"
 
 
 # With one core, rows are rendered in the main thread.
-@pytest.mark.parametrize(("cores", "engine"), [("1", "local"), ("2", "local"), ("2", "ray")])
+@pytest.mark.parametrize(
+    ("cores", "engine"),
+    [("1", "local"), ("2", "local"), pytest.param("2", "ray", marks=pytest.mark.extra)],
+)
 def test_a_slow_template_ends_on_a_signal(project, server, cores, engine):
     project.write_logs(5000)
     project.set(criteria__good__input=SLOW)
