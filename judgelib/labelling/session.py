@@ -1,6 +1,5 @@
 """Labelling one item at a time: queues, saves, skips and undo, for several people at once."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,11 +15,10 @@ from judgelib.labelling.pool import TracePool
 from judgelib.labelling.trace import Part, lay_out
 from judgelib.labels.draws import draw_state, open_draws
 from judgelib.labels.held_out import HeldOut
-from judgelib.labels.items import ItemView, regroup_redacted
+from judgelib.labels.items import ItemView
 from judgelib.labels.records import Draw, Item, LabelChange, Vote
+from judgelib.labels.shared import SharedLabels
 from judgelib.labels.splits import NewItem
-from judgelib.labels.store import LabelStore
-from judgelib.store.bucket import Bucket
 
 NEW, SECOND, TIES = "new", "second", "ties"
 _MOST_UNREADABLE = 100
@@ -80,14 +78,13 @@ class _Progress:
 class LabellingSession:
     """The labelling page's state. A save is stored at once; skips and undo live in memory."""
 
-    def __init__(self, config: Config) -> None:
-        self._config, self._labels = config, LabelStore(Bucket(config.store), config)
+    def __init__(self, config: Config, shared: SharedLabels) -> None:
+        with shared.open() as labels:
+            self._config, self._shared, self._labels = config, shared, labels
         self._views = {name: ItemView(config, name) for name in config.criteria}
         self._held_out = {n: HeldOut(self._labels, n, view) for n, view in self._views.items()}
         self._inline = InlineVerdicts(config, self._labels, self._views, self._held_out)
-        self._lock = threading.Lock()
         self._progress: defaultdict[LabellingTask, _Progress] = defaultdict(_Progress)
-        self._regrouped: set[str] = set()
         self._pool, self.logs_problem = None, None
         try:
             self._pool = TracePool(config, list(self._labels.items))
@@ -98,7 +95,7 @@ class LabellingSession:
 
     def page(self, task: LabellingTask, id_: str | None = None) -> LabelPage:
         """The page for an item: this one, or else the next in the queue."""
-        with self._lock:
+        with self._shared.open():
             progress, draw = self._open(task)
             name, criterion = task.criterion, self._config.criteria[task.criterion]
             item = self._item(task, id_) if id_ else self._next(task)
@@ -127,7 +124,7 @@ class LabellingSession:
 
     def save(self, task: LabellingTask, id_: str, label: str, note: str = "") -> Score | None:
         """Store a label, and return the judge's agreement so far, in inline mode."""
-        with self._lock:
+        with self._shared.open():
             progress, draw = self._open(task)
             name, criterion = task.criterion, self._config.criteria[task.criterion]
             chosen = Choices(criterion.labels).match(label)
@@ -145,18 +142,18 @@ class LabellingSession:
             return None if draw else self._inline.agreement(name)
 
     def skip(self, task: LabellingTask, id_: str) -> None:
-        with self._lock:
+        with self._shared.open():
             progress, _ = self._open(task)
             progress.skipped.add(self._item(task, id_).id)
             progress.steps.append((id_, None))
 
     def revisit_skipped(self, task: LabellingTask) -> None:
-        with self._lock:
+        with self._shared.open():
             self._open(task)[0].skipped.clear()
 
     def undo(self, task: LabellingTask) -> str | None:
         """Take back the last save or skip, and return its item. The item keeps its split."""
-        with self._lock:
+        with self._shared.open():
             progress, _ = self._open(task)
             if not progress.steps:
                 return None
@@ -169,15 +166,14 @@ class LabellingSession:
 
     def reveal(self, task: LabellingTask, id_: str) -> Verdict | None:
         """The judge's verdict, where it may be shown. That it was shown is stored first."""
-        with self._lock:
+        with self._shared.open():
             self._open(task)
             item = self._item(task, id_)
             if not self._inline.may_show(task.criterion, item):
                 return None
         call = self._config.inline.compute_on_demand
         (verdict,) = self._inline.look_up(task.criterion, [item], call=call)
-        with self._lock:
-            self._labels.refresh()
+        with self._shared.open():
             # While the judge was thinking, someone may have put the item in test.
             if verdict is None or not self._inline.may_show(task.criterion, item):
                 return None
@@ -186,15 +182,11 @@ class LabellingSession:
         return verdict
 
     def judge_has_run(self) -> None:
-        with self._lock:
+        with self._shared.open():
             self._inline.forget_misses()
 
     def _open(self, task: LabellingTask) -> tuple[_Progress, Draw | None]:
         self._config.criterion(task.criterion)
-        self._labels.refresh()
-        for name in self._config.criteria.keys() - self._regrouped:
-            regroup_redacted(self._config, self._labels, name)
-            self._regrouped.add(name)
         draw = self._labels.draws.get(task.queue)
         is_draw = draw and draw.criterion == task.criterion
         if task.queue not in (NEW, SECOND, TIES) and not is_draw:

@@ -18,11 +18,13 @@ from judgelib.config import Config
 from judgelib.dates import parse_day
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.labelling.session import LabellingSession
+from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment import alignment_routes
+from judgelib.web.background import StillWorking
 from judgelib.web.labelling import labelling_routes
-from judgelib.web.pages import json_response, load_templates, page
+from judgelib.web.pages import json_response, load_templates, page, wants_page
 
 MAX_BODY_BYTES = 1 << 20
 _HEADERS = {
@@ -47,11 +49,17 @@ def create_app(config: Config, key: str) -> FastAPI:
     app.state.key = key
     # Browsers share cookies between ports, so two stores on one host need two names.
     sessions = Sessions(f"judgelib_{digest(config.store)[:8]}")
-    aligner, labelling = Aligner(config), LabellingSession(config)
+    labels = SharedLabels(config)
+    aligner, labelling = Aligner(config), LabellingSession(config, labels)
     aligner.report()  # renders the disagreements, so that the first visitor need not wait
     load_templates()
-    for router in alignment_routes(config, aligner, labelling), labelling_routes(config, labelling):
+    routers = [
+        alignment_routes(config, aligner, labelling),
+        labelling_routes(config, labelling),
+    ]
+    for router in routers:
         app.include_router(router, dependencies=[Depends(require_access)])
+    app.mount("/static/report", StaticFiles(packages=[("judgelib.report", "static")]))
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
     @app.get("/")
@@ -86,6 +94,7 @@ def create_app(config: Config, key: str) -> FastAPI:
 
     for kind in JudgelibError, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _explain)
+    app.add_exception_handler(StillWorking, _ask_again)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)
     app.middleware("http")(sessions.attach)
     app.middleware("http")(_add_headers)
@@ -103,6 +112,12 @@ async def _add_headers(
     return response
 
 
+def _ask_again(request: Request, working: Exception) -> Response:
+    if wants_page(request):
+        return page(request, "working", 202, doing=str(working))
+    return json_response({"working": str(working)}, 202)
+
+
 def _explain(request: Request, error: Exception) -> Response:
     """A page for a browser, and JSON for a program."""
     if isinstance(error, HTTPException):
@@ -113,6 +128,6 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message = 503, str(error)
     else:
         status, message = 404 if isinstance(error, UnknownVersion) else 400, str(error)
-    if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+    if not wants_page(request):
         return json_response({"error": message}, status)
     return page(request, "login" if status == 401 else "error", status, message=message)

@@ -12,6 +12,7 @@ from judgelib.labels.fields import segment_of, segments_of
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.redacting import Redaction
+from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
 from judgelib.redaction.redactor import redactor_for
 from judgelib.store.bucket import Bucket
@@ -62,7 +63,10 @@ def test_no_way_into_the_store_keeps_an_address(project, server):
         assert PLANTED not in sheet.read_text()
         fill_in(sheet)
         assert judgelib.import_labels(project.config, sheet).added == 10
-    session, task = LabellingSession(project.config), LabellingTask("ann", "good", NEW)
+    session, task = (
+        LabellingSession(project.config, SharedLabels(project.config)),
+        LabellingTask("ann", "good", NEW),
+    )
     shown = session.page(task).item
     session.save(task, shown.id, "pass", f"ask {PLANTED}@example.com")
 
@@ -90,7 +94,9 @@ def test_labels_from_before_are_shown_exported_and_met_redacted(project, ids):
     project.set(redact="email")
     exported = project.folder / "out.csv"
     judgelib.export_labels(project.config, exported)
-    page = LabellingSession(project.config).page(LabellingTask("ann", "good", SECOND))
+    page = LabellingSession(project.config, SharedLabels(project.config)).page(
+        LabellingTask("ann", "good", SECOND)
+    )
 
     assert "[email]" in page.item.text
     assert PLANTED not in exported.read_text() + repr(page)
@@ -104,7 +110,10 @@ def test_a_new_item_joins_the_split_of_a_relative_from_before(project):
     project.write_logs(rows)
     judgelib.import_labels(project.config, write_sheet(project, rows[:1]), split="train")
     project.set(redact="email")
-    session, task = LabellingSession(project.config), LabellingTask("ann", "good", NEW)
+    session, task = (
+        LabellingSession(project.config, SharedLabels(project.config)),
+        LabellingTask("ann", "good", NEW),
+    )
     for id_ in rows["id"][1:]:
         session.save(task, id_, "pass")
     assert [placed.split for placed in labels(project).assignments("good").values()] == [
@@ -139,7 +148,11 @@ def test_the_page_hides_what_only_matches_as_it_is_written_out(project):
     call = {"function": {"name": "open", "arguments": {"pin": PLANTED}}}
     chat = [{"role": "assistant", "tool_calls": [call]}]
     project.write_logs(project.rows(1).with_columns(text=pl.Series([chat])))
-    shown = LabellingSession(project.config).page(LabellingTask("ann", "good", NEW)).item
+    shown = (
+        LabellingSession(project.config, SharedLabels(project.config))
+        .page(LabellingTask("ann", "good", NEW))
+        .item
+    )
     assert "[redacted]" in repr(shown.parts)
     assert PLANTED not in repr(shown)
 

@@ -1,48 +1,13 @@
-"""The whole loop in Chromium. Set JUDGELIB_SCREENSHOTS to a folder to keep each page."""
-
-import os
-import shutil
+"""The whole loop in Chromium."""
 
 import pytest
 
 from judgelib.testing import verdict
 from tests.labels.bench import RUBRIC, STRICTER, trace, truth
-from tests.web.site import KEY, MARKUP, serving
+from tests.web.browser import check_page, expect, log_in
+from tests.web.site import MARKUP, serving
 
 pytestmark = pytest.mark.browser
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        # No name resolves, so the browser reaches nothing but loopback.
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        page = driver.chromium.launch(executable_path=chromium, args=[rules]).new_page()
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("console", lambda line: "Security" in line.text and faults.append(line.text))
-        yield page
-    assert faults == []
-
-
-def check_layout(page, name):
-    for width in 390, 1280:
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        if folder := os.environ.get("JUDGELIB_SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)
-
-
-def log_in(page, url):
-    page.goto(url)
-    page.get_by_label("Your name").fill("annotator 1")
-    page.get_by_label("Admin key").fill(KEY)
-    check_layout(page, "login")
-    press(page, "Enter")
 
 
 def press(page, key):
@@ -75,7 +40,7 @@ def test_label_by_keyboard_accept_a_verdict_edit_the_rubric_and_compare(bench, p
     with serving(bench.config) as url:
         log_in(page, url)
         page.get_by_role("link", name="Alignment").click()
-        check_layout(page, "alignment-empty")
+        check_page(page, "alignment-empty")
         run_judge(page)
         page.get_by_role("link", name="Label", exact=True).click()
         page.wait_for_load_state()
@@ -92,7 +57,7 @@ def test_label_by_keyboard_accept_a_verdict_edit_the_rubric_and_compare(bench, p
 
         expect(page.locator("#accept")).to_be_visible()
         page.get_by_text("Reasoning", exact=True).click()
-        check_layout(page, "label")
+        check_page(page, "label")
         id_, shown, kappa = map(page.inner_text, ("#item", "#verdict-label", "#kappa"))
         press(page, "a")
         assert bench.labels()[id_] == shown
@@ -104,11 +69,11 @@ def test_label_by_keyboard_accept_a_verdict_edit_the_rubric_and_compare(bench, p
         expect(page.locator(".comparison")).to_contain_text("5 fixed, 0 broken")
         page.get_by_text("Use this rubric every night").click()
         assert page.evaluate("document.querySelector('#versions img').naturalWidth") > 0
-        check_layout(page, "alignment")
+        check_page(page, "alignment")
         page.get_by_role("button", name="Back to the config").click()
         expect(page.get_by_label("Rubric")).to_have_value(RUBRIC)
         page.locator("#versions a").first.click()
-        page.get_by_role("link", name="Compare").click()
+        page.locator("#versions").get_by_role("link", name="Compare").click()
         expect(page.locator(".comparison")).to_contain_text("0 fixed, 5 broken")
 
 
@@ -122,11 +87,11 @@ def test_markup_shows_as_text(bench, page, server):
         run_judge(page)
         expect(page.get_by_label("Rubric")).to_have_value(f"</textarea>{MARKUP}")
         assert page.inner_text(".disagreement").count(MARKUP) == 2
-        check_layout(page, "markup-alignment")
+        check_page(page, "markup-alignment")
         page.get_by_role("link", name="Label it again").click()
         expect(page.locator("#verdict-reasoning p")).to_have_text(MARKUP)
         expect(page.locator("#trace")).to_contain_text(MARKUP)
-        check_layout(page, "markup-label")
+        check_page(page, "markup-label")
         assert (page.locator("main img, main script").count(), page.title()) == (
             0,
             "Label correct · judgelib",
