@@ -44,11 +44,16 @@ class Sessions:
         self._open.pop(self._name(request), None)
         name, csrf = secrets.token_urlsafe(32), secrets.token_urlsafe(24)
         self._open[name] = time.time() + SESSION_SECONDS, {"annotator": annotator, "csrf": csrf}
-        response.set_cookie(self._cookie, name, SESSION_SECONDS, httponly=True, samesite="strict")
+        # The browser says whether it used TLS, so this holds however a proxy is set up.
+        is_tls = request.headers.get("origin", "").startswith("https:")
+        # Lax, so that a link from a chat opens logged in. The token guards every change.
+        response.set_cookie(
+            self._cookie, name, SESSION_SECONDS, secure=is_tls, httponly=True, samesite="lax"
+        )
 
     def end(self, request: Request, response: Response) -> None:
         self._open.pop(self._name(request), None)
-        response.delete_cookie(self._cookie, httponly=True, samesite="strict")
+        response.delete_cookie(self._cookie)
 
     def _name(self, request: Request) -> str:
         return request.cookies.get(self._cookie, "")

@@ -6,6 +6,7 @@ export async function post(path, body = {}) {
     throw new Error("The server did not answer, so this was not saved. Try again.");
   });
   const answer = await response.json().catch(() => ({}));
+  if (response.status === 401 && path !== "/login") throw new Error("Your login has ended. Reload the page to log in again.");
   if (!response.ok) throw new Error(answer.error ?? `The server answered ${response.status}.`);
   return answer;
 }
