@@ -110,7 +110,7 @@ def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> Dra
     name, rule = draw.criterion, VoteRule(criterion)
     plain = label_store.item_states(name, criterion)
     results = [
-        rule.resolve(label_store.votes(name, audit).on(id_)) if audit else plain.get(id_)
+        (label_store.blind_votes(audit).results(rule) if audit else plain).get(id_)
         for audit, id_ in (row.same_as or (draw.audit, row.item.id) for row in draw.rows)
     ]
     asked = [place for place, row in enumerate(draw.rows) if not row.same_as]
@@ -118,7 +118,7 @@ def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> Dra
     for place in asked:
         if results[place]:
             reached, gap = place + 1, 0
-        elif (gap := gap + 1) == LONGEST_GAP:
+        elif (gap := gap + 1) == LONGEST_GAP and not draw.stream:  # which is asked in order
             break
     if draw.is_declared or not gap:
         reached = len(draw.rows)

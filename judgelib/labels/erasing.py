@@ -22,6 +22,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
         votes=[vote for vote in change.votes if vote.id not in ids],
         placements=[placed for placed in change.placements if placed.id not in ids],
         sightings=[id_ for id_ in change.sightings if id_ not in ids],
+        seen={who: [s for s in rows if s.id not in ids] for who, rows in change.seen.items()},
         draws=[replace(draw, rows=list(map(erased, draw.rows))) for draw in change.draws],
         audit_samples=[replace(s, items=list(map(blanked, s.items))) for s in change.audit_samples],
     )
@@ -29,7 +30,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
 
 def ids_in(change: LabelChange) -> set[str]:
     links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
-    named = items_in(change), change.votes, change.placements, links
+    named = items_in(change), change.votes, change.placements, links, *change.seen.values()
     return {*change.sightings, *(own.id for some in named for own in some)}
 
 

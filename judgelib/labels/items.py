@@ -6,7 +6,7 @@ from datetime import date
 
 from judgelib.config import Config
 from judgelib.errors import InputError
-from judgelib.judge.prompt import Judge
+from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.readable import readable
 from judgelib.labels.examples import pin_examples
 from judgelib.labels.fields import segment_of
@@ -30,6 +30,12 @@ class ItemView:
     def text(self, item: Item) -> str | None:
         return self._judge.render_item(item.fields)
 
+    def text_key(self, item: Item) -> str:
+        """What its twins share. Blank if the template does not fit it."""
+        with suppress(InputError):
+            return short_key(content_key(text).hex()) if (text := self.text(item)) else ""
+        return ""
+
     def redacted(self, text: str) -> str:
         """A pattern may match a value only as it is written out, such as with its key."""
         return str(redactor_for(self._judge.redact).value(text, Found()))
@@ -50,6 +56,11 @@ class ItemView:
         with suppress(InputError):
             return self.keys(item)
         return ()
+
+
+def short_key(hex_key: str) -> str:
+    """Sightings are many, and 64 bits tell their texts apart."""
+    return hex_key[:16]
 
 
 def item_day(config: Config, item: Item) -> date | None:

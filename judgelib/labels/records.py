@@ -55,6 +55,14 @@ class DrawnBy(NamedTuple):
     model: str | None
 
 
+class Sighting(NamedTuple):
+    """A row whose verdict was shown, with the keys by which its twins are known."""
+
+    id: str
+    day: date | None  # None stands for any day
+    texts: tuple[str, ...] = ()
+
+
 class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
     """A row of a draw. Its item has a day, and an id that no other row of the draw has."""
 
@@ -63,11 +71,16 @@ class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
     same_as: Link | None = None  # the label of the same text, so that nobody is asked again
     logged_id: str = ""  # if its item had to take another
     verdict: DrawnBy | None = None
+    text: str = ""  # its key, as in a sighting
 
     @property
     def source(self) -> tuple[str, date | None]:
         """Its id as the logs have it, and its day."""
         return self.logged_id or self.item.id, self.item.day
+
+    @property
+    def sighting(self) -> Sighting:
+        return Sighting(*self.source, (self.text,) if self.text else ())
 
 
 class Draw(msgspec.Struct, frozen=True):
@@ -84,6 +97,7 @@ class Draw(msgspec.Struct, frozen=True):
     day_rows: dict[date, int]  # each day's n_rows when it was drawn
     is_declared: bool = False  # a file that its owner calls a simple random sample
     aim: str = ""  # a digest of the comparison whose two sides have most of its rows, if any
+    stream: str = ""  # shared by the stream's draws, one for each criterion, of the same rows
 
     @property
     def audit(self) -> str:
@@ -131,6 +145,7 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     votes: list[Vote] = []
     placements: list[SplitAssignment] = []
     sightings: list[str] = []  # items whose verdict was shown to a labeller
+    seen: dict[str, list[Sighting]] = {}  # by viewer; a blank name stands for everyone
     draws: list[Draw] = []
     audit_samples: list[AuditSample] = []
     retirements: list[Retirement] = []

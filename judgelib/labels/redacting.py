@@ -68,6 +68,10 @@ class Redaction:
                 replace(placed, id=self.item_id(placed.id)) for placed in change.placements
             ],
             sightings=list(map(self.item_id, change.sightings)),
+            seen={
+                viewer: [row._replace(id=self.item_id(row.id)) for row in rows]
+                for viewer, rows in change.seen.items()
+            },
             draws=list(map(self._draw, change.draws)),
             audit_samples=[
                 replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples

@@ -11,9 +11,11 @@ import msgspec
 from judgelib.config import Config
 from judgelib.config.criterion import Criterion
 from judgelib.labels.audit_samples import as_draw
+from judgelib.labels.blind_votes import BlindVotes
 from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
 from judgelib.labels.redacting import Redaction
+from judgelib.labels.seen import Seen
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
 from judgelib.labels.votes import Consensus, VoteRule, Votes
 from judgelib.store.bucket import Bucket
@@ -122,6 +124,10 @@ class LabelStore:
     def votes(self, name: str, audit: str = "") -> Votes:
         return self._votes[name, audit]
 
+    def blind_votes(self, audit: str) -> BlindVotes:
+        """Those of a held-out draw that count: its voters had not seen the row's verdict."""
+        return self._blind_votes[audit]
+
     def draws_for(self, name: str, purpose: str | None = None) -> list[Draw]:
         """Oldest first."""
         draws = self.draws.values()
@@ -200,6 +206,8 @@ class LabelStore:
         self._retired_before: dict[str, date] = {}
         self._first_voted_at: dict[tuple[str, str], int] = {}
         self.verdict_shown_at: dict[str, int] = {}  # by item, the first time
+        self.seen = Seen()
+        self._blind_votes: defaultdict[str, BlindVotes] = defaultdict(lambda: BlindVotes(self.seen))
         self._votes: defaultdict[tuple[str, str], Votes] = defaultdict(Votes)
         self._assignments: defaultdict[str, dict[str, SplitAssignment]] = defaultdict(dict)
         self._key_splits: dict[str, dict[str, str]] = {}
@@ -208,14 +216,18 @@ class LabelStore:
     def _apply(self, change: LabelChange) -> None:
         self._changes.append(change)
         self.items.update((item.id, item) for item in change.items)
-        self.draws.update((old.id, as_draw(self.store, old)) for old in change.audit_samples)
-        self.draws.update((draw.id, draw) for draw in change.draws)
+        for draw in *(as_draw(self.store, old) for old in change.audit_samples), *change.draws:
+            self.draws[draw.id] = draw
+            self._blind_votes[draw.id].ask(draw)
         self._retired_before.update((cut.criterion, cut.before) for cut in change.retirements)
         for id_ in change.sightings:
             self.verdict_shown_at.setdefault(id_, change.at)
+        self.seen.add(change)
         for vote in change.votes:
             self._votes[vote.criterion, vote.audit].add(vote, change.at)
-            if not vote.audit:
+            if vote.audit:
+                self._blind_votes[vote.audit].add(vote, change.at)
+            else:
                 self._first_voted_at.setdefault((vote.criterion, vote.id), change.at)
         for assignment in change.placements:
             self._assign(assignment)

@@ -1,0 +1,53 @@
+"""The votes that count in a held-out draw, and the labels that they give."""
+
+from collections.abc import Hashable
+
+from judgelib.labels.records import Draw, DrawnRow, Vote
+from judgelib.labels.seen import Seen
+from judgelib.labels.votes import Consensus, VoteRule, Votes
+
+_UNKNOWN = Consensus(None, 0.0)
+
+
+class BlindVotes(Votes):
+    """One draw's votes, less those given after the voter saw the verdict, which pulls a label.
+
+    A correction after a sighting thus leaves the first label standing. A row that has only such
+    votes is unknown, as a tie is: to drop it would thin the draw of the rows that people look at.
+    """
+
+    def __init__(self, seen: Seen) -> None:
+        super().__init__()
+        self._seen = seen
+        self._rows: dict[str, DrawnRow] = {}
+        self._late = Votes()
+        self._results: dict[Hashable, tuple[dict[str, Consensus], set[str]]] = {}
+
+    def ask(self, draw: Draw) -> None:
+        self._rows = {row.item.id: row for row in draw.rows}
+
+    def add(self, vote: Vote, at: int) -> None:
+        is_late = (row := self._rows.get(vote.id)) and self._seen.by(vote.annotator, row.sighting)
+        if is_late:
+            self._late.add(vote, at)
+        if not (is_late and vote.label):  # anyone may take a label back
+            super().add(vote, at)
+        for _, stale in self._results.values():
+            stale.add(vote.id)
+
+    def late(self, id_: str) -> list[Vote]:
+        """The votes on a row that do not count."""
+        return self._late.on(id_)
+
+    def results(self, rule: VoteRule) -> dict[str, Consensus]:
+        """Of every row that has a vote, by id. Only those that changed are worked out again."""
+        if rule.key not in self._results:
+            self._results[rule.key] = {}, {*self.ids(), *self._late.ids()}
+        results, stale = self._results[rule.key]
+        for id_ in stale:
+            if result := rule.resolve(self.on(id_)) or (self.late(id_) and _UNKNOWN):
+                results[id_] = result
+            else:
+                results.pop(id_, None)
+        stale.clear()
+        return results
