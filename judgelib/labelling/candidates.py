@@ -1,10 +1,11 @@
 """The judged rows that a draw chooses from: a random pool of bounded size."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,65 +16,34 @@ from judgelib.alignment.judges import load_judge
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError
+from judgelib.labelling.published import Published, PublishedDay, read_published
+from judgelib.labelling.reserve import without_browsed
+from judgelib.labelling.verdict_pool import GONE, Aim, VerdictPool, label_of, model_of
 from judgelib.labels.newest_days import newest_published
 from judgelib.labels.records import DrawnBy, span
+from judgelib.labels.seen import Seen
 from judgelib.logs.index import redactor_of, segment_columns
-from judgelib.logs.lookup import JudgedLookup
+from judgelib.logs.lookup import DayAndId, JudgedLookup
 from judgelib.redaction.redactor import rule_names, sealed
 from judgelib.stats.allocation import Traffic
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
-from judgelib.store.day_counts import WHOLE_DAY, CommonText, Source
+from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.formats import DamagedFile
-from judgelib.store.verdicts import verdict_batches
 
 POOL_ROWS, _POOL_PER_LABEL = 50_000, 20
 _MOST_MISSING = 0.02  # of a day's rows; with more gone from the logs, the rest are no fair sample
-_GONE = "no longer whole in the logs"
-_SCHEMA = {
-    "day": pl.Date,
-    "id": pl.String,
-    "label": pl.String,
-    "model": pl.String,
-    "weight": pl.Float64,
-    "luck": pl.Float64,
-    "side": pl.Int8,
-}
-_STRATUM = "side", "label"
 
 
-class Aim(NamedTuple):
-    """The comparison that a draw is for."""
+class Judged(NamedTuple):
+    """What one criterion's judge made of the candidates."""
 
-    id: str
-    rows: Callable[[date], Iterable[pl.DataFrame]]  # a day's verdicts, each with its `side`
-
-
-class PublishedDay(NamedTuple):
-    """The little that a draw needs of a day's current figures."""
-
-    day: date
-    version: str
-    n_rows: int
-    verdicts_path: str
-    sources: list[Source]
-    common_texts: list[CommonText]
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """Rows that have a verdict and are still in the logs."""
-
-    rows: list[tuple[date, str]]  # each one's day and id
-    verdicts: dict[tuple[date, str], DrawnBy]
-    traffic: Traffic
-    logs: JudgedLookup
     days: list[PublishedDay]  # oldest first
-    passed_over: dict[date, str]
+    verdicts: dict[tuple[str, date | None], DrawnBy]  # by id and day
+    traffic: Traffic  # a row that has no verdict weighs 0
     accuracy: tuple[float, float] | None  # the newest day's TPR and TNR
-    sides: NDArray[np.intp] | None = None  # of each row, if the draw has an aim
 
-    def common_rows(self) -> list[tuple[date, str]]:
+    def common_rows(self) -> list[DayAndId]:
         """A row of each text that many share, the commonest first."""
         rows, counts = {}, Counter[str]()
         for day in self.days:
@@ -84,153 +54,110 @@ class Candidates:
         return [rows[key] for key, _ in counts.most_common()]
 
 
-def newest_days(store: Bucket, name: str) -> Period:
-    if newest := newest_published(store, name):
+@dataclass(frozen=True)
+class Candidates:
+    """Rows that have a verdict and are still in the logs."""
+
+    rows: list[DayAndId]
+    criteria: dict[str, Judged]  # those that have any
+    logs: JudgedLookup
+    passed_over: dict[date, str]
+    sides: NDArray[np.intp] | None = None  # of each row, if the draw has an aim
+
+
+def newest_days(store: Bucket, *names: str) -> Period:
+    if newest := newest_published(store, *names):
         return Period(newest[-1], newest[0])
     raise InputError(
-        f"{name!r} is not published for any day. Judge one first, with "
+        f"{_listed(names)} is not published for any day. Judge one first, with "
         "`judgelib run CONFIG --uncalibrated` if there are no labels yet."
     )
 
 
 def find_candidates(
     config: Config,
-    name: str,
+    names: Sequence[str],
     period: Period,
     size: int,
     random: np.random.Generator,
     aim: Aim | None = None,
+    seen: Seen | None = None,
 ) -> Candidates:
-    store, criterion = Bucket(config.store), config.criteria[name]
-    days, passed_over = _published(store, name, period)
-    # A day may have been judged before `redact` changed the spelling of its ids.
-    redactor, id_column = redactor_of(config.logs, config.redact), config.logs.id
-    for day in days:
-        day.common_texts[:] = [
-            t._replace(id=redactor.name(t.id, id_column)) for t in day.common_texts
-        ]
-    each = max(POOL_ROWS // len(criterion.labels), _POOL_PER_LABEL * size // 2)
+    """For labels that must be blind, give what has been `seen`."""
+    store, days = Bucket(config.store), read_published(config, names, period)
+    passed_over = {day: "not published" for day in period if day not in days}
+    redactor = redactor_of(config.logs, config.redact)
+    strata = prod(len(config.criteria[name].labels) for name in names)
+    each = max(POOL_ROWS // strata, _POOL_PER_LABEL * size // 2)
     while True:
-        pool = _Pool(each, aim)
-        for day in days:
-            if problem := pool.add_day(store, day, random):
-                passed_over[day.day] = problem
-        days = _remaining(days, passed_over, name)
+        pool = VerdictPool(names, each, aim)
+        for day, own in days.items():
+            if problem := pool.add_day(store, day, own, random):
+                passed_over[day] = problem
+        days = _remaining(days, passed_over, names)
         rows = pool.weighted_rows()
-        rows = rows.with_columns(id=redactor.names(rows["id"], id_column))
+        # A day may have been judged before `redact` changed the spelling of its ids.
+        rows = rows.with_columns(id=redactor.names(rows["id"], config.logs.id))
+        every = [published for own in days.values() for published in own.values()]
         wanted = [*rows.select("day", "id").rows()]
-        wanted += [(day.day, text.id) for day in days for text in day.common_texts]
-        logs = JudgedLookup(config, {day.day: day.sources for day in days}, wanted)
+        wanted += [(day.day, text.id) for day in every for text in day.common_texts]
+        logs = JudgedLookup(config, {day.day: day.sources for day in every}, wanted)
         rows = rows.join(logs.latest_copies(), ["day", "id"], "left").sort("day", "id")
         missing = rows.group_by("day").agg(pl.col("position").is_null().mean())
         gone = missing.filter(pl.col("position") > _MOST_MISSING)["day"]
-        passed_over |= {d.day: _why_gone(config, d) for d in days if d.day in gone} | logs.damage
-        days = _remaining(days, passed_over, name)
-        rows = rows.drop_nulls("position").filter(pl.col("day").is_in([day.day for day in days]))
+        passed_over |= {d.day: _why_gone(config, d) for d in every if d.day in gone} | logs.damage
+        days = _remaining(days, passed_over, names)
+        rows = rows.drop_nulls("position").filter(pl.col("day").is_in(list(days)))
         # Where expired days took up most of the pool, it is filled again from the others.
         if not pool.is_thinned or 2 * len(rows) >= len(pool.rows) or gone.is_empty():
             break
-    segments = [_numbered(rows[column]) for column in segment_columns(config.logs).values()]
-    passed = rows["label"].is_in(criterion.passing).to_numpy()
-    numbers = _numbered(rows["label"]) if len(criterion.labels) > 2 else None
-    versions = {day.day: day.version for day in days}
-    labels = rows.select("day", "id", "label", "model").iter_rows()
-    verdicts = {(day, id_): DrawnBy(versions[day], *rest) for day, id_, *rest in labels}
+    if seen:
+        rows = without_browsed(rows, pool.stratum, days, seen)
+    judged = [name for name in names if rows[label_of(name)].count()]
     return Candidates(
         rows=rows.select("day", "id").rows(),
-        verdicts=verdicts,
-        traffic=Traffic(rows["weight"].to_numpy(), passed, segments, labels=numbers),
+        criteria={name: _judged(config, name, rows, days) for name in judged},
         logs=logs,
-        days=days,
         passed_over=dict(sorted(passed_over.items())),
-        accuracy=_accuracy(store, name, days[-1].day),
         sides=np.asarray(rows["side"], np.intp) if aim else None,
     )
+
+
+def _judged(config: Config, name: str, rows: pl.DataFrame, published: Published) -> Judged:
+    criterion, labels = config.criteria[name], rows[label_of(name)]
+    days = {day: own[name] for day, own in published.items() if name in own}
+    found = rows.select("day", "id", labels, model_of(name)).drop_nulls(labels.name).iter_rows()
+    verdicts = {(id_, day): DrawnBy(days[day].version, *rest) for day, id_, *rest in found}
+    traffic = Traffic(
+        (rows["weight"] * labels.is_not_null()).to_numpy(),
+        labels.is_in(criterion.passing).fill_null(False).to_numpy(),
+        [_numbered(rows[column]) for column in segment_columns(config.logs).values()],
+        _numbered(labels.fill_null("")) if len(criterion.labels) > 2 else None,
+    )
+    accuracy = _accuracy(Bucket(config.store), name, max(days))
+    return Judged(list(days.values()), verdicts, traffic, accuracy)
 
 
 def _numbered(values: pl.Series) -> NDArray[np.intp]:
     return np.asarray(values.cast(pl.String).rank("dense") - 1, np.intp)
 
 
-class _Pool:
-    """The luckiest rows of each verdict and side, so that a rare one is kept whole."""
-
-    def __init__(self, each: int, aim: Aim | None) -> None:
-        self.rows, self._each, self._aim = pl.DataFrame(schema=_SCHEMA), each, aim
-        self._seen = Counter[tuple[int, str]]()
-
-    @property
-    def is_thinned(self) -> bool:
-        return self._seen.total() > len(self.rows)
-
-    def add_day(self, store: Bucket, day: PublishedDay, random: np.random.Generator) -> str | None:
-        """All of the day or, with the reason, none of it."""
-        rows, seen = self.rows, Counter[tuple[int, str]]()
-        try:
-            for batch in self._batches(store, day):
-                judged = batch.drop_nulls(["id", "label"])
-                new = judged.with_columns(
-                    day=day.day,
-                    label=pl.col("label").cast(pl.String),
-                    luck=pl.Series(random.random(len(judged))),
-                ).select(*_SCHEMA)
-                seen.update({row[:2]: row[2] for row in new.group_by(_STRATUM).len().rows()})
-                if len(rows := pl.concat([rows, new])) > 4 * self._each * len(self._seen | seen):
-                    rows = self._thinned(rows)
-        except DamagedFile as error:
-            return f"unreadable: {error}".rstrip(".")
-        except InputError:  # from an aim, which reads the logs
-            return _GONE
-        self.rows = self._thinned(rows)
-        self._seen += seen
-        return None if seen else "without a verdict"
-
-    def weighted_rows(self) -> pl.DataFrame:
-        """Each also stands for the rows of its verdict that were not kept."""
-        seen = pl.Series(
-            [self._seen[own] for own in self.rows.select(_STRATUM).rows()], dtype=pl.Int64
-        )
-        return self.rows.with_columns(weight=pl.col("weight") * seen / pl.len().over(_STRATUM))
-
-    def _batches(self, store: Bucket, day: PublishedDay) -> Iterable[pl.DataFrame]:
-        if self._aim:
-            return self._aim.rows(day.day)
-        batches = verdict_batches(store, day.verdicts_path, ["id", "label", "model", "weight"])
-        return (batch.with_columns(side=pl.lit(0, pl.Int8)) for batch in batches)
-
-    def _thinned(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.filter(
-            pl.col("luck").rank("ordinal", descending=True).over(_STRATUM) <= self._each
-        )
-
-
-def _published(
-    store: Bucket, name: str, period: Period
-) -> tuple[list[PublishedDay], dict[date, str]]:
-    days, passed_over = [], dict.fromkeys(period, "not published")
-    for day in sorted(day for day in metrics.published_days(store) if day in period):
-        if current := metrics.read_current(store, day, name):
-            counted = current.publication.basis.counted
-            rows = counted.counts[0].n_rows, counted.verdicts_path, counted.sources
-            days.append(PublishedDay(day, counted.version, *rows, [*counted.common_texts]))
-            del passed_over[day]
-    return days, passed_over
+def _listed(names: Collection[str]) -> str:
+    return " or ".join(map(repr, names))
 
 
 def _why_gone(config: Config, day: PublishedDay) -> str:
     judge = load_judge(Bucket(config.store), day.version)
     if judge and not set(judge.redact) <= set(sealed(rule_names(config.redact))):
         return "judged under other `redact` rules, and must be judged again"
-    return _GONE
+    return GONE
 
 
-def _remaining(
-    days: list[PublishedDay], passed_over: dict[date, str], name: str
-) -> list[PublishedDay]:
-    if remaining := [day for day in days if day.day not in passed_over]:
+def _remaining(days: Published, passed_over: dict[date, str], names: Sequence[str]) -> Published:
+    if remaining := {day: own for day, own in days.items() if day not in passed_over}:
         return remaining
     raise InputError(
-        f"There is nothing to draw for {name!r}: {describe_passed_over(passed_over)}. "
+        f"There is nothing to draw for {_listed(names)}: {describe_passed_over(passed_over)}. "
         "Choose days that are published and still in the logs, or judge one with "
         "`judgelib run CONFIG --date DAY`, adding --uncalibrated if there are no labels yet."
     )

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from judgelib.config import Config
 from judgelib.dates import Period
 from judgelib.errors import InputError, suggest
-from judgelib.labelling.candidates import Aim, find_candidates, newest_days
+from judgelib.labelling.candidates import find_candidates, newest_days
 from judgelib.labelling.choosing import RowChooser
+from judgelib.labelling.verdict_pool import Aim
 from judgelib.labels.draws import open_draws
 from judgelib.labels.files.label_file import sole_criterion
 from judgelib.labels.files.writing import (
@@ -152,10 +153,9 @@ def _draw(
     seed = [config.statistics.seed, len(label_store.draws), name, len(period), size, purpose]
     random = np.random.default_rng(int(digest(seed), 16))
     id_ = f"a_{digest([seed, period, list(label_store.draws)])[:10]}"
-    candidates = find_candidates(config, name, period, size, random, aim)
+    seen = label_store.seen if purpose == "test" else None
+    candidates = find_candidates(config, [name], period, size, random, aim, seen)
     regroup_redacted(config, label_store, name)
-    rows = RowChooser(config, label_store, name, candidates, id_, purpose).choose(size, random)
-    version = candidates.days[-1].version
-    day_rows = {day.day: day.n_rows for day in candidates.days}
-    draw = Draw(id_, name, purpose, period.first, period.last, version, size, rows, day_rows)
+    chooser = RowChooser(config, label_store, candidates, {name: id_}, purpose)
+    (draw,) = chooser.draws(period, size, random)
     return replace(draw, aim=aim.id if aim else ""), candidates.passed_over

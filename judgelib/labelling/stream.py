@@ -1,18 +1,29 @@
 """The drawn stream: the most useful next trace, for all criteria at once, and without end."""
 
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
 
 from judgelib.config import Config
 from judgelib.errors import InputError, LogsChanged
-from judgelib.labelling.sampling import _draw, draw_period
-from judgelib.labelling.waiting import open_rows, rounds
-from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
+from judgelib.labelling.candidates import find_candidates, newest_days
+from judgelib.labelling.choosing import RowChooser
+from judgelib.labelling.published import Published, read_newest
+from judgelib.labelling.waiting import Round, is_outdated, open_rows, replaces, rounds
+from judgelib.labels.items import KEY_DIGITS
+from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link, span
+from judgelib.labels.seen import EVERYONE
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
+from judgelib.store.bucket import Bucket
+from judgelib.store.formats import DamagedFile, digest
 
 ROUND_SIZE, FEW_LEFT = 50, 25  # traces
+_PAUSE = 60  # seconds between looks for newer days, and between tries that drew nothing
 
 
 class DrawnTrace(NamedTuple):
@@ -29,6 +40,8 @@ class DrawnStream:
     def __init__(self, config: Config, shared: SharedLabels) -> None:
         self._config, self._shared = config, shared
         self._drawing = threading.Lock()
+        self._tried: object = None
+        self._look_after = 0.0
         self.problem: str | None = None  # why the last `top_up` could draw nothing
 
     def waiting(self, labels: LabelStore, annotator: str) -> Iterator[DrawnTrace]:
@@ -62,28 +75,93 @@ class DrawnStream:
             for some in votes
         )
 
-    def top_up(self) -> None:
+    def top_up(self, annotator: str = EVERYONE) -> None:
         """Draw more if few are left. That is slow, so call it in a thread, as often as you like.
 
         A call waits for any that is under way, so afterwards rows wait or `problem` says why not.
         """
         with self._drawing:
-            with self._shared.open() as labels:
-                places = open_rows(self._config, labels)
-                if sum(any(row.is_ahead for row in rows) for _, _, rows in places) >= FEW_LEFT:
-                    return
             try:
-                own, name = LabelStore(labels.store, self._config), next(iter(self._config.criteria))
-                period = draw_period(self._config, name, None, None)
-                draw, _ = _draw(self._config, own, name, period, ROUND_SIZE, "test", None)
-                with self._shared.open() as labels:
-                    labels.record(LabelChange(draws=[draw]))
-                self.problem = None
-            except (InputError, LogsChanged) as error:
+                self._top_up(annotator)
+            except (InputError, LogsChanged, DamagedFile) as error:
                 self.problem = str(error)
 
+    def _top_up(self, annotator: str) -> None:
+        with self._shared.open() as labels:
+            has_few, known = self._has_few(labels, annotator), len(labels.draws)
+        if not has_few and time.monotonic() < self._look_after:
+            return
+        days = read_newest(self._config)
+        # What could not be done is not tried again for a while, unless something has changed.
+        state = days, known, has_few, annotator
+        if state == self._tried and time.monotonic() < self._look_after:
+            return
+        self._tried, self._look_after = state, time.monotonic() + _PAUSE
+        with self._shared.open() as labels:
+            if not (has_few or self._is_behind(labels, days)):
+                return
+        draws = self._draw(annotator)
+        self._look_after = time.monotonic() + _PAUSE
+        with self._shared.open() as labels:
+            # Another server may have been quicker, and every row that is drawn is held out.
+            last = _last_round(self._config, labels)
+            if self._has_few(labels, annotator) or replaces(draws, last):
+                labels.record(LabelChange(draws=draws))
+        self.problem = None
 
-def _trace(name: str, place: int, rows: Iterable[tuple[Draw, DrawnRow]]) -> DrawnTrace:
-    items = {draw: row.item for draw, row in (((d.criterion, d.id), row) for d, row in rows)}
-    links = {criterion: Link(audit, item.id) for (criterion, audit), item in items.items()}
-    return DrawnTrace(f"{name}/{place + 1}", next(iter(items.values())), links)
+    def _has_few(self, labels: LabelStore, annotator: str) -> bool:
+        """Of the stream's own. A sheet is for one criterion, and may be out with someone."""
+        places = (rows for *_, rows in open_rows(self._config, labels) if rows[0].draw.stream)
+        ahead = (
+            any(own.is_ahead and not labels.seen.by(annotator, own.row.sighting) for own in rows)
+            for rows in places
+        )
+        return sum(ahead) < FEW_LEFT
+
+    def _is_behind(self, labels: LabelStore, days: Published) -> bool:
+        """Whether a round from these days may replace the last."""
+        if not (days and (last := _last_round(self._config, labels))):
+            return False
+        newest = max(days)
+        known = {row.text for draw in labels.draws.values() for row in draw.rows}
+        common = [text.key[:KEY_DIGITS] for own in days[newest].values() for text in own.common_texts]
+        criteria = {name for own in days.values() for name in own}
+        return is_outdated(last, newest, criteria, has_common_text=not known.issuperset(common))
+
+    def _draw(self, annotator: str) -> Round:
+        """From a label store of its own, so that nobody waits while the logs are read."""
+        config, store = self._config, Bucket(self._config.store)
+        labels, names = LabelStore(store, config), list(config.criteria)
+        period = newest_days(store, *names)
+        random = np.random.default_rng(int(digest([config.statistics.seed, [*labels.draws]]), 16))
+        candidates = find_candidates(config, names, period, ROUND_SIZE, random, seen=labels.seen)
+        # Two servers that draw the same rows at once store one round.
+        name = f"s_{digest([[*labels.draws], candidates.rows, period])[:10]}"
+        ids = {criterion: f"{name}-{number}" for number, criterion in enumerate(names, 1)}
+        every = rounds(config, labels)
+        pending = [
+            own[:2]
+            for other, _, rows in open_rows(config, labels)
+            if rows[0].draw.stream
+            and rows[0].draw.last == period.last
+            and {draw.criterion for draw in every[other]} == candidates.criteria.keys()
+            for own in rows
+        ]
+        chooser = RowChooser(config, labels, candidates, ids, "test", pending)
+        draws = [replace(draw, stream=name) for draw in chooser.draws(period, ROUND_SIZE, random)]
+        asked = (row for draw in draws for row in draw.rows if not row.same_as)
+        if all(labels.seen.by(annotator, row.sighting) for row in asked):
+            raise InputError(
+                f"Every trace of {span(period.first, period.last)} that can be labelled blind has "
+                "been drawn. More will come when `judgelib run` publishes another day."
+            )
+        return draws
+
+
+def _last_round(config: Config, labels: LabelStore) -> Round:
+    return next((own for own in reversed(rounds(config, labels).values()) if own[0].stream), [])
+
+
+def _trace(name: str, place: int, rows: Sequence[tuple[Draw, DrawnRow]]) -> DrawnTrace:
+    links = {draw.criterion: Link(draw.id, row.item.id) for draw, row in rows}
+    return DrawnTrace(f"{name}/{place + 1}", rows[0][1].item, links)

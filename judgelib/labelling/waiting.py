@@ -33,12 +33,19 @@ def rounds(config: Config, labels: LabelStore) -> dict[str, Round]:
     return found
 
 
+def is_outdated(old: Round, newest: date, criteria: set[str], *, has_common_text: bool) -> bool:
+    """Whether the rest of one of the stream's rounds is worth less than a draw up to a newer day.
+
+    That is so after a week, for a new common text, and for a new criterion.
+    """
+    days, has_more = (newest - old[0].last).days, criteria > {draw.criterion for draw in old}
+    return days >= DEFAULT_DAYS or (days > 0 and has_common_text) or has_more
+
+
 def replaces(new: Round, old: Round) -> bool:
-    """Whether the rest of one of the stream's rounds is no longer worth asking for."""
-    days = (new[0].last - old[0].last).days
-    has_common_text = days > 0 and any(_has_common_text(draw) for draw in new)
-    has_more = {draw.criterion for draw in new} > {draw.criterion for draw in old}
-    return days >= DEFAULT_DAYS or has_common_text or has_more
+    has_common = any(not row.weight and not row.same_as for draw in new for row in draw.rows)
+    criteria = {draw.criterion for draw in new}
+    return is_outdated(old, new[0].last, criteria, has_common_text=has_common)
 
 
 def open_rows(config: Config, labels: LabelStore) -> Iterator[tuple[str, int, list[OpenRow]]]:
@@ -73,7 +80,3 @@ def _open(labels: LabelStore, draw: Draw, rule: VoteRule) -> Iterator[tuple[int,
             yield place, OpenRow(draw, row, place > last and not draw.is_declared, is_past_gap)
         gap = 0 if result else gap + 1
         is_past_gap |= gap == LONGEST_GAP and not (draw.stream or draw.is_declared)
-
-
-def _has_common_text(draw: Draw) -> bool:
-    return any(not row.weight and not row.same_as for row in draw.rows)

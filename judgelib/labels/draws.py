@@ -88,12 +88,13 @@ def dev_weights(label_store: LabelStore, name: str, criterion: Criterion) -> dic
 def open_draws(
     label_store: LabelStore, name: str, criterion: Criterion
 ) -> list[tuple[Draw, list[int]]]:
-    """The unfinished draws that are not wholly retired, each with the places that need a label."""
+    """Unfinished sheets that are not wholly retired, each with the places that need a label."""
     before = label_store.retired_before(name)
     return [
         (draw, places)
         for draw in label_store.draws_for(name)
-        if not (draw.audit and before and draw.last < before)
+        if not draw.stream
+        and not (draw.audit and before and draw.last < before)
         and (places := draw_state(label_store, draw, criterion).open)
     ]
 

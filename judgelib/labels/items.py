@@ -17,6 +17,8 @@ from judgelib.labels.times import read_days, time_cell
 from judgelib.logs.index import NO_SEGMENT
 from judgelib.redaction.redactor import Found, redactor_for
 
+KEY_DIGITS = 16  # sightings are many, and 64 bits tell their texts apart
+
 
 class ItemView:
     """An item as one criterion sees it."""
@@ -33,7 +35,7 @@ class ItemView:
     def text_key(self, item: Item) -> str:
         """What its twins share. Blank if the template does not fit it."""
         with suppress(InputError):
-            return short_key(content_key(text).hex()) if (text := self.text(item)) else ""
+            return text_key(text) if (text := self.text(item)) else ""
         return ""
 
     def redacted(self, text: str) -> str:
@@ -58,9 +60,8 @@ class ItemView:
         return ()
 
 
-def short_key(hex_key: str) -> str:
-    """Sightings are many, and 64 bits tell their texts apart."""
-    return hex_key[:16]
+def text_key(text: str | None) -> str:
+    return content_key(text or "").hex()[:KEY_DIGITS]
 
 
 def item_day(config: Config, item: Item) -> date | None:

@@ -114,6 +114,11 @@ def advise(
     )
 
 
+def after_drawing(evidence: Evidence, outlook: Outlook, size: float, seed: int) -> Evidence:
+    """With the counts that so many more drawn labels are likely to give."""
+    return _Forecast(evidence, outlook, 1.0, IntervalOptions(seed=seed)).with_drawn(size, 0)
+
+
 class _Forecast:
     """What new labels would show, by the posterior of the judge."""
 

@@ -23,6 +23,11 @@ class Traffic(NamedTuple):
     segments: Sequence[NDArray[np.intp]] = ()  # for each breakdown, numbered from 0
     labels: NDArray[np.intp] | None = None  # the verdicts by number, where there are over two
 
+    def take(self, rows: NDArray[np.intp]) -> Traffic:
+        labels = None if self.labels is None else self.labels[rows]
+        segments = [segment[rows] for segment in self.segments]
+        return Traffic(self.weights[rows], self.passed[rows], segments, labels)
+
 
 class DrawnRows(NamedTuple):
     """Rows in random order, so that any first part of them is a fair draw too."""
@@ -55,16 +60,41 @@ def draw_rows(
 
     Labels share the draw, or their side's part of it, by the square roots of their traffic.
     """
-    size = min(size, len(traffic.weights))
-    if size == 0:
-        return DrawnRows(np.zeros(0, np.intp), np.zeros(0))
-    chances = _chances(_priorities(traffic, size, pass_share), size)
-    labels = [] if traffic.labels is None else [traffic.labels]
-    order = np.lexsort([random.random(len(chances)), *traffic.segments, *labels, traffic.passed])
+    return draw_for_all([traffic], size, [pass_share], random)[0]
+
+
+def draw_for_all(
+    traffics: Sequence[Traffic],
+    size: int,
+    pass_shares: Sequence[float | None],
+    random: np.random.Generator,
+) -> list[DrawnRows]:
+    """The same rows for several criteria, with each one's weights. A row that it lacks weighs 0.
+
+    If each alone would give a row the chance q, it gets √Σq². That is the chance π which minimises
+    the sum of their variances, Σq²/π.
+    """
+    count = len(traffics[0].weights)
+    if not (size := min(size, count)):
+        return [DrawnRows(np.zeros(0, np.intp), np.zeros(0)) for _ in traffics]
+    squares = np.zeros(count)
+    for traffic, share in zip(traffics, pass_shares, strict=True):
+        judged = np.flatnonzero(traffic.weights)
+        own = _priorities(traffic.take(judged), size, share)
+        squares[judged] += (own / own.sum()) ** 2
+    chances = _chances(np.sqrt(squares), size)
+    labels = [traffic.labels for traffic in traffics if traffic.labels is not None]
+    verdicts = [*labels, *(traffic.passed for traffic in traffics)]
+    order = np.lexsort([random.random(count), *traffics[0].segments, *verdicts])
     ends = np.cumsum(chances[order])
     points = (random.random() + np.arange(size)) * ends[-1] / size
     rows = random.permutation(np.unique(order[np.searchsorted(ends, points)]))
-    return DrawnRows(rows, traffic.weights[rows] / traffic.weights.sum() * size / chances[rows])
+
+    def weighted(weights: Floats) -> DrawnRows:
+        expected = size - chances[weights == 0].sum()
+        return DrawnRows(rows, weights[rows] / weights.sum() * expected / chances[rows])
+
+    return [weighted(traffic.weights) for traffic in traffics]
 
 
 def _priorities(traffic: Traffic, size: int, pass_share: float | None) -> Floats:

@@ -21,8 +21,7 @@ def draw_for_sides(
     rows, weights = [np.zeros(0, np.intp)], [np.zeros(0)]
     for side in np.flatnonzero(sizes):
         places = np.flatnonzero(sides == side)
-        labels = None if traffic.labels is None else traffic.labels[places]
-        own = Traffic(traffic.weights[places], traffic.passed[places], (), labels)
+        own = traffic.take(places)._replace(segments=())
         share = pass_share(float(np.average(own.passed, weights=own.weights)))
         drawn = draw_rows(own, sizes[side], share if by_passing else None, random)
         rows.append(places[drawn.rows])
