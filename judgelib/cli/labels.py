@@ -202,7 +202,14 @@ def _show_status(statuses: dict[str, judgelib.LabelStatus]) -> None:
                 for p in state.pairs
             ]
             say_table(["pair", "items", f"{state.kappa_kind} kappa", ""], pairs)
-        lists = {"Tied": state.ties, "Left out": state.left_out, "Examples": state.examples}
+        if state.saw_others:
+            say(f"Agreement leaves out {state.saw_others:,} votes given in sight of others'.")
+        lists = {
+            "Tied": state.ties,
+            "Ruled": [f"{r.id} ({r.label}, by {r.annotator})" for r in state.rulings],
+            "Left out": state.left_out,
+            "Examples": state.examples,
+        }
         for title, ids in lists.items():
             if ids:
                 more = ", ... (--json lists all)" if len(ids) > _IDS_SHOWN else ""

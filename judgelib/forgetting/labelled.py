@@ -87,8 +87,10 @@ def hand_over(labels: LabelStore, ids: ForgottenIds) -> None:
                 heir = heirs.setdefault((draw.criterion, link), own)
                 rows[place] = replace(row, same_as=None if heir == own else heir)
                 if heir == own:
-                    votes = labels.votes(draw.criterion, link.audit).on(link.id)
-                    change.votes += [replace(v, id=own.id, audit=own.audit, note="") for v in votes]
+                    change.votes += [
+                        replace(vote, id=own.id, audit=own.audit, note="")
+                        for _, vote in labels.votes(draw.criterion, link.audit).history(link.id)
+                    ]
         if rows != draw.rows:
             change.draws.append(replace(draw, rows=rows))
     labels.record(change)

@@ -15,6 +15,7 @@ from judgelib.labels.files.writing import (
     AUDIT_COLUMN,
     ITEM_COLUMN,
     TRACE_COLUMN,
+    VOTE_COLUMNS,
     ExportedItem,
     audit_cell,
     trace_cell,
@@ -23,6 +24,7 @@ from judgelib.labels.files.writing import (
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Vote
 from judgelib.labels.store import LabelStore
+from judgelib.labels.votes import vote_by
 from judgelib.store.bucket import Bucket
 
 _HEADERS = (
@@ -35,6 +37,7 @@ _HEADERS = (
     TRACE_COLUMN,
     ITEM_COLUMN,
     AUDIT_COLUMN,
+    *VOTE_COLUMNS,
 )
 
 
@@ -65,12 +68,24 @@ def export_labels(
                 continue
             trace, whole = trace_cell(view.text_to_read(item)), msgspec.json.encode(item).decode()
             rows += [
-                (item.id, name, vote.annotator, label, split, vote.note, trace, whole, audit)
+                (
+                    *(item.id, name, vote.annotator, label, split, vote.note, trace, whole, audit),
+                    *_vote_cells(label_store, vote, choices),
+                )
                 for vote in votes
                 if (label := choices.match(vote.label))
             ]
     write_sheet(Path(path), _HEADERS, rows, overwrite=overwrite)
     return len(rows)
+
+
+def _vote_cells(label_store: LabelStore, vote: Vote, choices: Choices) -> tuple[str, str, str]:
+    ruling = "yes" if vote.is_ruling else ""
+    if not vote.saw_others:
+        return ruling, "", ""
+    independent = label_store.votes(vote.criterion, vote.audit).independent(vote.id)
+    first = vote_by(vote.annotator, independent)
+    return ruling, "yes", (choices.match(first.label) if first else None) or ""
 
 
 def _plain(label_store: LabelStore, name: str, criterion: Criterion) -> Iterator[_Labelled]:

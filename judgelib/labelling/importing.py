@@ -11,16 +11,16 @@ from judgelib.choices import spelling
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.declaring import Declaration
+from judgelib.labelling.imported_votes import read_votes, to_store
 from judgelib.labelling.placing import place
 from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labels.files.label_file import UNNAMED, LabelRow, Layout, Problems, read_label_file
 from judgelib.labels.finder import Entry, ItemFinder
 from judgelib.labels.items import index_columns, text_columns
-from judgelib.labels.records import SPLITS, Draw, LabelChange, Vote
+from judgelib.labels.records import SPLITS, Draw, LabelChange
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.splits import OPEN_SPLITS
 from judgelib.labels.store import LabelStore
-from judgelib.labels.votes import annotator_key
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import ForgottenIds, forgotten_ids
 
@@ -89,18 +89,15 @@ def import_labels(
     drawn = _drawn_entries(label_store, [row for row in file.rows if row.audit], problems, warnings)
     entries += [entry for entry, _ in drawn]
     problems.check()
-    votes, changed = _votes(label_store, entries, problems), []
-    for new in votes:
-        old = label_store.votes(new.criterion, new.audit).by(new.annotator, new.id)
-        if old is None or (new.label, new.note) != (old.label, old.note):
-            changed.append((new, old))
-    change.votes = [new for new, _ in changed]
+    votes = read_votes(label_store, entries, problems)
+    changed = [vote for vote in votes if vote.is_change]
+    change.votes = to_store(changed)
     splits = place(config, label_store, [e for e in entries if not e.audit], change, problems)
     problems.check()
     label_store.record(change)
 
     warnings += finder.warnings
-    if n := sum(1 for new, old in changed if old and new.annotator == UNNAMED):
+    if n := sum(1 for vote in changed if vote.old and vote.new.annotator == UNNAMED):
         warnings.append(
             f"{n:,} labels with no annotator replaced earlier ones. If they are a second opinion, "
             "import each person's file again with --annotator NAME."
@@ -112,7 +109,7 @@ def import_labels(
         if draw.id in touched
     ]
     gained = {(vote.audit, vote.id) for vote in change.votes if vote.audit}
-    replaced = sum(old is not None for _, old in changed)
+    replaced = sum(vote.old is not None for vote in changed)
     return Imported(
         added=len(changed) - replaced,
         replaced=replaced,
@@ -222,21 +219,3 @@ def _drawn_entry(
     if row.split and (row.split == "test") != (draw.purpose == "test"):
         problems.add(row.number, f"it was drawn for {draw.purpose}, so cannot be in {row.split}.")
     return Entry(row, draw.criterion, item, draw.audit), draw
-
-
-def _votes(label_store: LabelStore, entries: Sequence[Entry], problems: Problems) -> list[Vote]:
-    votes: dict[tuple[str, ...], tuple[int, Vote]] = {}
-    for row, name, item, audit in entries:
-        for _, annotator, label in (a for a in row.answers if a.criterion == name):
-            stored = label_store.votes(name, audit).by(annotator, item.id)
-            note = stored.note if stored and row.note is None else row.note or ""
-            vote = Vote(name, item.id, annotator, label, note, audit)
-            key = name, audit, item.id, annotator_key(annotator)
-            first_row, first = votes.setdefault(key, (row.number, vote))
-            if first.label != label:
-                problems.add(
-                    row.number,
-                    f"{item.id[:80]!r} is {label} here and {first.label} in row {first_row}. "
-                    "Remove one or, if two people gave them, name each in an annotator column.",
-                )
-    return [vote for _, vote in votes.values()]

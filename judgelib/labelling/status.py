@@ -1,7 +1,7 @@
 """What has been labelled, how far the annotators agree, and what is still missing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from itertools import combinations
@@ -14,9 +14,9 @@ from judgelib.labelling.progress import AuditProgress, progress_of, progress_war
 from judgelib.labelling.retiring import held_out_items
 from judgelib.labels.examples import pin_examples, redacted_pin
 from judgelib.labels.items import prepare
-from judgelib.labels.records import SPLITS
+from judgelib.labels.records import SPLITS, Vote
 from judgelib.labels.store import LabelStore
-from judgelib.labels.votes import annotator_key, square_table
+from judgelib.labels.votes import Votes, annotator_key, square_table
 from judgelib.stats.agreement import cohen_kappa, krippendorff_alpha, landis_koch
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import unfinished_warnings
@@ -40,13 +40,25 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Ruling:
+    """An item whose label one person decided."""
+
+    id: str
+    label: str
+    annotator: str
+    audit: str  # its held-out draw, if it has one
+
+
+@dataclass(frozen=True)
 class LabelStatus:
     """One criterion's labels: their counts, their agreement, and what is missing."""
 
     counts: dict[str, dict[str, int]]  # by split, then label; without held-out draws
     ties: list[str]
+    rulings: list[Ruling]
     left_out: list[str]
     annotators: dict[str, int]
+    saw_others: int  # votes given in sight of others', which alpha and the pairs leave out
     alpha: float | None
     alpha_kind: str  # nominal or ordinal
     kappa_kind: str  # of the pairs: unweighted or quadratic-weighted
@@ -90,8 +102,10 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
         for split in SPLITS
         for found in label_store.labelled_items(name, criterion, split)
     )
-    ratings, unknown = _ratings(label_store, name, criterion)
-    annotators = Counter(annotator for labels in ratings for annotator in labels)
+    voted, raters = _voted_on(label_store, name), _Raters(criterion)
+    cast = [vote for votes, id_ in voted for vote in votes.on(id_)]
+    annotators = Counter(who for votes, id_ in voted for who in raters.labels(votes.on(id_)))
+    ratings = [raters.labels(votes.independent(id_)) for votes, id_ in voted]
     busiest = sorted(annotator for annotator, _ in annotators.most_common(_ANNOTATORS_COMPARED))
     draws = label_store.draws_for(name)
     missing = _missing(criterion, [x for split, x in counts.elements() if split != "train"])
@@ -104,8 +118,10 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
     status = LabelStatus(
         counts={split: {x: counts[split, x] for x in criterion.labels} for split in SPLITS},
         ties=[id_ for id_, state in states.items() if state.label is None],
+        rulings=list(_rulings(label_store, name, raters)),
         left_out=[id_ for id_, state in states.items() if state.split is None],
         annotators=dict(annotators.most_common()),
+        saw_others=sum(vote.saw_others for vote in cast),
         alpha=krippendorff_alpha((list(labels.values()) for labels in ratings), scale=scale),
         alpha_kind="ordinal" if scale else "nominal",
         kappa_kind="quadratic-weighted" if scale else "unweighted",
@@ -119,7 +135,7 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
         warnings=unfinished_warnings(label_store.store),
     )
     status.warnings.extend(_warnings(status, criterion))
-    if unknown:
+    if unknown := len(cast) - annotators.total():
         status.warnings.append(f"{unknown:,} stored labels are not in `labels`, and are ignored.")
     for item, label in pin.examples if pin else ():
         if item.id not in states or states[item.id].label != label:
@@ -159,7 +175,10 @@ def _warnings(status: LabelStatus, criterion: Criterion) -> Iterator[str]:
         wanted = ", ".join(f"{count} labelled {label!r}" for label, count in missing.items())
         yield f"Dev and test need more items ({wanted}), {how}"
     if status.ties:
-        yield f"A tied item is not used until another vote settles it. Ties: {len(status.ties):,}."
+        yield (
+            "A tied item is not used until another vote or a ruling settles it. "
+            f"Ties: {len(status.ties):,}."
+        )
     if status.left_out:
         yield (
             f"{len(status.left_out):,} items are left out: each has a relative in another split, "
@@ -169,26 +188,31 @@ def _warnings(status: LabelStatus, criterion: Criterion) -> Iterator[str]:
         yield from progress_warnings(draw)
 
 
-def _ratings(
-    label_store: LabelStore, name: str, criterion: Criterion
-) -> tuple[list[dict[str, str]], int]:
-    """Each item's labels by annotator, and how many votes are for none of today's labels."""
-    audits = ["", *(draw.id for draw in label_store.draws_for(name, "test"))]
-    every_votes, choices = (
-        [label_store.votes(name, audit) for audit in audits],
-        Choices(criterion.labels),
-    )
-    spellings: dict[str, str] = {}
-    ratings, unknown = [], 0
-    for cast in (votes.on(id_) for votes in every_votes for id_ in votes.ids()):
-        labels = {}
-        for vote in cast:
-            if label := choices.match(vote.label):
-                labels[spellings.setdefault(annotator_key(vote.annotator), vote.annotator)] = label
-            else:
-                unknown += 1
-        ratings.append(labels)
-    return ratings, unknown
+class _Raters:
+    """Reads votes with one spelling of each name, and without labels that are no longer in use."""
+
+    def __init__(self, criterion: Criterion) -> None:
+        self._choices, self._names = Choices(criterion.labels), dict[str, str]()
+
+    def labels(self, votes: Iterable[Vote]) -> dict[str, str]:
+        return {
+            self._names.setdefault(annotator_key(vote.annotator), vote.annotator): label
+            for vote in votes
+            if (label := self._choices.match(vote.label))
+        }
+
+
+def _voted_on(label_store: LabelStore, name: str) -> list[tuple[Votes, str]]:
+    every_votes = (label_store.votes(name, audit) for audit in label_store.audits(name))
+    return [(votes, id_) for votes in every_votes for id_ in votes.ids()]
+
+
+def _rulings(label_store: LabelStore, name: str, raters: _Raters) -> Iterator[Ruling]:
+    for audit in label_store.audits(name):
+        for id_ in sorted(label_store.votes(name, audit).ids()):
+            counted = label_store.counted_votes(name, id_, audit)
+            for who, label in raters.labels(vote for vote in counted if vote.is_ruling).items():
+                yield Ruling(id_, label, who, audit)
 
 
 def _pair(ratings: list[dict[str, str]], first: str, second: str, criterion: Criterion) -> Pair:

@@ -19,6 +19,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
     return replace(
         change,
         items=[item for item in change.items if item.id not in ids],
+        viewings=[viewing for viewing in change.viewings if viewing.id not in ids],
         votes=[vote for vote in change.votes if vote.id not in ids],
         placements=[placed for placed in change.placements if placed.id not in ids],
         sightings=[id_ for id_ in change.sightings if id_ not in ids],
@@ -29,7 +30,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
 
 def ids_in(change: LabelChange) -> set[str]:
     links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
-    named = items_in(change), change.votes, change.placements, links
+    named = items_in(change), change.votes, change.viewings, change.placements, links
     return {*change.sightings, *(own.id for some in named for own in some)}
 
 

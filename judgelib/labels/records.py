@@ -26,6 +26,17 @@ class Vote(msgspec.Struct, frozen=True, omit_defaults=True):
     label: str | None
     note: str = ""
     audit: str = ""  # the held-out draw that asked for this label; blank for a plain vote
+    is_ruling: bool = False  # it decides the item's label, until a later vote differs
+    saw_others: bool = False  # so it is no independent opinion
+
+
+class Viewing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An annotator was shown other people's votes on an item."""
+
+    criterion: str
+    id: str
+    annotator: str
+    audit: str = ""
 
 
 class SplitAssignment(msgspec.Struct, frozen=True):
@@ -134,4 +145,5 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     draws: list[Draw] = []
     audit_samples: list[AuditSample] = []
     retirements: list[Retirement] = []
+    viewings: list[Viewing] = []
     at: int = 0  # microseconds

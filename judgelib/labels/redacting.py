@@ -63,6 +63,7 @@ class Redaction:
         return replace(
             change,
             items=list(map(self.item, change.items)),
+            viewings=[replace(v, id=self.item_id(v.id)) for v in change.viewings],
             votes=[replace(v, id=self.item_id(v.id), note=self.text(v.note)) for v in change.votes],
             placements=[
                 replace(placed, id=self.item_id(placed.id)) for placed in change.placements

@@ -15,7 +15,7 @@ from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
-from judgelib.labels.votes import Consensus, VoteRule, Votes
+from judgelib.labels.votes import Consensus, VoteRule, Votes, standing
 from judgelib.store.bucket import Bucket
 
 
@@ -112,7 +112,8 @@ class LabelStore:
             self._states[key] = {}, set(votes.ids())
         states, stale = self._states[key]
         for id_ in stale:
-            if result := rule.resolve(votes.on(id_)):
+            # A label that was taken back in sight of the verdict still counts in test.
+            if result := rule.resolve(votes.on(id_) or self.counted_votes(name, id_)):
                 states[id_] = self._state_of(name, id_, result, rule)
             else:
                 states.pop(id_, None)
@@ -121,6 +122,18 @@ class LabelStore:
 
     def votes(self, name: str, audit: str = "") -> Votes:
         return self._votes[name, audit]
+
+    def audits(self, name: str) -> list[str]:
+        """All that a criterion's votes are filed under."""
+        return ["", *(draw.id for draw in self.draws_for(name, "test"))]
+
+    def counted_votes(self, name: str, id_: str, audit: str = "") -> list[Vote]:
+        return self.votes(name, audit).on(id_, self.blind_until(name, id_, audit))
+
+    def blind_until(self, name: str, id_: str, audit: str = "") -> int | None:
+        """When a test item's verdict was first shown. No later vote on it counts."""
+        placed = None if audit else self._assignments[name].get(id_)
+        return self.verdict_shown_at.get(id_) if placed and placed.split == "test" else None
 
     def draws_for(self, name: str, purpose: str | None = None) -> list[Draw]:
         """Oldest first."""
@@ -170,7 +183,7 @@ class LabelStore:
         rule, just_shown = VoteRule(criterion), set(change.sightings)
         for_dev, labelled = self._drawn_for_dev(name), []
         for new in new_items:
-            result = rule.resolve(votes.get(new.id, []))
+            result = rule.resolve(standing(votes.get(new.id, [])))
             is_open = new.id in self.verdict_shown_at or new.id in just_shown or new.id in for_dev
             allowed = OPEN_SPLITS if is_open else new.allowed
             labelled.append(new._replace(label=result.label if result else None, allowed=allowed))
@@ -217,6 +230,8 @@ class LabelStore:
             self._votes[vote.criterion, vote.audit].add(vote, change.at)
             if not vote.audit:
                 self._first_voted_at.setdefault((vote.criterion, vote.id), change.at)
+        for viewing in change.viewings:
+            self._votes[viewing.criterion, viewing.audit].show(viewing.annotator, viewing.id)
         for assignment in change.placements:
             self._assign(assignment)
         for _, stale in self._states.values():

@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
 
+from msgspec.structs import replace
+
 from judgelib.choices import Choices
 from judgelib.config.criterion import Criterion
 from judgelib.labels.records import Vote
@@ -25,29 +27,84 @@ def annotator_key(name: str) -> str:
     return normalize("NFC", name).casefold().replace("_", " ")
 
 
+class Cast(NamedTuple):
+    """A vote, and when it was given."""
+
+    at: int  # microseconds
+    vote: Vote
+
+
+def standing(history: Iterable[Vote]) -> list[Vote]:
+    """Each annotator's last vote on one item, in the order in which they came to their labels.
+
+    A ruling that a later vote differs from is an ordinary vote again.
+    """
+    latest: dict[str, Vote] = {}
+    for vote in history:
+        key = annotator_key(vote.annotator)
+        if key in latest and (vote.is_ruling or vote.label != latest[key].label):
+            del latest[key]
+        latest[key] = vote
+    votes = [vote for vote in latest.values() if vote.label]
+    return [
+        replace(vote, is_ruling=False)
+        if vote.is_ruling and any(later.label != vote.label for later in votes[place:])
+        else vote
+        for place, vote in enumerate(votes)
+    ]
+
+
+def vote_by(annotator: str, votes: Iterable[Vote]) -> Vote | None:
+    key = annotator_key(annotator)
+    return next((vote for vote in votes if annotator_key(vote.annotator) == key), None)
+
+
 class Votes:
-    """Each annotator's latest vote on each item, for one criterion or one held-out draw."""
+    """All the votes that were given for one criterion or one held-out draw."""
 
     def __init__(self) -> None:
-        self._cast: dict[str, dict[str, tuple[int, Vote]]] = {}
+        self._history: dict[str, list[Cast]] = {}
+        self._standing: dict[str, list[Vote]] = {}
+        self._shown: set[tuple[str, str]] = set()
 
     def add(self, vote: Vote, at: int) -> None:
-        self._cast.setdefault(vote.id, {})[annotator_key(vote.annotator)] = at, vote
+        if vote.saw_others or self.was_shown(vote.annotator, vote.id):
+            self.show(vote.annotator, vote.id)
+            vote = replace(vote, saw_others=True)
+        history = self._history.setdefault(vote.id, [])
+        history.append(Cast(at, vote))
+        self._standing[vote.id] = standing(cast.vote for cast in history)
+
+    def show(self, annotator: str, id_: str) -> None:
+        """From now on, no vote of theirs on this item is independent."""
+        self._shown.add((annotator_key(annotator), id_))
+
+    def was_shown(self, annotator: str, id_: str) -> bool:
+        return (annotator_key(annotator), id_) in self._shown
 
     def ids(self) -> Iterable[str]:
-        return self._cast.keys()
+        return self._history.keys()
+
+    def history(self, id_: str) -> Sequence[Cast]:
+        """Oldest first, with the votes that were replaced or taken back."""
+        return self._history.get(id_, ())
 
     def on(self, id_: str, before: int | None = None) -> list[Vote]:
-        cast = self._cast.get(id_, {}).values()
-        return [vote for at, vote in cast if vote.label and (before is None or at < before)]
+        """The votes that stand now, or that stood just before a time."""
+        if before is None:
+            return self._standing.get(id_, [])
+        return standing(vote for at, vote in self.history(id_) if at < before)
 
     def by(self, annotator: str, id_: str) -> Vote | None:
-        found = self._cast.get(id_, {}).get(annotator_key(annotator))
-        return found[1] if found and found[1].label else None
+        return vote_by(annotator, self.on(id_))
+
+    def independent(self, id_: str) -> list[Vote]:
+        """Each annotator's last vote from before they saw the others', for their agreement."""
+        return standing(vote for _, vote in self.history(id_) if not vote.saw_others)
 
 
 class VoteRule:
-    """How a criterion's votes become one label: the median on a scale, else the commonest."""
+    """How a criterion's votes become one label: a ruling, a scale's median, or the commonest."""
 
     def __init__(self, criterion: Criterion) -> None:
         self._choices, self._passing = Choices(in_order(criterion)), tuple(criterion.passing)
@@ -60,6 +117,9 @@ class VoteRule:
         if len(labels) < 2:
             return Consensus(labels[0], 1.0) if labels else None
         counts, on_scale = Counter(labels), Counter(x for x in labels if x in self._scale)
+        rulings = (self._choices.match(vote.label) for vote in votes if vote.is_ruling)
+        if label := next(rulings, None):
+            return Consensus(label, counts[label] / len(labels))
         # On a scale, a majority first says whether the question applies.
         if 2 * on_scale.total() > len(labels):
             label = self._median(on_scale, votes[0].id)

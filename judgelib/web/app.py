@@ -23,6 +23,7 @@ from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment import alignment_routes
 from judgelib.web.background import StillWorking
+from judgelib.web.label_list import label_list_routes
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
 
@@ -54,6 +55,7 @@ def create_app(config: Config, key: str) -> FastAPI:
     aligner.report()  # renders the disagreements, so that the first visitor need not wait
     load_templates()
     routers = [
+        label_list_routes(config, labels),
         alignment_routes(config, aligner, labelling),
         labelling_routes(config, labelling),
     ]

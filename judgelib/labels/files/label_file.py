@@ -26,6 +26,7 @@ from judgelib.labels.files.writing import (
     AUDIT_COLUMN,
     ITEM_COLUMN,
     TRACE_COLUMN,
+    VOTE_COLUMNS,
     ExportedItem,
     unguard,
 )
@@ -52,6 +53,7 @@ _NO_ANNOTATOR = re.compile(
     r"(id|confidence|certainty|count|agreement|judge|llm|model|gpt.*)([\s_-].*)?",
     re.I,
 )
+_YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")
 _PROBLEMS_SHOWN = 10
 
 
@@ -92,6 +94,9 @@ class Answer(NamedTuple):
     criterion: str
     annotator: str
     label: str
+    is_ruling: bool | None = None  # None where the file has no column for rulings
+    saw_others: bool = False
+    first_label: str | None = None  # given before they saw the others'
 
 
 @dataclass
@@ -192,6 +197,7 @@ class _Reader:
         self._criteria = {header_key(name): name for name in config.criteria}
         self._annotator, self._split = sheet.find(*_ANNOTATOR), sheet.find("split")
         self._audit, self._item = sheet.find(AUDIT_COLUMN), sheet.find(ITEM_COLUMN)
+        self._ruling, self._saw_others, self._first_label = map(sheet.find, VOTE_COLUMNS)
         self._is_ours = bool(self._audit or self._item)
         # In our sheets, a column means what we wrote there, whatever else has its name.
         own_id = ["id"] if self._is_ours and not layout.id_column else []
@@ -203,6 +209,7 @@ class _Reader:
         self._check_sources()
         if export.items is None:
             taken = {self._annotator, self._split, self._note, self._criterion}
+            taken |= {self._ruling, self._saw_others, self._first_label}
             taken |= {source.header for source in self.sources}
             taken |= {self._spare(name) for name in (*_LABEL, *config.criteria)}
             headers = [header for header in sheet.headers if header not in taken]
@@ -298,7 +305,23 @@ class _Reader:
         if spelling(value) != spelling(label):
             self.respelt[value, label] += 1
         who = source.annotator or self._text(row, self._annotator) or self._layout.annotator
-        return Answer(name, " ".join((who or UNNAMED).split()), label)
+        first = self._text(row, self._first_label)
+        if first and not self._choices[name].match(first):
+            self.problems.add(row.number, f"its first label, {first[:40]!r}, is none of {name}.")
+        return Answer(
+            name,
+            " ".join((who or UNNAMED).split()),
+            label,
+            is_ruling=self._says_yes(row, self._ruling) if self._ruling else None,
+            saw_others=self._says_yes(row, self._saw_others),
+            first_label=self._choices[name].match(first) if first else None,
+        )
+
+    def _says_yes(self, row: Row, header: str | None) -> bool:
+        said = spelling(self._text(row, header))
+        if said not in _YES + _NO:
+            self.problems.add(row.number, f"{header} is {said[:40]!r}. Write yes, or clear it.")
+        return said in _YES
 
     def _spare(self, *names: str) -> str | None:
         """The header with one of these names, unless the item needs that column."""

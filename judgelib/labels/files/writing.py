@@ -14,6 +14,8 @@ from judgelib.labels.records import Draw, Item
 ITEM_COLUMN = "judgelib_item"
 AUDIT_COLUMN = "judgelib_audit"
 TRACE_COLUMN = "trace"
+# Of a vote: whether it is a ruling, whether it was given in sight of others', and the label before.
+VOTE_COLUMNS = "judgelib_ruling", "judgelib_saw_others", "judgelib_first_label"
 _CELL_UNITS = 32_000
 _RISKY = re.compile(r"[\t\r\n']|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 

@@ -1,0 +1,197 @@
+"""Changing one's own vote on a labelled item, and settling a tie. No verdict is ever shown here."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from judgelib.choices import Choices
+from judgelib.config import Config
+from judgelib.errors import InputError, suggest
+from judgelib.labelling.entries import (
+    DRAWN,
+    LEFT_OUT,
+    Address,
+    Entries,
+    LabelEntry,
+    record_viewings,
+    ruling_in,
+)
+from judgelib.labelling.trace import Part, lay_out
+from judgelib.labels.items import ItemView
+from judgelib.labels.records import LabelChange, Vote
+from judgelib.labels.shared import SharedLabels
+from judgelib.labels.store import LabelStore
+from judgelib.labels.votes import Cast, annotator_key, standing, vote_by
+
+_WITHOUT_A_LABEL = {
+    DRAWN: "is unknown in its draw, which widens the interval",
+    LEFT_OUT: "counts nowhere",
+    "train": "is left out of train",
+    "dev": "is left out of dev, which can flatter the judge",
+    "test": "is left out of test, which can flatter the judge",
+}
+
+
+class OutOfDate(InputError):
+    """The votes are no longer those that the person was shown."""
+
+
+class Option(NamedTuple):
+    """What would come of one label, or of None, which takes one's own back."""
+
+    label: str | None
+    effect: str
+    is_tie: bool
+    may_rule: bool
+
+
+@dataclass(frozen=True)
+class Review:
+    """An item with all its votes, as one annotator sees it."""
+
+    entry: LabelEntry
+    parts: list[Part]  # none if the template fails on it
+    text: str
+    votes: list[Cast]  # that stand
+    earlier: list[Cast]  # newest first
+    own: Vote | None
+    blind_until: int | None
+    options: list[Option]
+    state: str  # to send back with a correction
+
+
+class Corrections:
+    """Keeps nothing itself, so a restart or a second server changes nothing."""
+
+    def __init__(self, config: Config, shared: SharedLabels) -> None:
+        self._config, self._shared = config, shared
+        self._views = {name: ItemView(config, name) for name in config.criteria}
+
+    def review(self, annotator: str, address: Address) -> Review:
+        with self._shared.open() as labels:
+            ballot = _Ballot(self._config, labels, annotator, address)
+            record_viewings(labels, annotator, [ballot.entry.address])
+        entry, view, parts = ballot.entry, self._views[address.criterion], []
+        with suppress(InputError):
+            parts = lay_out(view, entry.item)
+        last = {annotator_key(cast.vote.annotator): cast for cast in ballot.history}
+        stored = [last[annotator_key(vote.annotator)] for vote in entry.votes]
+        choices = [*self._config.criteria[address.criterion].labels, *[None] * bool(ballot.own)]
+        return Review(
+            entry,
+            parts,
+            text=view.text_to_read(entry.item),
+            votes=[Cast(cast.at, vote) for cast, vote in zip(stored, entry.votes, strict=True)],
+            earlier=[cast for cast in reversed(ballot.history) if cast not in stored],
+            own=ballot.own,
+            blind_until=ballot.blind_until,
+            options=list(map(ballot.option, choices)),
+            state=ballot.state,
+        )
+
+    def correct(
+        self,
+        annotator: str,
+        address: Address,
+        label: str | None,
+        *,
+        note: str,
+        is_ruling: bool,
+        state: str,
+    ) -> str:
+        """Store a vote, and say what came of it. `state` shows that its effect was told first."""
+        known = self._config.criterion(address.criterion).labels
+        chosen = None if label is None else Choices(known).match(label)
+        if label is not None and chosen is None:
+            raise InputError(f"{label[:40]!r} is no label. {suggest(label, known)}")
+        with self._shared.open() as labels:
+            ballot = _Ballot(self._config, labels, annotator, address)
+            change = labels.redacted(LabelChange(votes=[ballot.vote(chosen, note, is_ruling)]))
+            (vote,), own = change.votes, ballot.own
+            if _content(vote) != _content(own):  # or else it is a second press
+                if state != ballot.state:
+                    raise OutOfDate(
+                        "The votes on this item have changed, so yours was not saved. "
+                        "Look at them, and save again."
+                    )
+                if is_ruling and not ballot.option(chosen).may_rule:
+                    raise InputError("There is nothing here that a ruling would settle.")
+                labels.record(change)
+        where = f"{ballot.entry.address.id} ({address.criterion})"
+        if chosen is None:
+            return f"Took back your label of {where}. {ballot.effect(vote)}"
+        kind = "ruling" if is_ruling else "label"
+        return f"Saved your {kind} “{chosen}” for {where}. {ballot.effect(vote)}"
+
+
+class _Ballot:
+    """One item's votes at one moment, and what one annotator's next vote would make of them."""
+
+    def __init__(
+        self, config: Config, labels: LabelStore, annotator: str, address: Address
+    ) -> None:
+        name, id_, audit = _followed(labels, address)
+        entries = Entries(labels, name, config.criterion(name), audit)
+        self.history = list(entries.votes.history(id_))
+        if not self.history:
+            raise InputError(f"{address.id[:80]!r} has no label for {name} to correct.")
+        self._annotator, self._rule = annotator, entries.rule
+        self.entry = entries.entry(id_)
+        self.own = vote_by(annotator, self.entry.votes)
+        self.blind_until = labels.blind_until(name, id_, audit)
+        self.state = f"{len(self.history)}-{self.blind_until or 0}"
+
+    def vote(self, label: str | None, note: str = "", is_ruling: bool = False) -> Vote:
+        name, id_, audit = self.entry.address
+        return Vote(name, id_, self._annotator, label, note.strip(), audit, is_ruling)
+
+    def option(self, label: str | None) -> Option:
+        vote = self.vote(label)
+        if self.blind_until:
+            return Option(label, self.effect(vote), is_tie=False, may_rule=False)
+        result = self._rule.resolve(self._with(vote))
+        decided = result.label if result else None
+        is_own_ruling = bool(self.own and self.own.is_ruling and self.own.label == label)
+        may_rule = label is not None and (decided != label or is_own_ruling)
+        return Option(label, self.effect(vote), bool(result) and not decided, may_rule)
+
+    def effect(self, vote: Vote) -> str:
+        was, split = self.entry.label, self.entry.split
+        if self.blind_until:
+            kept = "counts in no split" if split == LEFT_OUT else f"stays “{was or 'tied'}” in test"
+            return f"The item {kept}: no vote counts once the judge's verdict has been shown."
+        votes = self._with(vote)
+        result, ruling = self._rule.resolve(votes), self.entry.ruling
+        if result is None:
+            told = f"The item has no label, and {_WITHOUT_A_LABEL[split]}."
+        elif result.label is None:
+            told = f"The votes tie. Until that is settled, the item {_WITHOUT_A_LABEL[split]}."
+        elif result.label == was:
+            told = f"The item's label stays “{was}”."
+        else:
+            before = f" from “{was}”" if was else ""
+            told = f"The item's label changes{before} to “{result.label}”."
+        if ruling and not ruling_in(votes):
+            return f"The ruling by {ruling.annotator} ends. {told}"
+        return told
+
+    def _with(self, vote: Vote) -> list[Vote]:
+        return standing([*(cast.vote for cast in self.history), vote])
+
+
+def _followed(labels: LabelStore, address: Address) -> Address:
+    """A row of a draw for dev has plain votes, and a repeated text has another row's."""
+    name, id_, audit = address
+    if not audit:
+        return address
+    draw = labels.draws.get(audit)
+    if draw is None or draw.criterion != name:
+        raise InputError(f"{name} has no draw {audit[:40]!r}.")
+    link = next((row.same_as for row in draw.rows if row.item.id == id_), None)
+    return (
+        Address(name, link.id, link.audit) if link and link.id else Address(name, id_, draw.audit)
+    )
+
+
+def _content(vote: Vote | None) -> tuple[str, str, bool] | None:
+    return (vote.label, vote.note, vote.is_ruling) if vote and vote.label else None

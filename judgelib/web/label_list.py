@@ -1,0 +1,114 @@
+"""The list of labels, and the page on which one is corrected or settled."""
+
+import re
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+import msgspec
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+
+from judgelib.config import Config
+from judgelib.errors import InputError
+from judgelib.labelling.correcting import Corrections, OutOfDate
+from judgelib.labelling.entries import DRAWN, LEFT_OUT, Address
+from judgelib.labelling.listing import Filters, LabelList, read_traces, unread
+from judgelib.labels.files.label_file import UNNAMED
+from judgelib.labels.records import SPLITS
+from judgelib.labels.shared import SharedLabels
+from judgelib.labels.votes import annotator_key
+from judgelib.web.access import Body, parse
+from judgelib.web.background import Background
+from judgelib.web.pages import json_response, page
+
+# A browser takes // and /\ for the start of another site, and drops tabs and line breaks.
+_LOCAL_PATH = re.compile(r"/(?![/\\])[^\x00-\x1f]*")
+
+
+class Correction(msgspec.Struct, forbid_unknown_fields=True):
+    """The body of a request to change one's vote. A null label takes it back."""
+
+    criterion: str
+    id: str
+    label: str | None
+    state: str
+    audit: str = ""
+    note: Annotated[str, msgspec.Meta(max_length=5000)] = ""
+    is_ruling: bool = False
+
+
+def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
+    router, background = APIRouter(prefix="/labels"), Background()
+    listing, corrections = LabelList(config, labels), Corrections(config, labels)
+    zone = ZoneInfo(config.logs.timezone)
+
+    def when(at: int) -> str:
+        return f"{datetime.fromtimestamp(at // 10**6, zone):%Y-%m-%d %H:%M %Z}"
+
+    @router.get("")
+    def show_list(
+        request: Request,
+        filters: Annotated[Filters, Depends()],
+        number: Annotated[int, Query(alias="page", ge=1)] = 1,
+    ) -> Response:
+        rows, reader = listing.rows(), _annotator(request)
+        if filters.q and unread(rows):
+            background.answer(len(rows), lambda: read_traces(rows), doing="Reading the traces")
+        found = listing.page(rows, filters, number, reader)
+        chosen = {name: value for name, value in asdict(filters).items() if value}
+
+        def path(number: int) -> str:
+            query = chosen | ({"page": number} if number > 1 else {})
+            return f"/labels?{urlencode(query)}".removesuffix("?")
+
+        names = {vote.annotator for row in rows for vote in row.entry.votes}
+        others = {annotator_key(name): name for name in sorted(names)}
+        others.pop(annotator_key(reader), None)
+        return page(
+            request,
+            "label_list",
+            found=found,
+            filters=filters,
+            is_filtered=bool(chosen),
+            path=path,
+            when=when,
+            criteria=config.criteria,
+            labels=dict.fromkeys(x for own in config.criteria.values() for x in own.labels),
+            splits=[*SPLITS, DRAWN, LEFT_OUT],
+            reader=reader,
+            others=others.values(),
+        )
+
+    @router.get("/item")
+    def show_item(
+        request: Request, criterion: str, id: str, audit: str = "", back: str = "/labels"
+    ) -> Response:
+        if not _LOCAL_PATH.fullmatch(back):
+            raise InputError("`back` must be a path on this server, such as /labels.")
+        review = corrections.review(_annotator(request), Address(criterion, id, audit))
+        settings = config.criteria[criterion]
+        return page(request, "label_item", review=review, criterion=settings, back=back, when=when)
+
+    @router.post("/item")
+    def correct(request: Request, body: Body) -> Response:
+        given = parse(body, Correction)
+        try:
+            saved = corrections.correct(
+                _annotator(request),
+                Address(given.criterion, given.id, given.audit),
+                given.label,
+                note=given.note,
+                is_ruling=given.is_ruling,
+                state=given.state,
+            )
+        except OutOfDate as error:
+            raise HTTPException(409, str(error)) from None
+        return json_response({"saved": saved})
+
+    return router
+
+
+def _annotator(request: Request) -> str:
+    return str(request.session.get("annotator", UNNAMED))

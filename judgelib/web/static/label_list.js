@@ -1,0 +1,2 @@
+import "./common.js";
+import "./notice.js";
