@@ -89,7 +89,7 @@ def hand_over(labels: LabelStore, ids: ForgottenIds) -> None:
                 if heir == own:
                     change.votes += [
                         replace(vote, id=own.id, audit=own.audit, note="")
-                        for _, vote in labels.votes(draw.criterion, link.audit).history(link.id)
+                        for _, vote in labels.counted(draw.criterion, link.id, link.audit)
                     ]
         if rows != draw.rows:
             change.draws.append(replace(draw, rows=rows))

@@ -55,7 +55,8 @@ class Review:
     votes: list[Cast]  # that stand
     earlier: list[Cast]  # newest first
     own: Vote | None
-    blind_until: int | None
+    counted: set[int]  # the times of the votes that count
+    is_late: bool  # whether a sight of the verdict keeps this annotator's vote from counting
     options: list[Option]
     state: str  # to send back with a correction
 
@@ -84,7 +85,8 @@ class Corrections:
             votes=[Cast(cast.at, vote) for cast, vote in zip(stored, entry.votes, strict=True)],
             earlier=[cast for cast in reversed(ballot.history) if cast not in stored],
             own=ballot.own,
-            blind_until=ballot.blind_until,
+            counted={cast.at for cast in ballot.counted},
+            is_late=ballot.is_late,
             options=list(map(ballot.option, choices)),
             state=ballot.state,
         )
@@ -130,16 +132,22 @@ class _Ballot:
     def __init__(
         self, config: Config, labels: LabelStore, annotator: str, address: Address
     ) -> None:
+        criterion = config.criterion(address.criterion)
         name, id_, audit = _followed(labels, address)
-        entries = Entries(labels, name, config.criterion(name), audit)
+        entries = Entries(labels, name, criterion, audit)
         self.history = list(entries.votes.history(id_))
         if not self.history:
             raise InputError(f"{address.id[:80]!r} has no label for {name} to correct.")
-        self._annotator, self._rule = annotator, entries.rule
-        self.entry = entries.entry(id_)
-        self.own = vote_by(annotator, self.entry.votes)
-        self.blind_until = labels.blind_until(name, id_, audit)
-        self.state = f"{len(self.history)}-{self.blind_until or 0}"
+        self._annotator, self._rule, self.entry = annotator, entries.rule, entries.entry(id_)
+        self.counted = list(labels.counted(name, id_, audit))
+        if audit:
+            row = next(row for row in labels.draws[audit].rows if row.item.id == id_)
+            self.is_late = labels.seen.by(annotator, row.sighting)
+        else:
+            self.is_late = labels.blind_until(name, id_) is not None
+        votes = self.entry.votes if self.is_late else labels.counted_votes(name, id_, audit)
+        self.own = vote_by(annotator, votes)
+        self.state = f"{len(self.history)}-{self.is_late}"
 
     def vote(self, label: str | None, note: str = "", is_ruling: bool = False) -> Vote:
         name, id_, audit = self.entry.address
@@ -147,36 +155,39 @@ class _Ballot:
 
     def option(self, label: str | None) -> Option:
         vote = self.vote(label)
-        if self.blind_until:
-            return Option(label, self.effect(vote), is_tie=False, may_rule=False)
         result = self._rule.resolve(self._with(vote))
         decided = result.label if result else None
         is_own_ruling = bool(self.own and self.own.is_ruling and self.own.label == label)
-        may_rule = label is not None and (decided != label or is_own_ruling)
+        may_rule = bool(label) and not self.is_late and (decided != label or is_own_ruling)
         return Option(label, self.effect(vote), bool(result) and not decided, may_rule)
 
     def effect(self, vote: Vote) -> str:
-        was, split = self.entry.label, self.entry.split
-        if self.blind_until:
-            kept = "counts in no split" if split == LEFT_OUT else f"stays “{was or 'tied'}” in test"
-            return f"The item {kept}: no vote counts once the judge's verdict has been shown."
-        votes = self._with(vote)
-        result, ruling = self._rule.resolve(votes), self.entry.ruling
+        votes, was, ruling = self._with(vote), self.entry.label, self.entry.ruling
+        result, without = self._rule.resolve(votes), _WITHOUT_A_LABEL[self.entry.split]
         if result is None:
-            told = f"The item has no label, and {_WITHOUT_A_LABEL[split]}."
+            told = f"The item has no label, and {without}."
         elif result.label is None:
-            told = f"The votes tie. Until that is settled, the item {_WITHOUT_A_LABEL[split]}."
+            told = f"The votes tie. Until that is settled, the item {without}."
         elif result.label == was:
             told = f"The item's label stays “{was}”."
         else:
             before = f" from “{was}”" if was else ""
             told = f"The item's label changes{before} to “{result.label}”."
+        if not self._counts(vote):
+            return f"This does not count, since it comes after the judge's verdict was shown. {told}"
+        if self.is_late:
+            told += " You have seen its verdict, so no later label of yours would count."
         if ruling and not ruling_in(votes):
             return f"The ruling by {ruling.annotator} ends. {told}"
         return told
 
+    def _counts(self, vote: Vote) -> bool:
+        """In a draw, a label can always be taken back."""
+        return not self.is_late or bool(vote.audit and not vote.label)
+
     def _with(self, vote: Vote) -> list[Vote]:
-        return standing([*(cast.vote for cast in self.history), vote])
+        earlier = [cast.vote for cast in self.counted]
+        return standing([*earlier, vote] if self._counts(vote) else earlier)
 
 
 def _followed(labels: LabelStore, address: Address) -> Address:

@@ -50,7 +50,7 @@ class Entries:
 
     def entry(self, id_: str) -> LabelEntry:
         votes = self.votes.on(id_)
-        counted = self._labels.counted_votes(self._name, id_, self._audit) or votes
+        counted = self._labels.counted_votes(self._name, id_, self._audit)
         result = self.rule.resolve(counted)
         return LabelEntry(
             Address(self._name, id_, self._audit),

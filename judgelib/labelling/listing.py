@@ -125,7 +125,7 @@ class LabelList:
         known = self._rows.get((name, audit), {})
         for id_ in entries.votes.ids():
             row, item, n_cast = known.get(id_), entries.items[id_], len(entries.votes.history(id_))
-            trace = row.trace if row and row.trace.item is item else _Trace(self._views[name], item)
+            trace = row.trace if row and row.trace.item == item else _Trace(self._views[name], item)
             is_current = row and row.trace is trace and row.n_cast == n_cast
             if not (row and is_current and row.entry.split == entries.split(id_)):
                 entry = entries.entry(id_)
