@@ -12,3 +12,6 @@ def html_templates(package: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+
+
+TEMPLATES = html_templates("judgelib.report")
