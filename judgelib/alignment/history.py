@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from judgelib.errors import InputError
-from judgelib.store.bucket import Bucket
+from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.formats import digest, read_record, unique_name, write_record
 from judgelib.store.layout import ALIGNMENTS
 from judgelib.threads import map_ahead
@@ -29,6 +29,7 @@ class TriedJudge(msgspec.Struct):
     model: str
     opinions: dict[str, DevVerdict]
     usd_per_1000_rows: float | None = None
+    base_url: str = ""
 
 
 class StoredRun(msgspec.Struct):
@@ -37,6 +38,7 @@ class StoredRun(msgspec.Struct):
     prompt_version: str
     at: datetime
     judges: dict[str, TriedJudge]
+    made_from: str | None = None  # the version that was edited, or else the one that ran last
 
 
 class History:
@@ -44,7 +46,7 @@ class History:
 
     def __init__(self, store: Bucket) -> None:
         self._store = store
-        self._paths: set[str] = set()
+        self._files: set[Entry] = set()
         self._runs: list[StoredRun] = []
         self.versions: dict[str, StoredRun] = {}  # each one's first run, in order of time
         self.verdicts: dict[str, dict[str, DevVerdict]] = {}  # by judge version, then item
@@ -56,13 +58,15 @@ class History:
         return self._runs[-1].prompt_version if self._runs else None
 
     def refresh(self) -> None:
-        listed = {file.path for file in self._store.files(ALIGNMENTS, ".json")}
-        if not (new := listed - self._paths):
+        listed = set(self._store.files(ALIGNMENTS, ".json"))
+        if listed == self._files:
             return
+        kept = self._runs if self._files <= listed else []  # `forget` rewrites files
+        new = {file.path for file in (listed - self._files if kept else listed)}
         ahead = self._store.reads_at_once
         runs = map_ahead(lambda path: read_record(self._store, path, StoredRun), sorted(new), ahead)
-        self._runs = sorted([*self._runs, *filter(None, runs)], key=lambda run: run.at)
-        self._paths |= new
+        self._runs = sorted([*kept, *filter(None, runs)], key=lambda run: run.at)
+        self._files = listed
         self.versions, self.verdicts = {}, {}
         for run in self._runs:
             self.versions.setdefault(run.prompt_version, run)
@@ -71,7 +75,7 @@ class History:
                 if tried.usd_per_1000_rows is not None:
                     self.costs[tried.version] = tried.usd_per_1000_rows
 
-    def add(self, judges: dict[str, TriedJudge]) -> str:
+    def add(self, judges: dict[str, TriedJudge], made_from: str | None) -> str:
         """Store what is new in a run, and return its version: a lone judge's own, else a hash."""
         self.refresh()
         versions = {name: tried.version for name, tried in judges.items()}
@@ -86,10 +90,16 @@ class History:
             for tried in judges.values()
         )
         if version != self.latest or is_repriced or any(tried.opinions for tried in news.values()):
-            run = StoredRun(version, datetime.now(UTC), news)
+            run = StoredRun(version, datetime.now(UTC), news, made_from or self.latest)
             write_record(self._store, f"{ALIGNMENTS}/{unique_name()}.json", run)
             self.refresh()
         return version
+
+    def origin(self, run: StoredRun) -> StoredRun | None:
+        """The version that one was made from. If that was not stored, the one before it."""
+        runs = list(self.versions.values())
+        before = runs[: runs.index(run)]
+        return self.versions.get(run.made_from or "", before[-1] if before else None)
 
     def find(self, name: str) -> StoredRun:
         """The version that has this name, or the only one that begins with it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from judgelib import gate
 from judgelib.alignment.judges import save_judge
 from judgelib.config import Config
+from judgelib.engine.control import Control
 from judgelib.engine.executors.placement import Placement
 from judgelib.engine.limits.budget import Spend
 from judgelib.engine.progress import Meter
@@ -34,8 +35,8 @@ class ItemVerdicts:
     bodies: list[bytes | None]  # of the replies
 
 
-def local_session(config: Config) -> Session:
-    return Session(config, Placement(engine="local"))
+def local_session(config: Config, control: Control | None = None) -> Session:
+    return Session(config, Placement(engine="local"), control=control)
 
 
 def judge_items(

@@ -1,21 +1,13 @@
-"""The alignment report. Every version is scored on today's dev labels, so they are comparable."""
+"""The alignment report, as `align --json` prints it."""
 
-import difflib
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from statistics import fmean
+from typing import Any
 
-import yaml
-
-from judgelib import gate
-from judgelib.alignment.history import DevVerdict, History, StoredRun
-from judgelib.alignment.scores import ADVICE, Score, VersionChanges, changes, next_step, score
-from judgelib.config import Config
-from judgelib.config.criterion import Criterion
-from judgelib.labels.draws import dev_weights
-from judgelib.labels.items import ItemView
-from judgelib.labels.store import LabelStore
+from judgelib.alignment.adopting import Adoption
+from judgelib.alignment.configured import ConfigStatus, LastPublished
+from judgelib.alignment.scores import Score, VersionChanges
 
 KINDS = {
     "false_pass": "False passes",
@@ -26,20 +18,65 @@ KINDS = {
     "other_label": "Another label",
     "applicability": "Whether the question applies",
 }
+_EXCERPT_CHARS = 400
 
 
 @dataclass(frozen=True)
-class Disagreement:
-    """A dev item to which the judge and the annotators gave different labels."""
+class DevVote:
+    """One annotator's label."""
+
+    annotator: str
+    label: str | None
+    note: str
+
+
+@dataclass(frozen=True)
+class DevItem:
+    """A dev item, with its votes and the judge's verdict."""
 
     instance_id: str
-    kind: str  # a key of KINDS
-    human_label: str
-    judge_label: str
+    human_label: str | None  # None for a tie
+    judge_label: str | None  # None only for a tie that has no verdict
     judge_confidence: float | None
     reasoning: str | None
     text: str
+    votes: list[DevVote]
+
+    @property
+    def excerpt(self) -> str:
+        text, half = self.text, _EXCERPT_CHARS // 2
+        return f"{text[:half]} [...] {text[-half:]}" if len(text) > _EXCERPT_CHARS else text
+
+
+@dataclass(frozen=True)
+class Disagreement(DevItem):
+    """A dev item to which the judge and the annotators gave different labels."""
+
+    kind: str  # a key of KINDS
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class ChangedItem(DevItem):
+    """A dev item that a version fixed or broke, with the baseline's verdict too."""
+
+    baseline_label: str | None
+    baseline_reasoning: str | None
+
+
+@dataclass(frozen=True)
+class Ties:
+    """Dev items whose votes are tied, so that no figure counts them.
+
+    Each range is from all being settled against the judge to all being settled for it.
+    """
+
+    n: int
+    n_judged: int  # the ranges are of these
+    tpr_range: tuple[float, float] | None
+    tnr_range: tuple[float, float] | None
+    kappa_range: tuple[float, float] | None  # weighted, for a scale with no `passing`
+    items: list[DevItem]
 
 
 @dataclass(frozen=True)
@@ -47,15 +84,20 @@ class Alignment(Score):
     """One criterion's score on the dev split, its disagreements, and what to do next."""
 
     judge_version: str | None
+    config_version: str | None  # the judge that the config has now
+    last_published: LastPublished | None
     rubric: str
     config_snippet: str | None  # the rubric as YAML, where the config has another
     n_dev: int
     is_weighted: bool  # some items were drawn, so the rates are not those of `confusion`
     unjudged: dict[str, int]  # by outcome
+    n_retriable: int  # those of them that were sent, and could be again
     is_partial: bool  # over 5% have no verdict, so there is no rating
     next_step: str
     advice: str
+    n_by_kind: dict[str, int]
     disagreements: list[Disagreement]
+    ties: Ties | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +110,7 @@ class VersionScore:
     kappa: float | None
     tpr: float | None
     tnr: float | None
-    rubric_diff: str  # from the version before
+    rubric_diff: str  # from the version that it was made from
     usd_per_1000_rows: float | None  # null where the price or the tokens are unknown
 
 
@@ -77,6 +119,7 @@ class VersionSummary:
     """A version that was tried, with its means over the criteria."""
 
     prompt_version: str
+    made_from: str | None
     first_run: datetime
     mean_kappa: float | None
     mean_tpr: float | None
@@ -87,11 +130,19 @@ class VersionSummary:
 
 
 @dataclass(frozen=True)
+class ItemChanges(VersionChanges):
+    """The same, with the items to read."""
+
+    fixed_items: list[ChangedItem]
+    broken_items: list[ChangedItem]
+
+
+@dataclass(frozen=True)
 class VersionComparison:
     """What a version fixed and broke against its baseline, and how the rubrics differ."""
 
     baseline: str
-    per_schema: dict[str, VersionChanges]
+    per_schema: dict[str, ItemChanges]
     rubric_diffs: dict[str, str]
 
 
@@ -103,173 +154,14 @@ class AlignmentReport:
     prompt_versions: list[VersionSummary]
     per_schema: dict[str, Alignment]
     comparison: VersionComparison | None
+    config: ConfigStatus
+    adoption: Adoption | None  # where the config has another judge
 
-
-class Reporter:
-    """Builds alignment reports. It keeps rendered texts, so that a server answers quickly."""
-
-    def __init__(self, config: Config, label_store: LabelStore, history: History) -> None:
-        self._config, self._labels, self._history = config, label_store, history
-        self._views = {name: ItemView(config, name) for name in config.criteria}
-        self._texts: dict[tuple[str, str], str] = {}
-        self._human: dict[str, dict[str, str]] = {}
-        self._weights: dict[str, dict[str, float]] = {}
-        self._scores: dict[tuple[str, str | None], Score] = {}
-
-    def report(self, version: str | None, baseline: str | None) -> AlignmentReport:
-        """A version (by default the last to run) beside a baseline (the one before it)."""
-        self._scores = {}
-        for name, criterion in self._config.criteria.items():
-            dev = self._labels.labelled_items(name, criterion, "dev")
-            self._human[name] = {item.id: label for item, label, _ in dev}
-            self._weights[name] = dev_weights(self._labels, name, criterion)
-        runs = list(self._history.versions.values())
-        version = version or self._history.latest
-        run = self._history.find(version) if version else None
-        so_far = runs[: runs.index(run) + 1] if run else []
-        earlier = filter(self._is_whole, so_far[-2::-1])
-        other = self._history.find(baseline) if baseline else next(earlier, None)
-        return AlignmentReport(
-            prompt_version=run.prompt_version if run else None,
-            prompt_versions=list(map(self._version, runs, [None, *runs], strict=False)),
-            per_schema={name: self._alignment(name, so_far) for name in self._config.criteria},
-            comparison=self._compare(other, run) if other and run else None,
-        )
-
-    def _verdicts(self, name: str, version: str | None) -> dict[str, DevVerdict]:
-        """A judge version's verdicts on the items that are in dev today."""
-        known = self._history.verdicts.get(version or "", {})
-        return {id_: known[id_] for id_ in self._human[name] if id_ in known}
-
-    def _judged(self, name: str, version: str | None) -> dict[str, str]:
-        return {id_: v.label for id_, v in self._verdicts(name, version).items() if v.label}
-
-    def _score(self, name: str, version: str | None) -> Score:
-        if (name, version) not in self._scores:
-            judged, human = self._judged(name, version), self._human[name]
-            criterion, confidence = self._config.criteria[name], self._config.statistics.confidence
-            found = score(human, judged, self._weights[name], criterion, confidence)
-            is_partial = self._is_partial(name, version)
-            self._scores[name, version] = replace(found, rating=None) if is_partial else found
-        return self._scores[name, version]
-
-    def _is_partial(self, name: str, version: str | None) -> bool:
-        labels = [verdict.label for verdict in self._verdicts(name, version).values()]
-        return gate.is_partial(labels.count(None), len(labels))
-
-    def _is_whole(self, run: StoredRun) -> bool:
-        judges = run.judges.items()
-        return not any(
-            self._is_partial(n, tried.version) for n, tried in judges if n in self._human
-        )
-
-    def _version(self, run: StoredRun, previous: StoredRun | None) -> VersionSummary:
-        scores = {}
-        for name, tried in run.judges.items():
-            if name in self._config.criteria:
-                s = self._score(name, tried.version)
-                diff, cost = _diff(previous, run, name), self._history.costs.get(tried.version)
-                scores[name] = VersionScore(
-                    tried.version, tried.model, s.n, s.kappa, s.tpr, s.tnr, diff, cost
-                )
-        costs = [s.usd_per_1000_rows for s in scores.values()]
-        return VersionSummary(
-            prompt_version=run.prompt_version,
-            first_run=run.at,
-            mean_kappa=_mean([s.kappa for s in scores.values()]),
-            mean_tpr=_mean([s.tpr for s in scores.values()]),
-            mean_tnr=_mean([s.tnr for s in scores.values()]),
-            per_schema=scores,
-            models=list(dict.fromkeys(s.model for s in scores.values())),
-            usd_per_1000_rows=sum(filter(None, costs), 0.0)
-            if costs and None not in costs
-            else None,
-        )
-
-    def _alignment(self, name: str, so_far: list[StoredRun]) -> Alignment:
-        tried = so_far[-1].judges.get(name) if so_far else None
-        version = tried.version if tried else None
-        earlier = dict.fromkeys(run.judges[name].version for run in so_far if name in run.judges)
-        whole = (v for v in earlier if v != version and not self._is_partial(name, v))
-        is_partial = self._is_partial(name, version)
-        scores = [self._score(name, v) for v in (*whole, version)]
-        step = "incomplete" if is_partial else next_step(scores, self._config.criteria[name])
-        failures = (v.outcome for v in self._verdicts(name, version).values() if not v.label)
-        criterion = self._config.criteria[name]
-        rubric = configured = criterion.rubric.strip()
-        if tried and not criterion.function:
-            rubric = tried.rubric or configured  # a function may have judged that run
-        return Alignment(
-            **vars(self._score(name, version)),
-            judge_version=version,
-            rubric=rubric,
-            config_snippet=None if rubric == configured else _snippet(name, rubric),
-            n_dev=len(self._human[name]),
-            is_weighted=not self._weights[name].keys().isdisjoint(self._human[name]),
-            unjudged=dict(Counter(failures)),
-            is_partial=is_partial,
-            next_step=step,
-            advice=ADVICE[step],
-            disagreements=self._disagreements(name, version),
-        )
-
-    def _disagreements(self, name: str, version: str | None) -> list[Disagreement]:
-        """The judge's most confident mistakes come first: they show a gap in the rubric."""
-        criterion, found = self._config.criteria[name], []
-        for id_, (_, label, confidence, reasoning) in self._verdicts(name, version).items():
-            human = self._human[name][id_]
-            if label is None or label == human or label not in criterion.labels:
-                continue
-            kind = _kind(criterion, human, label)
-            if (name, id_) not in self._texts:
-                self._texts[name, id_] = self._views[name].text_to_read(self._labels.items[id_])
-            notes = [vote.note for vote in self._labels.votes(name).on(id_) if vote.note]
-            text = self._texts[name, id_]
-            reasoning = reasoning and self._views[name].redacted(reasoning)  # it may be older
-            found.append(Disagreement(id_, kind, human, label, confidence, reasoning, text, notes))
-        return sorted(found, key=lambda d: (list(KINDS).index(d.kind), -(d.judge_confidence or 0)))
-
-    def _compare(self, old: StoredRun, new: StoredRun) -> VersionComparison:
-        per_schema, diffs = {}, {}
-        for name, human in self._human.items():
-            if name in old.judges and name in new.judges:
-                before, after = (self._judged(name, run.judges[name].version) for run in (old, new))
-                per_schema[name], diffs[name] = changes(human, before, after), _diff(old, new, name)
-        return VersionComparison(old.prompt_version, per_schema, diffs)
-
-
-def _kind(criterion: Criterion, human: str, judge: str) -> str:
-    if (human in criterion.not_applicable) != (judge in criterion.not_applicable):
-        return "applicability"
-    if side := criterion.side_of(judge):
-        return "same_side" if side == criterion.side_of(human) else f"false_{side}"
-    if judge in (scale := criterion.scale):
-        return "too_high" if scale[judge] > scale[human] else "too_low"
-    return "other_label"
-
-
-def _mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
-
-
-def _diff(old: StoredRun | None, new: StoredRun, name: str) -> str:
-    if old is None or name not in old.judges:
-        return ""
-    before, after = (run.judges[name].rubric.splitlines() for run in (old, new))
-    lines = list(difflib.unified_diff(before, after, n=1, lineterm=""))[3:]
-    return "\n".join("..." if line.startswith("@@") else line for line in lines)
-
-
-class _BlockDumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
-        # A block would turn these other line breaks into plain ones, and so change the version.
-        is_odd = any(mark in value for mark in "\x85\u2028\u2029")
-        return super().represent_scalar(
-            tag, value, '"' if is_odd else "|" if "\n" in value else style
-        )
-
-
-def _snippet(name: str, rubric: str) -> str:
-    tree = {"criteria": {name: {"rubric": f"{rubric}\n"}}}
-    return yaml.dump(tree, Dumper=_BlockDumper, allow_unicode=True, width=100)
+    def lists(self) -> Iterator[tuple[str, list[Any]]]:
+        """Every list of dev items, with its criterion."""
+        for name, result in self.per_schema.items():
+            yield name, result.disagreements
+            yield name, result.ties.items if result.ties else []
+        for name, shift in self.comparison.per_schema.items() if self.comparison else ():
+            yield name, shift.fixed_items
+            yield name, shift.broken_items

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -22,18 +23,20 @@ from judgelib.stats.evidence import effective
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
 # What a judge with a TPR and a TNR at the minimum, or at the target, scores on an even split.
 LEAST_KAPPA, _GOOD_KAPPA = 0.6, 0.8
-ADVICE = {
+RATINGS = "below_minimum", "minimum", "target"
+_ADVICE = {
     "no_data": "Label some items, then run the judge on them.",
     "incomplete": "Over 5% of the items have no verdict, so the judge is not rated. Fix the cause, "
-    "and run `judgelib align --retry-unjudged`.",
+    "and retry them.",
+    "ties": "The judge may fall short once the tied items count. Settle them.",
     "one_class": "Dev needs both passes and fails. Label more items of the kind that it lacks.",
-    "ready": "Both rates meet the target. Measure this judge once with `judgelib calibrate`.",
+    "ready": "Both rates meet the target. {then}",
     "too_lenient": "The judge is too lenient. Read the false passes, and say in the rubric what "
     "must fail.",
     "too_strict": "The judge is too strict. Read the false fails, and say in the rubric what is "
     "acceptable.",
     "one_label": "Dev needs items with several labels. Label more of the kinds that it lacks.",
-    "agrees": "Kappa is above 0.80. Measure this judge once with `judgelib calibrate`.",
+    "agrees": "Kappa is above 0.80. {then}",
     "confused": "Kappa is not above 0.80. Read the disagreements, and say in the rubric what sets "
     "those labels apart.",
     "applicability": "The judge often errs on whether the question applies. Read those items, and "
@@ -60,7 +63,7 @@ class Score:
     tpr_interval: tuple[float, float] | None
     tnr: float | None
     tnr_interval: tuple[float, float] | None
-    rating: str | None  # target, minimum or below_minimum
+    rating: str | None  # one of RATINGS
     misjudged_applicability: float | None  # the share of items that only one found applicable
 
 
@@ -83,14 +86,17 @@ def score(
 ) -> Score:
     """Labels and weights are by item; one with no weight weighs 1. Counts are never weighted."""
     labels = criterion.labels
-    rated = [(human[id_], x, weights.get(id_, 1.0)) for id_, x in judged.items() if x in labels]
-    pairs, order = Counter((label, verdict) for label, verdict, _ in rated), in_order(criterion)
+    weighed = map(weights.get, judged, repeat(1.0))
+    alike = Counter(zip(map(human.__getitem__, judged), judged.values(), weighed, strict=True))
+    rated = {key: count for key, count in alike.items() if key[1] in labels}
+    pairs, order = Counter[tuple[str, str]](), in_order(criterion)
     table = np.zeros((len(order), len(order)))
     sides: dict[str, list[tuple[bool, float]]] = {"pass": [], "fail": []}
-    for label, verdict, weight in rated:
-        table[order.index(label), order.index(verdict)] += weight
+    for (label, verdict, weight), count in rated.items():
+        pairs[label, verdict] += count
+        table[order.index(label), order.index(verdict)] += weight * count
         if (side := criterion.side_of(label)) and (judges := criterion.side_of(verdict)):
-            sides[side].append((side == judges, weight))
+            sides[side] += [(side == judges, weight)] * count
     tpr, tpr_interval = _share_right(sides["pass"], confidence)
     tnr, tnr_interval = _share_right(sides["fail"], confidence)
     end = len(criterion.applicable)
@@ -99,9 +105,9 @@ def score(
     rating = None
     if tpr is not None and tnr is not None:
         weaker = min(tpr, tnr)
-        rating = "target" if weaker > TARGET else "minimum" if weaker > MINIMUM else "below_minimum"
+        rating = RATINGS[(weaker > MINIMUM) + (weaker > TARGET)]
     return Score(
-        n=len(rated),
+        n=pairs.total(),
         kappa=kappa,
         interpretation=landis_koch(kappa),
         weighted_kappa=cohen_kappa(table[:end, :end], quadratic=True)
@@ -131,13 +137,20 @@ def _share_right(
 
 
 def next_step(scores: Sequence[Score], criterion: Criterion) -> str:
-    """A key of `ADVICE`, from one criterion's versions up to the present one."""
+    """What to do, by one criterion's versions up to the present one."""
     now = scores[-1]
     if not now.n:
         return "no_data"
     if (now.misjudged_applicability or 0) > 1 - TARGET:
         return "applicability"
     return _by_rates(scores) if criterion.passing else _by_kappa(scores, criterion)
+
+
+def advice(step: str, *, is_configured: bool) -> str:
+    """`calibrate` measures the config's judges, so it is advised for no others."""
+    if is_configured:
+        return _ADVICE[step].format(then="Measure this judge once with `judgelib calibrate`.")
+    return _ADVICE[step].format(then="The config has another version: adopt this one to use it.")
 
 
 def _by_rates(scores: Sequence[Score]) -> str:
@@ -170,7 +183,8 @@ def changes(
     human: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str]
 ) -> VersionChanges:
     """Each argument gives labels by item."""
-    both = [id_ for id_ in human if id_ in old and id_ in new]
-    fixed = [id_ for id_ in both if old[id_] != human[id_] == new[id_]]
-    broken = [id_ for id_ in both if old[id_] == human[id_] != new[id_]]
+    both = [id_ for id_ in new if id_ in old]
+    moved = sorted(id_ for id_ in both if old[id_] != new[id_])
+    fixed = [id_ for id_ in moved if new[id_] == human[id_]]
+    broken = [id_ for id_ in moved if old[id_] == human[id_]]
     return VersionChanges(len(both), fixed, broken, paired_test(len(fixed), len(broken)))

@@ -1,8 +1,9 @@
 """`judgelib align`: the judge against the dev labels."""
 
+from collections.abc import Sequence
 from functools import partial
 from textwrap import indent
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -18,7 +19,9 @@ from judgelib.cli.shared import (
     say_table,
 )
 
-_EXCERPT_CHARS = 400
+if TYPE_CHECKING:
+    from judgelib.alignment.report import DevItem, Ties
+
 _RATINGS = {
     "target": "Both are above the target of 0.90.",
     "minimum": "Both are above the minimum of 0.80; the target is 0.90.",
@@ -35,23 +38,40 @@ _RATINGS = {
     help="Judge at most this many for each criterion.",
 )
 @click.option(
+    "--from",
+    "made_from",
+    metavar="VERSION",
+    help="Start from this version's rubrics, not the config's, and compare with it.",
+)
+@click.option(
+    "--rubric",
+    "files",
+    type=(str, click.File(encoding="utf-8-sig", errors="replace")),
+    multiple=True,
+    metavar="CRITERION FILE",
+    help="Try the rubric in this file. The config stays as it is.",
+)
+@click.option(
     "--show", "version", metavar="VERSION", help="Show an earlier version, with no calls."
 )
 @click.option(
     "--compare",
     "baseline",
     metavar="VERSION",
-    help="Compare with this version, not the one before.",
+    help="Compare with this version, not the one it was made from.",
 )
 @click.option("--full", is_flag=True, help="Print each trace whole.")
 @click.option("--retry-unjudged", is_flag=True, help="Ask again where a reply gave no verdict.")
 @json_option
 def align(
-    config: judgelib.Config, version: str | None, baseline: str | None, full: bool, **options: Any
+    config: judgelib.Config, version: str | None, baseline: str | None, files: Sequence[tuple[str, IO[str]]], full: bool, **options: Any
 ) -> None:
     """Judge the dev split, and show where the judge and the labels differ."""
     if version is None:
-        report = judgelib.align(config, baseline=baseline, **options)
+        rubrics = {name: file.read() for name, file in files}
+        report = judgelib.align(config, rubrics=rubrics, baseline=baseline, **options)
+    elif files or any(options.values()):
+        raise click.UsageError("--show makes no calls. To run or retry a version, use --from.")
     else:
         report = judgelib.alignment_report(config, version, baseline=baseline)
     is_partial = any(result.is_partial for result in report.per_schema.values())
@@ -62,13 +82,15 @@ def _show(config: judgelib.Config, report: judgelib.AlignmentReport, *, full: bo
     from judgelib.alignment.cost import dollars
 
     # The long lists come first, so that the figures are what stays on screen.
-    for name, result in report.per_schema.items():
-        _show_disagreements(name, result, full=full)
+    for name in report.per_schema:
+        _show_lists(name, report, full=full)
     say("Versions, on today's dev labels")
     figures = 3 if any(criterion.passing for criterion in config.criteria.values()) else 1
     rows = [
         (
-            f"{v.prompt_version}{' *' if v.prompt_version == report.prompt_version else ''}",
+            v.prompt_version
+            + " *" * (v.prompt_version == report.prompt_version)
+            + " (config)" * (v.prompt_version == report.config.prompt_version),
             ", ".join(v.models),
             f"{v.first_run:%Y-%m-%d %H:%M}",
             *map(rate, (v.mean_kappa, v.mean_tpr, v.mean_tnr)[:figures]),
@@ -80,33 +102,47 @@ def _show(config: judgelib.Config, report: judgelib.AlignmentReport, *, full: bo
     say_table(["version", "model", "first run (UTC)", *names, "1,000 rows"], rows, left=2)
     for name, result in report.per_schema.items():
         say(f"\n{name}")
+        has_rates = bool(config.criteria[name].passing)
         if result.n:
-            _show_scores(result, has_rates=bool(config.criteria[name].passing))
+            _show_scores(result, has_rates=has_rates)
+        if result.ties:
+            _show_ties(result.ties, has_rates=has_rates)
         if result.unjudged:
             counts = ", ".join(f"{n} {outcome}" for outcome, n in result.unjudged.items())
             say(f"No verdict: {counts}.")
+        if result.n_retriable:
+            command = f"judgelib align CONFIG --from {report.prompt_version} --retry-unjudged"
+            say(f"To ask again about just those: `{command}`")
         if report.comparison and name in report.comparison.per_schema:
             _show_comparison(name, report.comparison)
-        if result.config_snippet:
-            say(f"The config has another rubric. For this one:\n{result.config_snippet}")
+        if last := result.last_published:
+            say(f"The last published day, {last.date}, was judged by {last.judge_version}.")
         say(f"Next: {result.advice}")
+    _show_config(report)
 
 
-def _show_disagreements(name: str, result: judgelib.Alignment, *, full: bool) -> None:
-    from judgelib.alignment.report import KINDS
+def _show_lists(name: str, report: judgelib.AlignmentReport, *, full: bool) -> None:
+    from judgelib.alignment.report import KINDS, ChangedItem
 
+    result = report.per_schema[name]
+    lists: dict[str, Sequence[DevItem]] = {}
+    if shift := report.comparison and report.comparison.per_schema.get(name):
+        lists = {"fixed": shift.fixed_items, "broken": shift.broken_items}
     for kind, title in KINDS.items():
-        found = [item for item in result.disagreements if item.kind == kind]
-        if found:
-            say(f"{name}: {title.lower()} ({len(found)})")
-        for item in found:
-            text = item.text
-            if not full and len(text) > _EXCERPT_CHARS:
-                text = f"{text[: _EXCERPT_CHARS // 2]} [...] {text[-_EXCERPT_CHARS // 2 :]}"
-            labels = f"human {item.human_label}, judge {item.judge_label}"
+        lists[title.lower()] = [item for item in result.disagreements if item.kind == kind]
+    lists["tied"] = result.ties.items if result.ties else []
+    for title, items in lists.items():
+        if items:
+            say(f"{name}: {title} ({len(items)})")
+        for item in items:
+            labels = f"human {item.human_label or 'tied'}, judge {item.judge_label or '-'}"
             say(f"{item.instance_id}: {labels}, confidence {rate(item.judge_confidence)}")
-            notes = "".join(f"Note: {note}\n" for note in item.notes)
-            say(indent(f"{text}\nJudge: {item.reasoning or ''}\n{notes}", "    "))
+            lines = [item.text if full else item.excerpt, f"Judge: {item.reasoning or ''}"]
+            if isinstance(item, ChangedItem):
+                lines.append(f"Before, {item.baseline_label}: {item.baseline_reasoning or ''}")
+            lines.append(f"Votes: {', '.join(f'{v.label} ({v.annotator})' for v in item.votes)}")
+            lines += [f"Note: {vote.note}" for vote in item.votes if vote.note]
+            say(indent("\n".join([*lines, ""]), "    "))
 
 
 def _show_scores(result: judgelib.Alignment, *, has_rates: bool) -> None:
@@ -133,8 +169,34 @@ def _show_comparison(name: str, comparison: judgelib.VersionComparison) -> None:
         f"Against {comparison.baseline}: {len(changes.fixed)} fixed and {len(changes.broken)} "
         f"broken of {changes.n:,} (p = {changes.p_value:.2g})."
     )
-    for title, ids in ("Fixed", changes.fixed), ("Broken", changes.broken):
-        if ids:
-            say(indent(f"{title}: {', '.join(ids)}", "    "))
     if diff := comparison.rubric_diffs[name]:
         say(indent(diff, "    "))
+
+
+def _show_ties(ties: Ties, *, has_rates: bool) -> None:
+    say(f"Tied items, which no figure counts: {ties.n:,}. Settle them in `judgelib serve`.")
+    ranges = {"TPR": ties.tpr_range, "TNR": ties.tnr_range} if has_rates else {"Kappa": ties.kappa_range}
+    for name, ends in ranges.items():
+        if ends and ties.n_judged:
+            say(f"    {name} could then be {rate(ends[0])} to {rate(ends[1])}.")
+    if ties.n_judged < ties.n:
+        say(f"    Not allowed for, since they have no verdict: {ties.n - ties.n_judged:,}.")
+
+
+def _show_config(report: judgelib.AlignmentReport) -> None:
+    status, adoption = report.config, report.adoption
+    if status.problem:
+        say(f"\nThe config's judge is not known. {status.problem}")
+    if not adoption:
+        return
+    own = status.prompt_version or "has not run on dev"
+    say(f"\nThis is not the config's judge ({own}), which the nightly run uses.")
+    for name, keys in adoption.differences.items():
+        say(f"{name} differs in: {', '.join(keys)}.")
+    if adoption.replacements:
+        say(f"To adopt it, edit {status.file}. The nightly run then needs it calibrated.")
+    for each in adoption.replacements:
+        say(f"\nAt line {each.line}, replace:\n{each.old}\nwith{':' if each.new else ' nothing.'}")
+        say(each.new)
+    for note in adoption.notes:
+        say(note)

@@ -11,6 +11,7 @@ from itertools import zip_longest
 from typing import Self
 
 from judgelib.config import Config
+from judgelib.engine.control import Control
 from judgelib.engine.executors.exchange import apply
 from judgelib.engine.executors.executor import WORKERS_KEEP_DYING, BlocksLost, Executor
 from judgelib.engine.executors.placement import Executors, Placement
@@ -63,8 +64,9 @@ class Session:
     """One command's executor and budget, through which it makes all its calls."""
 
     def __init__(
-        self, config: Config, placement: Placement | None = None, *, is_urgent: bool = True
+        self, config: Config, placement: Placement | None = None, *, is_urgent: bool = True, control: Control | None = None,
     ) -> None:
+        self._control, self._is_patient = control or Control(), control is not None
         budget = config.budget
         self.config, self.store = config, Bucket(config.store)
         self.routes, self.spend = routes_of(config), Spend()
@@ -140,6 +142,7 @@ class Session:
 
         def note(progress: Progress) -> None:
             ended.update(progress.ended)
+            self._control.advance(progress)
             files.update(progress.files)
             self._report_fault(progress.fault)
             for target in [t for t, count in files.items() if count >= _FILES_TO_COMPACT]:
@@ -150,6 +153,8 @@ class Session:
 
         with self.spending() if any(isinstance(j, ChatJob) for j in jobs) else nullcontext():
             while feeds := {job: feed for job in due if len(feed := pending(job))}:
+                self._control.stop_if_cancelled()
+                self._control.total = self._control.total or sum(map(len, feeds.values()))
                 due, before = list(feeds), len(feeds)
                 # The last of a budget goes furthest in one worker's hands.
                 feeds = {due[0]: feeds[due[0]]} if is_short else feeds
@@ -236,6 +241,7 @@ class Session:
             route.price,
             usual_output,
             is_proven=usual_output > 0,
+            is_patient=self._is_patient,
             own=own,
             limiter=route.limiter,
             limits=route.limits._replace(is_urgent=self._is_urgent, run=self._id),
@@ -282,8 +288,9 @@ class Session:
         short: set[Job] = set()
 
         def heartbeat(*, is_over: bool = False) -> None:
+            is_over = is_over or bool(errors) or self._control.is_cancelled
             for job_id, job in jobs.items():
-                self.executor.heartbeat(job_id, job, is_over or bool(errors) or job in failures)
+                self.executor.heartbeat(job_id, job, is_over or job in failures)
 
         with (
             stopping_on_signals(errors),
@@ -306,7 +313,10 @@ class Session:
                     failures.setdefault(job, self.located(job, error))
                 elif error:
                     errors.append(error)
+                if self._control.is_out_of_patience:
+                    break
         heartbeat(is_over=True)
         if errors:
             raise errors[0]
+        self._control.stop_if_cancelled()
         return short

@@ -1,65 +1,105 @@
-"""The routes that run the judge on the dev split, and report on it."""
+"""The alignment report, for programs and as a page."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from urllib.parse import urlencode
 
-import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from markupsafe import Markup
 
-from judgelib.alignment.align import Aligner
 from judgelib.alignment.cost import dollars
-from judgelib.alignment.report import KINDS
+from judgelib.alignment.report import KINDS, VersionSummary
+from judgelib.alignment.reports import Reports
 from judgelib.config import Config
-from judgelib.labelling.session import LabellingSession
-from judgelib.web.access import Body, parse
-from judgelib.web.chart import version_chart
+from judgelib.labelling.trace import lay_out
+from judgelib.labels.items import ItemView
+from judgelib.labels.shared import SharedLabels
+from judgelib.report.line_chart import Line, Slot, line_chart
+from judgelib.stats.counts import MINIMUM, TARGET
 from judgelib.web.pages import json_response, page
 
-ITEMS_SHOWN = 20
+PATH = "/admin/judge-alignment"
+ITEMS_SHOWN = 10
 
 
-class RunRequest(msgspec.Struct, forbid_unknown_fields=True):
-    """The body of a request to judge the dev split."""
+@dataclass(frozen=True)
+class Place:
+    """What a page shows. One of its lists may be turned to later items."""
 
-    max_per_schema: int | None = None
-    rubrics: dict[str, str] | None = None
+    prompt_version: str | None = None
+    baseline: str | None = None
+    group: str | None = None  # that list, as CRITERION:KIND
+    start: int = 0
+
+    def window(self, name: str, kind: str) -> slice:
+        start = self.start if self.group == f"{name}:{kind}" else 0
+        return slice(start, start + ITEMS_SHOWN)
+
+    def link(self, anchor: str = "", **changes: object) -> str:
+        query = {key: value for key, value in (vars(self) | changes).items() if value}
+        return f"{PATH}?{urlencode({'format': 'html'} | query)}{anchor and f'#{anchor}'}"
 
 
-def alignment_routes(config: Config, aligner: Aligner, session: LabellingSession) -> APIRouter:
-    router = APIRouter(prefix="/admin")
+def alignment_routes(config: Config, labels: SharedLabels) -> APIRouter:
+    router, reports = APIRouter(prefix=PATH), Reports(config, labels)
+    views = {name: ItemView(config, name) for name in config.criteria}
+    has_rates = any(criterion.passing for criterion in config.criteria.values())
+    reports.report(window=Place().window)  # so that the first visitor need not wait
 
-    @router.post("/api/judge-alignment/run")
-    def run(body: Body) -> Response:
-        asked = parse(body, RunRequest)
-        result = aligner.run(rubrics=asked.rubrics, max_per_schema=asked.max_per_schema)
-        session.judge_has_run()
-        return json_response(result)
-
-    @router.get("/judge-alignment")
+    @router.get("")
     def report(
         request: Request,
         format: Literal["json", "html"] = "json",
         prompt_version: str | None = None,
         baseline: str | None = None,
-        everything: bool = False,
+        group: str | None = None,
+        start: Annotated[int, Query(ge=0)] = 0,
     ) -> Response:
-        found = aligner.report(prompt_version, baseline=baseline)
         if format == "json":
-            return json_response(found)
-        limit = None if everything else ITEMS_SHOWN
+            return json_response(reports.report(prompt_version, baseline))
+        found = reports.report(prompt_version, baseline, Place(group=group, start=start).window)
+        compared = found.comparison.baseline if found.comparison else None
         return page(
             request,
             "alignment",
             report=found,
-            criteria=config.criteria,
+            place=Place(found.prompt_version, compared, group, start),
+            top=Place(),
+            config=config,
             kinds=KINDS,
-            limit=limit,
+            has_rates=has_rates,
+            chart=_chart(found.prompt_versions, has_rates=has_rates),
             dollars=dollars,
         )
 
-    @router.get("/judge-alignment/chart.png")
-    def chart() -> Response:
-        versions = aligner.report().prompt_versions
-        points = tuple((v.mean_kappa, v.mean_tpr, v.mean_tnr) for v in versions)
-        return Response(version_chart(points), media_type="image/png")
+    @router.get("/trace")
+    def trace(request: Request, criterion: str, id: str) -> Response:
+        """Part of the page, which fetches it when it is unfolded."""
+        config.criterion(criterion)
+        with labels.open() as store:
+            item = store.items.get(id)
+        if item is None:
+            raise HTTPException(404, "That item is no longer in the store.")
+        view = views[criterion]
+        parts, text = lay_out(view, item), view.text_to_read(item)
+        return page(request, "alignment_trace", parts=parts, text=text)
 
     return router
+
+
+def _chart(versions: Sequence[VersionSummary], *, has_rates: bool) -> Markup | None:
+    if len(versions) < 2:
+        return None
+    lines = [Line("Kappa", [v.mean_kappa for v in versions])]
+    if has_rates:
+        lines.append(Line("TPR", [v.mean_tpr for v in versions], "c1"))
+        lines.append(Line("TNR", [v.mean_tnr for v in versions], "c2"))
+    return line_chart(
+        "Each version's figures, as in the table",
+        [Slot(str(number), f"Version {number}") for number in range(1, len(versions) + 1)],
+        lines,
+        label="{:.2f}".format,
+        levels={"target": TARGET, "minimum": MINIMUM} if has_rates else None,
+        covers=[0.6, 1],
+    )

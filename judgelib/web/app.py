@@ -12,7 +12,6 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from judgelib.alignment.align import Aligner
 from judgelib.alignment.history import UnknownVersion
 from judgelib.config import Config
 from judgelib.dates import parse_day
@@ -22,6 +21,7 @@ from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment import alignment_routes
+from judgelib.web.alignment_api import alignment_api_routes
 from judgelib.web.background import StillWorking
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
@@ -50,11 +50,11 @@ def create_app(config: Config, key: str) -> FastAPI:
     # Browsers share cookies between ports, so two stores on one host need two names.
     sessions = Sessions(f"judgelib_{digest(config.store)[:8]}")
     labels = SharedLabels(config)
-    aligner, labelling = Aligner(config), LabellingSession(config, labels)
-    aligner.report()  # renders the disagreements, so that the first visitor need not wait
+    labelling = LabellingSession(config, labels)
     load_templates()
     routers = [
-        alignment_routes(config, aligner, labelling),
+        alignment_routes(config, labels),
+        alignment_api_routes(config),
         labelling_routes(config, labelling),
     ]
     for router in routers:

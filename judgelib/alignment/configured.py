@@ -1,0 +1,78 @@
+"""Which judges are the config's: those that `calibrate` measures, and the nightly run uses."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+from judgelib.alignment.history import StoredRun
+from judgelib.alignment.judges import current_judge
+from judgelib.config import Config, load_config
+from judgelib.errors import InputError
+from judgelib.judge.prompt import Judge
+from judgelib.store.bucket import Bucket
+from judgelib.store.metrics import latest_overall
+
+
+@dataclass(frozen=True)
+class ConfigStatus:
+    """How the config stands to the versions that were tried."""
+
+    file: str | None  # its name
+    prompt_version: str | None  # that of its judges, if they have run on dev together
+    has_changed: bool  # since a server read it; the rest is then of the file as it is now
+    problem: str | None  # why its judges are not known
+
+
+@dataclass(frozen=True)
+class LastPublished:
+    """A criterion's newest published day, and the judge of that day."""
+
+    date: date
+    judge_version: str
+
+
+class Configured:
+    """A config's judges at this moment. With `reread`, those of its file as that is now."""
+
+    def __init__(self, config: Config, *, reread: bool = False) -> None:
+        self.config, self.has_changed = config, False
+        self.problem: str | None = None
+        self.judges: Mapping[str, Judge] = {}
+        try:
+            if reread and config.file:
+                self.config = _reread(config)
+                self.has_changed = self.config != config
+            self.judges = {name: current_judge(self.config, name) for name in self.config.criteria}
+        except InputError as error:
+            self.problem = str(error)
+
+    def version(self, name: str) -> str | None:
+        return self.judges[name].version if name in self.judges else None
+
+    def others_in(self, run: StoredRun) -> list[str]:
+        """The criteria for which a run had another judge."""
+        own = (name for name in run.judges if name in self.config.criteria)
+        return [name for name in own if run.judges[name].version != self.version(name)]
+
+    def has(self, run: StoredRun) -> bool:
+        return not self.judges.keys().isdisjoint(run.judges) and not self.others_in(run)
+
+    def status(self, runs: list[StoredRun]) -> ConfigStatus:
+        """It names the first of the runs that fits: several do once a criterion is added."""
+        version = next((run.prompt_version for run in runs if self.has(run)), None)
+        file = self.config.file
+        return ConfigStatus(file and file.path.name, version, self.has_changed, self.problem)
+
+
+def last_published(store: Bucket, name: str) -> LastPublished | None:
+    row = latest_overall(store, name)
+    return LastPublished(row["date"], row["judge_version"]) if row else None
+
+
+def _reread(config: Config) -> Config:
+    assert config.file
+    with suppress(OSError):  # loading it will name the cause
+        if config.file.path.read_bytes() == config.file.source:
+            return config
+    return load_config(config.file.path)
