@@ -23,6 +23,7 @@ from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment import alignment_routes
 from judgelib.web.alignment_api import alignment_api_routes
 from judgelib.web.background import StillWorking
+from judgelib.web.label_list import label_list_routes
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
 
@@ -55,6 +56,7 @@ def create_app(config: Config, key: str) -> FastAPI:
     routers = [
         alignment_routes(config, labels),
         alignment_api_routes(config),
+        label_list_routes(config, labels),
         labelling_routes(config, labelling),
     ]
     for router in routers:
