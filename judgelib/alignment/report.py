@@ -28,17 +28,14 @@ class DevVote:
     annotator: str
     label: str | None
     note: str
+    is_ruling: bool
 
 
 @dataclass(frozen=True)
 class DevItem:
-    """A dev item, with its votes and the judge's verdict."""
+    """A dev item, with its votes."""
 
     instance_id: str
-    human_label: str | None  # None for a tie
-    judge_label: str | None  # None only for a tie that has no verdict
-    judge_confidence: float | None
-    reasoning: str | None
     text: str
     votes: list[DevVote]
 
@@ -49,7 +46,17 @@ class DevItem:
 
 
 @dataclass(frozen=True)
-class Disagreement(DevItem):
+class JudgedItem(DevItem):
+    """A dev item that has a label and a verdict."""
+
+    human_label: str
+    judge_label: str
+    judge_confidence: float | None
+    reasoning: str | None
+
+
+@dataclass(frozen=True)
+class Disagreement(JudgedItem):
     """A dev item to which the judge and the annotators gave different labels."""
 
     kind: str  # a key of KINDS
@@ -57,7 +64,7 @@ class Disagreement(DevItem):
 
 
 @dataclass(frozen=True)
-class ChangedItem(DevItem):
+class ChangedItem(JudgedItem):
     """A dev item that a version fixed or broke, with the baseline's verdict too."""
 
     baseline_label: str | None
@@ -76,7 +83,7 @@ class Ties:
     tpr_range: tuple[float, float] | None
     tnr_range: tuple[float, float] | None
     kappa_range: tuple[float, float] | None  # weighted, for a scale with no `passing`
-    items: list[DevItem]
+    items: list[DevItem]  # without their verdicts, which would sway whoever settles them
 
 
 @dataclass(frozen=True)

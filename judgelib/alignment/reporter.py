@@ -9,7 +9,7 @@ from typing import Any
 from judgelib.alignment.adopting import Adoption
 from judgelib.alignment.configured import Configured, LastPublished
 from judgelib.alignment.dev_split import DevSplit
-from judgelib.alignment.history import DevVerdict, History, StoredRun
+from judgelib.alignment.history import History, StoredRun
 from judgelib.alignment.report import (
     KINDS,
     Alignment,
@@ -31,7 +31,6 @@ from judgelib.labels.store import LabelStore
 
 # The part to report of a criterion's list: a kind of disagreement, `ties`, `fixed` or `broken`.
 Window = Callable[[str, str], slice]
-_NO_VERDICT = DevVerdict("", None, None, None)
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class Reporter:
             tpr_range=_range(worst.tpr, best.tpr),
             tnr_range=_range(worst.tnr, best.tnr),
             kappa_range=_range(*kappas),
-            items=[DevItem(**self._item(dev, version, id_)) for id_ in shown],
+            items=[DevItem(id_, "", self._votes(dev, id_)) for id_ in shown],
         )
 
     def _disagreement(
@@ -159,17 +158,20 @@ class Reporter:
         return Disagreement(**item, kind=kind, notes=[v.note for v in item["votes"] if v.note])
 
     def _item(self, dev: DevSplit, version: str | None, id_: str) -> dict[str, Any]:
-        verdict = dev.verdicts(version).get(id_, _NO_VERDICT)
-        votes = self.labels.votes(dev.name).on(id_)
+        verdict = dev.verdicts(version)[id_]
         return {
             "instance_id": id_,
-            "human_label": dev.human.get(id_),
+            "human_label": dev.human[id_],
             "judge_label": verdict.label,
             "judge_confidence": verdict.confidence,
             "reasoning": verdict.reasoning,
             "text": "",
-            "votes": [DevVote(vote.annotator, vote.label, vote.note) for vote in votes],
+            "votes": self._votes(dev, id_),
         }
+
+    def _votes(self, dev: DevSplit, id_: str) -> list[DevVote]:
+        votes = self.labels.votes(dev.name).on(id_)
+        return [DevVote(v.annotator, v.label, v.note, v.is_ruling) for v in votes]
 
     def _compare(self, old: StoredRun, new: StoredRun) -> VersionComparison:
         shared = [name for name in self.splits if name in old.judges and name in new.judges]

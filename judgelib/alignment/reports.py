@@ -9,7 +9,7 @@ from judgelib.alignment.adopting import Adoption, adoption
 from judgelib.alignment.configured import Configured, last_published
 from judgelib.alignment.dev_split import DevSplit
 from judgelib.alignment.history import History, StoredRun
-from judgelib.alignment.report import AlignmentReport, ChangedItem, DevItem
+from judgelib.alignment.report import AlignmentReport, DevItem
 from judgelib.alignment.reporter import Reporter, Window
 from judgelib.config import Config
 from judgelib.labels.items import ItemView
@@ -78,6 +78,6 @@ class Reports:
         if kept is None or kept[0] != item:
             kept = self._texts[name, item.id] = item, view.text_to_read(item)
         # A reasoning may be older than `redact`.
-        keys = ["reasoning", "baseline_reasoning"][: 1 + isinstance(shown, ChangedItem)]
-        reasonings = {key: view.redacted(said) for key in keys if (said := getattr(shown, key))}
+        said = {key: text for key, text in vars(shown).items() if key.endswith("reasoning") and text}
+        reasonings = {key: view.redacted(text) for key, text in said.items()}
         return replace(shown, text=kept[1], **reasonings)  # type: ignore[arg-type]

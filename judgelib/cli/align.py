@@ -122,7 +122,7 @@ def _show(config: judgelib.Config, report: judgelib.AlignmentReport, *, full: bo
 
 
 def _show_lists(name: str, report: judgelib.AlignmentReport, *, full: bool) -> None:
-    from judgelib.alignment.report import KINDS, ChangedItem
+    from judgelib.alignment.report import KINDS
 
     result = report.per_schema[name]
     lists: dict[str, Sequence[DevItem]] = {}
@@ -135,14 +135,23 @@ def _show_lists(name: str, report: judgelib.AlignmentReport, *, full: bool) -> N
         if items:
             say(f"{name}: {title} ({len(items)})")
         for item in items:
-            labels = f"human {item.human_label or 'tied'}, judge {item.judge_label or '-'}"
-            say(f"{item.instance_id}: {labels}, confidence {rate(item.judge_confidence)}")
-            lines = [item.text if full else item.excerpt, f"Judge: {item.reasoning or ''}"]
-            if isinstance(item, ChangedItem):
-                lines.append(f"Before, {item.baseline_label}: {item.baseline_reasoning or ''}")
-            lines.append(f"Votes: {', '.join(f'{v.label} ({v.annotator})' for v in item.votes)}")
-            lines += [f"Note: {vote.note}" for vote in item.votes if vote.note]
-            say(indent("\n".join([*lines, ""]), "    "))
+            _show_item(item, full=full)
+
+
+def _show_item(item: DevItem, *, full: bool) -> None:
+    from judgelib.alignment.report import ChangedItem, JudgedItem
+
+    head, lines = "tied", [item.text if full else item.excerpt]
+    if isinstance(item, JudgedItem):
+        labels = f"human {item.human_label}, judge {item.judge_label}"
+        head = f"{labels}, confidence {rate(item.judge_confidence)}"
+        lines.append(f"Judge: {item.reasoning or ''}")
+    if isinstance(item, ChangedItem):
+        lines.append(f"Before, {item.baseline_label}: {item.baseline_reasoning or ''}")
+    lines.append(f"Votes: {', '.join(f'{v.label} ({v.annotator})' for v in item.votes)}")
+    lines += [f"Note: {vote.note}" for vote in item.votes if vote.note]
+    say(f"{item.instance_id}: {head}")
+    say(indent("\n".join([*lines, ""]), "    "))
 
 
 def _show_scores(result: judgelib.Alignment, *, has_rates: bool) -> None:

@@ -1,6 +1,6 @@
 """The alignment report, for programs and as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 from urllib.parse import urlencode
@@ -9,9 +9,11 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from markupsafe import Markup
 
 from judgelib.alignment.cost import dollars
-from judgelib.alignment.report import KINDS, VersionSummary
+from judgelib.alignment.report import KINDS, AlignmentReport, VersionSummary
 from judgelib.alignment.reports import Reports
 from judgelib.config import Config
+from judgelib.labelling.entries import Address, record_viewings
+from judgelib.labelling.sightings import Sightings
 from judgelib.labelling.trace import lay_out
 from judgelib.labels.items import ItemView
 from judgelib.labels.shared import SharedLabels
@@ -44,8 +46,25 @@ class Place:
 def alignment_routes(config: Config, labels: SharedLabels) -> APIRouter:
     router, reports = APIRouter(prefix=PATH), Reports(config, labels)
     views = {name: ItemView(config, name) for name in config.criteria}
+    sightings, noted = Sightings(config, labels), set[Hashable]()
     has_rates = any(criterion.passing for criterion in config.criteria.values())
     reports.report(window=Place().window)  # so that the first visitor need not wait
+
+    def note_shown(viewer: str, found: AlignmentReport) -> None:
+        """Their later votes on these texts are then not taken for blind or independent ones."""
+        shown = {
+            (viewer, name, item.instance_id, len(item.votes)): Address(name, item.instance_id)
+            for name, items in found.lists()
+            for item in items
+        }
+        if not (new := [address for key, address in shown.items() if key not in noted]):
+            return
+        with labels.open() as store:
+            record_viewings(store, viewer, new)
+            items = store.items
+        for name in {address.criterion for address in new}:
+            sightings.record(viewer, (items[a.id] for a in new if a.criterion == name), name)
+        noted.update(shown)
 
     @router.get("")
     def report(
@@ -59,6 +78,7 @@ def alignment_routes(config: Config, labels: SharedLabels) -> APIRouter:
         if format == "json":
             return json_response(reports.report(prompt_version, baseline))
         found = reports.report(prompt_version, baseline, Place(group=group, start=start).window)
+        note_shown(request.session.get("annotator", ""), found)
         compared = found.comparison.baseline if found.comparison else None
         return page(
             request,

@@ -18,7 +18,7 @@ from judgelib.web.background import in_thread
 log = logging.getLogger(__name__)
 
 _MOST_KEPT = 50
-_CLOSING_SECONDS = 5  # for the calls in flight, and as long again to store their replies
+CLOSING_SECONDS = 5  # for the calls in flight, and as long again to store their replies
 
 
 class Busy(HTTPException):
@@ -111,5 +111,5 @@ class Runs:
         """Cancel them all, and wait a little for the replies that are paid for."""
         self._is_closed = True
         for run in (runs := self.all()):
-            run.control.cancel(_CLOSING_SECONDS)
-        wait([run.future for run in runs], 2 * _CLOSING_SECONDS)
+            run.control.cancel(CLOSING_SECONDS)
+        wait([run.future for run in runs], 2 * CLOSING_SECONDS)

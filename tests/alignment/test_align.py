@@ -4,10 +4,12 @@ from dataclasses import replace
 import polars as pl
 import pytest
 import yaml
+from click.testing import CliRunner
 
-from judgelib.alignment.align import Aligner, align
+from judgelib.alignment.align import align, alignment_report
 from judgelib.alignment.judges import current_judge
 from judgelib.alignment.scores import next_step
+from judgelib.cli import main
 from judgelib.errors import InputError
 from judgelib.labelling.importing import import_labels
 from judgelib.testing import completion, verdict
@@ -57,17 +59,89 @@ def test_an_edited_rubric_is_a_version_that_the_config_can_take_over(bench, serv
 
 
 def test_history_is_in_order_of_time_and_the_last_run_is_shown(bench):
-    aligner = Aligner(bench.config)
-    versions = [
-        aligner.run(rubrics={NAME: f"Try {n}"}, max_per_schema=12).prompt_version for n in range(5)
-    ]
+    def run(number):
+        return align(bench.config, rubrics={NAME: f"Try {number}"}, max_per_schema=12)
+
+    versions = [run(number).prompt_version for number in range(5)]
     assert versions != sorted(versions)
-    assert aligner.report().per_schema[NAME].next_step == "stalled"
-    aligner.run(rubrics={NAME: "Try 1"}, max_per_schema=12)
-    report = Aligner(bench.config).report()
+    assert alignment_report(bench.config).per_schema[NAME].next_step == "stalled"
+    run(1)
+    report = alignment_report(bench.config)
     assert [v.prompt_version for v in report.prompt_versions] == versions
     assert (report.prompt_version, report.per_schema[NAME].n) == (versions[1], 12)
-    assert aligner.report(baseline=versions[4][:9]).comparison.baseline == versions[4]
+    assert alignment_report(bench.config, baseline=versions[4][:9]).comparison.baseline == versions[4]
+
+
+def command(bench, *arguments, code=0):
+    result = CliRunner().invoke(main, ["align", str(bench.path), *map(str, arguments)])
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def test_an_edit_is_compared_with_the_version_that_it_was_made_from(bench):
+    first, second, third = (
+        align(bench.config, rubrics={NAME: rubric}, max_per_schema=12).prompt_version
+        for rubric in (RUBRIC, "Be kind.", STRICTER)
+    )
+    (file := bench.folder / "rubric.txt").write_text("Be kind.\nFail one that hedges.\n")
+    shown = command(bench, "--from", second[:8], "--rubric", NAME, file, "--max-items", 12)
+    report = alignment_report(bench.config)
+    assert [v.made_from for v in report.prompt_versions] == [None, first, second, second]
+    assert report.comparison.baseline == second != third
+    assert report.prompt_versions[3].per_schema[NAME].rubric_diff.endswith("+Fail one that hedges.")
+    item = report.comparison.per_schema[NAME].fixed_items[0]
+    assert (item.human_label, item.baseline_label, item.judge_label) == ("fail", "pass", "fail")
+    assert f"Judge: {item.reasoning}\n    Before, pass: {item.baseline_reasoning}" in shown
+    assert f"replace:\n    rubric: {RUBRIC}\nwith:\n    rubric: |-\n      Be kind." in shown
+
+
+def test_calibrate_is_advised_only_where_it_would_measure_the_judge_shown(bench):
+    result = align(bench.config, rubrics={NAME: STRICTER}).per_schema[NAME]
+    assert (result.next_step, "calibrate" in result.advice) == ("ready", False)
+    report = alignment_report(bench.configure(criterion={"rubric": STRICTER}))
+    assert (report.adoption, report.config.prompt_version) == (None, report.prompt_version)
+    assert "judgelib calibrate" in report.per_schema[NAME].advice
+    bench.config.endpoint.model = "another"
+    report = alignment_report(bench.config)
+    assert report.adoption.differences == {NAME: ["model"]}
+    assert "calibrate" not in report.per_schema[NAME].advice
+
+
+def test_ties_cannot_make_a_judge_ready(bench):
+    def dispute(numbers, label):
+        rows = "".join(f"t{number:04},{label},annotator 2\n" for number in numbers)
+        bench.load(f"id,label,annotator\n{rows}")
+        return align(bench.config).per_schema[NAME]
+
+    result = dispute(range(0, 60, 6), "pass")  # every false pass
+    assert (result.tnr, result.next_step, result.rating) == (1, "ties", "below_minimum")
+    assert (result.ties.tnr_range, result.ties.tpr_range) == ((0.5, 1), (0.95, 0.96))
+    assert [vote.label for vote in result.ties.items[0].votes] == ["fail", "pass"]
+    assert "TNR could then be 0.500 to 1.000" in command(bench)
+
+    bench.configure(criterion={"rubric": STRICTER})
+    result = dispute(range(6, 60, 6), "fail")  # the one that is left cannot bring it under 0.9
+    assert (result.ties.n, result.next_step, result.rating) == (1, "ready", "target")
+    bench.load("id,label,annotator,split\nt0100,pass,a,dev\nt0100,fail,b,dev\n")
+    result = alignment_report(bench.config).per_schema[NAME]  # and this one has no verdict
+    assert (result.ties.n_judged, result.next_step, result.rating) == (1, "ties", None)
+
+
+def test_a_retry_of_a_version_asks_about_nothing_but_its_unjudged_items(bench, server):
+    server.judge = lambda r: completion("Eh") if "Answer 1" in r.trace else lenient_judge(r)
+    version = align(bench.config, rubrics={NAME: STRICTER}).prompt_version
+    retry = "--from", version, "--retry-unjudged"
+    assert " ".join(retry) in command(bench, "--show", version)
+    assert "--show makes no calls" in command(bench, "--show", version, retry[2], code=2)
+    server.judge = lenient_judge
+    bench.label(range(100, 110), "dev")
+    command(bench, *retry)
+    result = alignment_report(bench.config).per_schema[NAME]
+    assert (server.calls, result.n, result.unjudged) == (60 + 11, 60, {})
+
+    bench.configure(endpoint={"base_url": server.url, "model": "another"})
+    assert "cannot be retried" in command(bench, *retry, code=2)
+    assert server.calls == 71
 
 
 def test_a_judge_with_no_data_is_not_rated(bench, server):
@@ -87,10 +161,9 @@ def test_a_judge_with_no_data_is_not_rated(bench, server):
 
 
 def test_a_corrected_label_rescores_every_version_with_no_call(bench, server):
-    aligner = Aligner(bench.config)
-    aligner.run()
+    align(bench.config)
     bench.load("id,label\nt0001,fail\nt0026,fail\n")
-    assert (aligner.report().prompt_versions[0].mean_tpr, server.calls) == (1, 60)
+    assert (alignment_report(bench.config).prompt_versions[0].mean_tpr, server.calls) == (1, 60)
 
 
 @pytest.mark.parametrize(

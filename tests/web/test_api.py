@@ -1,18 +1,24 @@
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import httpx2
 import pytest
 
+from judgelib.engine import worker
 from judgelib.errors import InputError
-from judgelib.testing import error, verdict
-from judgelib.web import access
+from judgelib.labels.records import Sighting
+from judgelib.store.leases import held_names
+from judgelib.testing import Response, error, verdict
+from judgelib.web import access, alignment_runs
 from judgelib.web.app import MAX_BODY_BYTES
 from judgelib.web.server import listen
-from tests.labels.bench import NAME, STRICTER, trace
+from tests.labels.bench import DAY, NAME, STRICTER, lenient_judge, trace
 from tests.web.site import KEY, MARKUP, REPORT, RUN, Labeller, serving
 
+RUNS = f"{RUN}s"
 ACTIONS = [f"/label/{action}" for action in ("save", "skip", "undo", "revisit", "verdict")]
 
 
@@ -47,14 +53,76 @@ def test_a_run_and_its_report_have_the_names_that_potato_has(api):
         ("judge_confidence", 0.9), ("reasoning", "Reasoning about 0."),
     }  # fmt: skip
     assert api.post(RUN).json()["calls"] == 0
-    assert api.get(f"{REPORT}/chart.png").content.startswith(b"\x89PNG")
+
+
+def hold_replies(server):
+    """The judge answers nothing until the event that this returns is set."""
+    released = threading.Event()
+    server.judge = lambda request: released.wait(60) and lenient_judge(request)
+    return released
+
+
+def wait_for(is_so):
+    deadline = time.monotonic() + 60
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_request_that_was_cut_off_is_joined_by_its_repeat(api, server):
+    released, edit = hold_replies(server), {"rubrics": {NAME: STRICTER}}
+    with pytest.raises(httpx2.ReadTimeout):
+        api.post(RUN, json=edit, timeout=httpx2.Timeout(30, read=0.2))
+    wait_for(lambda: server.calls)
+    started = api.post(RUNS, json=edit)
+    assert (started.status_code, started.json()["state"]) == (202, "running")
+    assert api.post(RUNS).status_code == 409
+    assert api.get(RUNS).json()[-1]["id"] == started.json()["id"]
+    released.set()
+    assert api.post(RUN, json=edit, timeout=60).json()["judged"] == server.calls == 60
+    run = api.get(f"{RUNS}/{started.json()['id']}").json()
+    assert (run["state"], run["done"], run["total"], run["result"]["calls"]) == ("done", 60, 60, 60)
+
+
+def test_cancelling_keeps_the_replies_that_come_after_it(api, server, monkeypatch):
+    monkeypatch.setattr(worker, "GRACE_SECONDS", 0)
+    released, id_ = hold_replies(server), api.post(RUNS).json()["id"]
+    wait_for(lambda: server.calls)
+    assert api.post(f"{RUNS}/{id_}/cancel").json()["state"] == "cancelled"
+    time.sleep(1)  # for the worker to hear of it
+    released.set()
+    wait_for(lambda: api.get(f"{RUNS}/{id_}").json()["done"])
+    assert api.get(REPORT).json()["prompt_versions"] == []
+    assert api.post(RUN, timeout=60).json()["calls"] < server.calls == 60
+
+
+def test_the_server_ends_while_a_request_waits_for_a_hung_judge(bench, server, monkeypatch):
+    monkeypatch.setattr(alignment_runs, "CLOSING_SECONDS", 0.1)
+    server.judge = lambda _: Response(b"", delay=3600)
+    bench.label(range(3), "dev")
+    with ThreadPoolExecutor() as pool, serving(bench.config) as url:
+        options = {"headers": {"X-API-Key": KEY}, "trust_env": False, "timeout": 60}
+        answer = pool.submit(httpx2.post, url + RUN, **options)
+        wait_for(lambda: server.calls)
+    assert (answer.result().status_code, "cancelled" in answer.result().text) == (503, True)
+    wait_for(lambda: not held_names(bench.store))
+
+
+def test_a_page_notes_the_verdicts_and_votes_that_it_shows(bench, url):
+    with Labeller(url, "annotator 2") as browser:
+        browser.post(RUN, timeout=60)
+        browser.get(REPORT, params={"format": "html"}).raise_for_status()
+    labels = bench.label_store()
+    for id_, is_shown in ("t0006", True), ("t0002", False):
+        assert labels.seen.by("annotator 2", Sighting(id_, DAY)) == is_shown
+        assert labels.votes(NAME).was_shown("annotator 2", id_) == is_shown
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-API-Key": ""}, {"X-API-Key": "é".encode()}])
 def test_no_route_with_data_answers_without_the_key(url, server, headers):
     with httpx2.Client(base_url=url, headers=headers, trust_env=False) as client:
-        answers = [client.get(path) for path in (REPORT, f"{REPORT}/chart.png", "/label")]
-        answers += [client.post(path, json={"criterion": NAME}) for path in (RUN, *ACTIONS)]
+        answers = [client.get(path) for path in (REPORT, f"{REPORT}/trace", RUNS, "/label")]
+        answers += [client.post(path, json={"criterion": NAME}) for path in (RUN, RUNS, *ACTIONS)]
         answers.append(client.post("/login", json={"key": "wrong", "annotator": "a"}))
     assert {answer.status_code for answer in answers} == {401}
     assert server.calls == 0
@@ -82,6 +150,8 @@ def test_bad_requests_are_told_their_cause(api):
         "no criterion 'tone'": api.post(RUN, json={"rubrics": {"tone": "x"}}),
         "format": api.get(REPORT, params={"format": "pdf"}),
         "does not name one version": api.get(REPORT, params={"prompt_version": "../v"}),
+        "no such run": api.post(f"{RUNS}/x/cancel"),
+        "'v_0' does not name": api.post(RUNS, json={"made_from": "v_0"}),
         "no queue": api.get("/label", params={"queue": "a_1"}),
         "no item": api.post(ACTIONS[0], json={"criterion": NAME, "id": "x", "label": "pass"}),
         "no label": api.post(ACTIONS[0], json={"criterion": NAME, "id": "t0001", "label": "x"}),
