@@ -24,6 +24,20 @@ def stop_if_unwanted() -> None:
         raise CancelledError
 
 
+def in_thread[T](work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one does not keep a stopped server alive."""
+    future = Future[T]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
 def map_ahead[A, B](function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:
     """Like `map`, with at most `ahead` results being made or waiting, which bounds memory."""
     if ahead <= 1:

@@ -19,10 +19,11 @@ class SharedLabels:
         self._is_regrouped = False
 
     @contextmanager
-    def open(self) -> Iterator[LabelStore]:
-        """Always the same store, with what other writers have added since."""
+    def open(self, *, refresh: bool = True) -> Iterator[LabelStore]:
+        """Always the same store, with what other writers have added since, at a listing's cost."""
         with self._lock:
-            self._labels.refresh()
+            if refresh:
+                self._labels.refresh()
             for name in () if self._is_regrouped else self._config.criteria:
                 regroup_redacted(self._config, self._labels, name)
             self._is_regrouped = True

@@ -13,7 +13,7 @@ from judgelib.engine.control import Cancelled, Control
 from judgelib.engine.worker import GRACE_SECONDS
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.store.formats import unique_name
-from judgelib.web.background import in_thread
+from judgelib.threads import in_thread
 
 log = logging.getLogger(__name__)
 

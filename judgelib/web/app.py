@@ -16,7 +16,6 @@ from judgelib.alignment.history import UnknownVersion
 from judgelib.config import Config
 from judgelib.dates import parse_day
 from judgelib.errors import JudgelibError, Stopped
-from judgelib.labelling.session import LabellingSession
 from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
@@ -51,13 +50,12 @@ def create_app(config: Config, key: str) -> FastAPI:
     # Browsers share cookies between ports, so two stores on one host need two names.
     sessions = Sessions(f"judgelib_{digest(config.store)[:8]}")
     labels = SharedLabels(config)
-    labelling = LabellingSession(config, labels)
     load_templates()
     routers = [
         alignment_routes(config, labels),
         alignment_api_routes(config),
         label_list_routes(config, labels),
-        labelling_routes(config, labelling),
+        labelling_routes(config, labels),
     ]
     for router in routers:
         app.include_router(router, dependencies=[Depends(require_access)])

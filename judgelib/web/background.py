@@ -7,25 +7,13 @@ from typing import Any
 
 from fastapi import HTTPException
 
+from judgelib.threads import in_thread
+
 MOST_RUNNING, MOST_KEPT = 8, 64
 
 
 class StillWorking(Exception):
     """The answer is not ready. A browser is shown a page that asks again."""
-
-
-def in_thread[T](work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one does not keep a stopped server alive."""
-    future = Future[T]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 class Background:

@@ -1,90 +1,133 @@
 """The labelling page, and the requests that its keys and buttons send."""
 
-from typing import Annotated
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from judgelib.config import Config
-from judgelib.config.criterion import Criterion
-from judgelib.labelling.session import NEW, LabellingSession, LabellingTask
+from judgelib.labelling.figures import Figures
+from judgelib.labelling.lanes import NotReady
+from judgelib.labelling.queues import DRAWN, NEW
+from judgelib.labelling.session import LabellingSession, LabellingTask
 from judgelib.labels.files.label_file import UNNAMED
+from judgelib.labels.shared import SharedLabels
 from judgelib.web.access import Body, parse
+from judgelib.web.label_keys import keys_of
 from judgelib.web.pages import json_response, page
-
-# The keys of the labels, in order. The letters that are left out belong to other actions.
-LABEL_KEYS = "1234567890bcdefghijklmopqrtvwxyz"
 
 
 class Action(msgspec.Struct, forbid_unknown_fields=True):
     """The body of a request from the labelling page."""
 
-    criterion: str
     queue: str = NEW
-    id: str = ""
+    tab: Annotated[str, msgspec.Meta(max_length=40)] = ""
+    id: str = ""  # the trace's key
+    criterion: str = ""
     label: str = ""
     note: Annotated[str, msgspec.Meta(max_length=5000)] = ""
+    stay: bool = False  # on this trace, which has more criteria to label
 
 
-def labelling_routes(config: Config, session: LabellingSession) -> APIRouter:
-    router = APIRouter(prefix="/label")
+def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
+    session = LabellingSession(config, labels)
+    figures = Figures(config, labels, session.stream)
+    keys = {name: keys_of(criterion) for name, criterion in config.criteria.items()}
+    common = {"criteria": config.criteria, "keys": keys}
 
-    def task_of(request: Request, criterion: str, queue: str) -> LabellingTask:
-        return LabellingTask(request.session.get("annotator", UNNAMED), criterion, queue)
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        yield
+        await run_in_threadpool(session.inline.close)
+
+    router = APIRouter(prefix="/label", lifespan=lifespan)
 
     def read(request: Request, body: bytes) -> tuple[LabellingTask, Action]:
         action = parse(body, Action)
-        return task_of(request, action.criterion, action.queue), action
+        return LabellingTask(_annotator(request), action.queue, action.tab), action
+
+    def parts(request: Request, task: LabellingTask, key: str | None, **news: Any) -> dict[str, Any]:
+        """What to put in the page: any news, and a screen unless the key is None."""
+        screen = None if key is None else session.screen(task, key)
+        values = common | {"task": task, "key": key, "screen": screen, "news": news}
+        return {"html": _html(request, "label_update", **values)}
 
     @router.get("")
-    def show(request: Request, criterion: str = "", queue: str = NEW, item: str = "") -> Response:
-        task = task_of(request, criterion or next(iter(config.criteria)), queue)
-        shown, settings = session.page(task, item), config.criteria[task.criterion]
-        return page(
-            request,
-            "label",
-            task=task,
-            shown=shown,
-            criteria=list(config.criteria),
-            criterion=settings,
-            keys=_keys(settings),
-        )
+    def show(request: Request, queue: str = "", item: str = "") -> Response:
+        annotator = _annotator(request)
+        why = None if queue else session.why_none_drawn(annotator)
+        task = LabellingTask(annotator, queue or (NEW if why else DRAWN))
+        screen = session.screen(task, item)
+        return page(request, "label", task=task, key=item, screen=screen, why=why, **common)
+
+    @router.post("/next")
+    def next_(request: Request, body: Body) -> Response:
+        task, action = read(request, body)
+        return json_response(parts(request, task, action.id))
 
     @router.post("/save")
     def save(request: Request, body: Body) -> Response:
         task, action = read(request, body)
-        return json_response(
-            {"agreement": session.save(task, action.id, action.label, action.note)}
-        )
+        saved = session.save(task, action.id, action.criterion, action.label, action.note)
+        return json_response(parts(request, task, None if action.stay else "", saved=saved))
 
     @router.post("/skip")
     def skip(request: Request, body: Body) -> Response:
         task, action = read(request, body)
-        session.skip(task, action.id)
-        return json_response({})
+        return json_response(parts(request, task, "", skipped=session.skip(task, action.id)))
 
     @router.post("/revisit")
     def revisit(request: Request, body: Body) -> Response:
-        session.revisit_skipped(read(request, body)[0])
-        return json_response({})
+        task, _ = read(request, body)
+        session.revisit_skipped(task)
+        return json_response(parts(request, task, ""))
 
     @router.post("/undo")
     def undo(request: Request, body: Body) -> Response:
-        return json_response({"item": session.undo(read(request, body)[0])})
+        task, _ = read(request, body)
+        if not (undone := session.undo(task)):
+            return json_response(parts(request, task, None, undone=None))
+        answer = parts(request, task, undone.key, undone=undone)
+        if vote := undone.vote:
+            answer["undone"] = {"id": undone.key, "criterion": vote.criterion, "note": vote.note}
+        return json_response(answer)
+
+    @router.post("/hold")
+    def hold(request: Request, body: Body) -> Response:
+        task, action = read(request, body)
+        lost = session.hold(task, action.id)
+        return json_response(parts(request, task, "", lost=lost) if lost else {})
+
+    @router.post("/leave")
+    def leave(request: Request, body: Body) -> Response:
+        session.leave(read(request, body)[0])
+        return json_response({})
 
     @router.post("/verdict")
     def verdict(request: Request, body: Body) -> Response:
         task, action = read(request, body)
-        found = session.reveal(task, action.id)
+        try:
+            found = session.reveal(task, action.id, action.criterion)
+        except NotReady:
+            return json_response({"working": True}, 202)
         return json_response({"verdict": found._asdict() if found else None})
+
+    @router.post("/figures")
+    def show_figures(request: Request, body: Body) -> Response:
+        task, _ = read(request, body)
+        progress = (figures.drawn if task.queue == DRAWN else figures.plain)(task.annotator)
+        html = _html(request, "label_figures", task=task, progress=progress, **common)
+        return json_response({"html": html, "working": progress.is_working})
 
     return router
 
 
-def _keys(criterion: Criterion) -> dict[str, str]:
-    """A scale of digits is its own keys: pressing 1 must not give the grade 0."""
-    grades = criterion.applicable
-    if not all(len(label) == 1 and label.isdigit() for label in grades):
-        return dict(zip(criterion.labels, LABEL_KEYS, strict=False))
-    letters = filter(str.isalpha, LABEL_KEYS)
-    return {x: x for x in grades} | dict(zip(criterion.not_applicable, letters, strict=False))
+def _annotator(request: Request) -> str:
+    return str(request.session.get("annotator", UNNAMED))
+
+
+def _html(request: Request, name: str, **values: Any) -> str:
+    return bytes(page(request, name, **values).body).decode()
