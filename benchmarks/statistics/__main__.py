@@ -24,6 +24,7 @@ from benchmarks.statistics import (
     scale,
     segments,
     shadow,
+    stream,
     themes,
     unfair_labels,
     why,
@@ -33,6 +34,8 @@ from benchmarks.statistics.score import Row
 SIMULATED: dict[str, Callable[[], Iterable[Row]]] = {
     "drawn": drawn.run_simulated,
     "drawn-segments": drawn.run_weak_segments,
+    "stream": stream.run,
+    "stream-forecast": stream.run_forecast,
     "freshness": freshness.run,
     "unfair": unfair_labels.run_simulated,
     "not-applicable": not_applicable.run,

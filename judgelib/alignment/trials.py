@@ -21,7 +21,7 @@ from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.reply import PARSER_VERSION, Verdict
 from judgelib.judge.stored import Identity
-from judgelib.labels.draws import DrawnLabel, drawn_labels
+from judgelib.labels.draws import DrawnLabel, draw_numbers, drawn_labels
 from judgelib.labels.fields import segments_of
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
@@ -99,7 +99,8 @@ def held_out(
             return held
         return held._replace(trial=replace(held.trial, judge=label, model=model))
 
-    every = enumerate(drawn_labels(label_store, name, criterion))
+    numbers = draw_numbers(label_store, name)
+    every = zip(numbers, drawn_labels(label_store, name, criterion), strict=True)
     draws = [[hold_drawn(row, number) for row in draw] for number, draw in every]
     return tests, draws
 

@@ -179,6 +179,7 @@ def _show_import(config: judgelib.Config, result: judgelib.Imported) -> None:
 
 def _describe(draw: AuditProgress) -> str:
     kind = "Random sample" if draw.is_declared else f"Draw for {draw.purpose}"
+    kind = "Drawn stream" if draw.is_stream else kind
     counts = {"unknown": draw.unknown, "waiting": draw.waiting, "retired": draw.retired}
     others = "".join(f", {n:,} {what}" for what, n in counts.items() if n)
     return f"{kind}, {draw.period}: {draw.labelled:,} of {draw.size:,} labelled{others}."

@@ -1,6 +1,6 @@
 """Choosing a draw's rows, so that a given number need a label and no text is asked twice."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil, sqrt
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ class RowChooser:
             for name in candidates.criteria
         }
         for draw, row in pending:
-            self._linkers[draw.criterion].add(row.item, Link(draw.id, row.item.id))
+            self._linkers[draw.criterion].add(draw, [row])
 
     def draws(self, period: Period, size: int, random: np.random.Generator) -> list[Draw]:
         draws = []
@@ -136,16 +136,25 @@ class _Linker:
 
     def __init__(self, config: Config, label_store: LabelStore, name: str, audit: str) -> None:
         self._labels, self._name, self._audit = label_store, name, audit
-        self._criterion, self._view = config.criteria[name], ItemView(config, name)
+        criterion, self._view = config.criteria[name], ItemView(config, name)
         self._held_out = HeldOut(label_store, name, self._view)
         self._links: dict[str, Link] = {}  # by text
         self._texts: dict[object, str] = {}  # of the candidates
-        for item, link in self._labelled_items():
-            self.add(item, link)
+        for id_, (split, label, _) in sorted(label_store.item_states(name, criterion).items()):
+            item = label_store.items[id_]
+            if label and not (split == "test" and label_store.is_retired(name, item)):
+                self._links.setdefault(self._view.text_key(item), Link("", id_))
+        for draw in label_store.draws_for(name, "test"):
+            state = draw_state(label_store, draw, criterion)
+            labelled = (draw.rows[place] for place in state.asked if state.labels[place])
+            self.add(draw, [row for row in labelled if not label_store.is_retired(name, row.item)])
 
-    def add(self, item: Item, link: Link) -> None:
-        if text := self._view.text_key(item):
-            self._links.setdefault(text, link)
+    def add(self, draw: Draw, rows: Sequence[DrawnRow]) -> None:
+        """To render thousands of rows is slow, so their keys are trusted if the first one's holds."""
+        is_same = rows and rows[0].text and rows[0].text == self._view.text_key(rows[0].item)
+        for row in rows:
+            text = row.text if is_same else self._view.text_key(row.item)
+            self._links.setdefault(text, Link(draw.id, row.item.id))
 
     def unlabelled(self, items: Iterable[Item | None]) -> Iterable[Item]:
         texts = {self._text(item): item for item in items if item}
@@ -187,18 +196,6 @@ class _Linker:
 
         new = new_row(item, weight, is_taken)
         return replace(new, item=merged(new.item.id))
-
-    def _labelled_items(self) -> Iterator[tuple[Item, Link]]:
-        labels, name = self._labels, self._name
-        for id_, (split, label, _) in sorted(labels.item_states(name, self._criterion).items()):
-            if label and not (split == "test" and labels.is_retired(name, labels.items[id_])):
-                yield labels.items[id_], Link("", id_)
-        for draw in labels.draws_for(name, "test"):
-            state = draw_state(labels, draw, self._criterion)
-            for place in state.asked:
-                item = draw.rows[place].item
-                if state.labels[place] and not labels.is_retired(name, item):
-                    yield item, Link(draw.id, item.id)
 
     def _text(self, item: Item) -> str:
         """Unlike a stored item, a candidate that the template does not fit is an error."""

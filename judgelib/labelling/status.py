@@ -10,7 +10,7 @@ from judgelib.choices import Choices
 from judgelib.config import Config
 from judgelib.config.criterion import Criterion
 from judgelib.errors import InputError
-from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
+from judgelib.labelling.progress import AuditProgress, progress_of_all, progress_warnings
 from judgelib.labelling.retiring import held_out_items
 from judgelib.labels.examples import pin_examples, redacted_pin
 from judgelib.labels.items import prepare
@@ -129,7 +129,7 @@ def _status(config: Config, label_store: LabelStore, name: str) -> LabelStatus:
         # Draws need no quota, and hunting for failures to fill one would bias the figures.
         missing=dict.fromkeys(missing, 0) if draws else missing,
         examples=[item.id for item, _ in pin.examples] if pin else None,
-        audits=[progress_of(label_store, draw, criterion) for draw in draws],
+        audits=progress_of_all(label_store, draws, criterion),
         retired=sum(label_store.is_retired(name, item) for item in held_out),
         retired_before=label_store.retired_before(name),
         warnings=unfinished_warnings(label_store.store),

@@ -72,6 +72,18 @@ def drawn_labels(
     return found
 
 
+def draw_numbers(label_store: LabelStore, name: str) -> list[int]:
+    """Of each held-out draw. The stream's rounds of the same days take the first one's.
+
+    They are one draw, made in parts. Tested against each other, they would give hints by chance.
+    """
+    firsts: dict[object, int] = {}
+    return [
+        firsts.setdefault((*draw.day_rows.items(),) if draw.stream else draw.id, number)
+        for number, draw in enumerate(label_store.draws_for(name, "test"))
+    ]
+
+
 def dev_weights(label_store: LabelStore, name: str, criterion: Criterion) -> dict[str, float]:
     """By id, for the items that draws for dev have weighted. Any other weighs 1."""
     weights: dict[str, float] = {}
