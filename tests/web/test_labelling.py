@@ -63,7 +63,7 @@ def test_a_chat_is_shown_as_turns_and_an_empty_row_is_passed_over(bench):
     ):
         label_next(labeller)
         assert labeller.page.count('class="turn"') == 2
-        assert "<pre>[calls find_order(" in labeller.page
+        assert "<code>find_order</code>" in labeller.page
         assert labeller.look() is None
 
 
