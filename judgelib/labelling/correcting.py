@@ -174,7 +174,9 @@ class _Ballot:
             before = f" from “{was}”" if was else ""
             told = f"The item's label changes{before} to “{result.label}”."
         if not self._counts(vote):
-            return f"This does not count, since it comes after the judge's verdict was shown. {told}"
+            return (
+                f"This does not count, since it comes after the judge's verdict was shown. {told}"
+            )
         if self.is_late:
             told += " You have seen its verdict, so no later label of yours would count."
         if ruling and not ruling_in(votes):

@@ -171,5 +171,6 @@ def _cut(text: str) -> str:
 
 def _shared_start(texts: Sequence[str]) -> int:
     """The length of a long start, such as a system prompt, that tells no trace from another."""
-    shared = commonprefix(texts).rfind(" ") + 1 if len(set(texts)) > 1 else 0
+    start = commonprefix(texts) if len(set(texts)) > 1 else ""  # noqa: RUF071 (they are no paths)
+    shared = start.rfind(" ") + 1
     return shared if shared > _EXCERPT // 2 else 0
