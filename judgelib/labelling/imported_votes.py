@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from judgelib.config import Config
 from judgelib.labels.files.label_file import Answer, Problems
 from judgelib.labels.finder import Entry
 from judgelib.labels.records import Vote
 from judgelib.labels.store import LabelStore
-from judgelib.labels.votes import annotator_key, vote_by
+from judgelib.labels.votes import VoteRule, annotator_key, vote_by
 
 
 class ImportedVote(NamedTuple):
@@ -53,6 +54,16 @@ def to_store(votes: Sequence[ImportedVote]) -> list[Vote]:
         if vote.first_label
     ]
     return firsts + sorted((vote.new for vote in votes), key=lambda new: new.is_ruling)
+
+
+def count_ties(config: Config, label_store: LabelStore, votes: Sequence[Vote]) -> int:
+    """Among the items of these votes, once they are stored."""
+    rules = {name: VoteRule(criterion) for name, criterion in config.criteria.items()}
+    results = (
+        rules[name].resolve(label_store.counted_votes(name, id_, audit))
+        for name, id_, audit in {(vote.criterion, vote.id, vote.audit) for vote in votes}
+    )
+    return sum(result.label is None for result in results if result)
 
 
 def _compared(label_store: LabelStore, entry: Entry, answer: Answer) -> ImportedVote:

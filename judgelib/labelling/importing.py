@@ -11,7 +11,7 @@ from judgelib.choices import spelling
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.declaring import Declaration
-from judgelib.labelling.imported_votes import read_votes, to_store
+from judgelib.labelling.imported_votes import count_ties, read_votes, to_store
 from judgelib.labelling.placing import place
 from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labels.files.label_file import UNNAMED, LabelRow, Layout, Problems, read_label_file
@@ -101,6 +101,11 @@ def import_labels(
         warnings.append(
             f"{n:,} labels with no annotator replaced earlier ones. If they are a second opinion, "
             "import each person's file again with --annotator NAME."
+        )
+    if n := count_ties(config, label_store, change.votes):
+        warnings.append(
+            f"{n:,} of these items are tied, and have no label until another vote or a ruling "
+            "settles them. `judgelib labels export --ties` lists them."
         )
     touched = {draw.id for _, draw in drawn} | {entry.audit for entry in entries}
     draws = [

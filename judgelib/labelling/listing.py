@@ -134,9 +134,9 @@ class LabelList:
             yield id_, row
 
 
-def unread(rows: Sequence[Row]) -> int:
-    """How many traces a search would first have to render."""
-    return sum(not row.trace.is_read for row in rows)
+def are_read(rows: Sequence[Row]) -> bool:
+    """Whether a search has no trace to render first."""
+    return all(row.trace.is_read for row in rows)
 
 
 def read_traces(rows: Sequence[Row]) -> None:

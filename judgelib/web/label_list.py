@@ -1,6 +1,7 @@
 """The list of labels, and the page on which one is corrected or settled."""
 
 import re
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
@@ -14,13 +15,13 @@ from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.correcting import Corrections, OutOfDate
 from judgelib.labelling.entries import DRAWN, LEFT_OUT, Address
-from judgelib.labelling.listing import Filters, LabelList, read_traces, unread
+from judgelib.labelling.listing import Filters, LabelList, Row, are_read, read_traces
 from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.records import SPLITS
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.votes import annotator_key
 from judgelib.web.access import Body, parse
-from judgelib.web.background import Background
+from judgelib.web.background import Background, StillWorking
 from judgelib.web.pages import json_response, page
 
 # A browser takes // and /\ for the start of another site, and drops tabs and line breaks.
@@ -44,6 +45,14 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
     listing, corrections = LabelList(config, labels), Corrections(config, labels)
     zone = ZoneInfo(config.logs.timezone)
 
+    def read_ahead(rows: list[Row], patience: float) -> None:
+        if not are_read(rows):
+            doing = "Reading the labelled traces"
+            background.answer(len(rows), lambda: read_traces(rows), doing=doing, patience=patience)
+
+    with suppress(StillWorking):  # so that the first search need not wait
+        read_ahead(listing.rows(), patience=0)
+
     def when(at: int) -> str:
         return f"{datetime.fromtimestamp(at // 10**6, zone):%Y-%m-%d %H:%M %Z}"
 
@@ -54,8 +63,8 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
         number: Annotated[int, Query(alias="page", ge=1)] = 1,
     ) -> Response:
         rows, reader = listing.rows(), _annotator(request)
-        if filters.q and unread(rows):
-            background.answer(len(rows), lambda: read_traces(rows), doing="Reading the traces")
+        if filters.q:
+            read_ahead(rows, patience=2)
         found = listing.page(rows, filters, number, reader)
         chosen = {name: value for name, value in asdict(filters).items() if value}
 

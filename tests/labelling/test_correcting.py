@@ -98,7 +98,9 @@ def test_a_ruling_stands_until_it_is_undone_or_a_later_vote_differs(site):
 
 
 def test_agreement_counts_only_votes_given_before_the_others_were_seen(site):
-    site.load("id,annotator,label\nt0001,b,fail\n")
+    assert (
+        "1 of these items are tied" in site.load("id,annotator,label\nt0001,b,fail\n").warnings[0]
+    )
     site.vote("b", "pass")
     site.find(reader="c")
     site.load("id,annotator,label\nt0001,c,pass\n")
