@@ -203,7 +203,9 @@ def _show_status(statuses: dict[str, judgelib.LabelStatus]) -> None:
             ]
             say_table(["pair", "items", f"{state.kappa_kind} kappa", ""], pairs)
         if state.saw_others:
-            say(f"Agreement leaves out {state.saw_others:,} votes given in sight of others'.")
+            say(
+                f"Votes given in sight of others', and left out of agreement: {state.saw_others:,}."
+            )
         lists = {
             "Tied": state.ties,
             "Ruled": [f"{r.id} ({r.label}, by {r.annotator})" for r in state.rulings],

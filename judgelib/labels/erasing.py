@@ -31,9 +31,9 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
 
 def ids_in(change: LabelChange) -> set[str]:
     links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
-    named = items_in(change), change.votes, change.placements, links, *change.seen.values()
-    viewed = (viewing.id for viewing in change.viewings)
-    return {*change.sightings, *viewed, *(own.id for some in named for own in some)}
+    seen = [row for rows in change.seen.values() for row in rows]
+    named = items_in(change), change.votes, change.viewings, change.placements, links, seen
+    return {*change.sightings, *(own.id for some in named for own in some)}
 
 
 def items_in(change: LabelChange) -> list[Item]:
