@@ -39,7 +39,9 @@ class Adoption:
     notes: list[str]
 
 
-def adoption(config: Config, wanted: Mapping[str, TriedJudge], own: Mapping[str, Judge]) -> Adoption:
+def adoption(
+    config: Config, wanted: Mapping[str, TriedJudge], own: Mapping[str, Judge]
+) -> Adoption:
     """`own` are the config's judges, and `wanted` those to take the place of some of them."""
     store = Bucket(config.store)
     judges = {
@@ -66,6 +68,8 @@ def adoption(config: Config, wanted: Mapping[str, TriedJudge], own: Mapping[str,
 def _differing(stored: Judge, own: Judge) -> list[str]:
     now = vars(own) | {"redact": sealed(own.redact)}
     keys = *_OF_THE_CRITERION, *_OF_THE_ENDPOINT, *_OTHERS
+    if bool(stored.function) != bool(own.function):  # these then follow from that
+        now |= {"source": stored.source, "truth": stored.truth}
     return [key for key in keys if getattr(stored, key) != now[key]]
 
 

@@ -101,6 +101,8 @@ class Aligner:
                 address = endpoint.base_url if endpoint else ""
                 tried[name] = TriedJudge(judge.version, judge.rubric, model, by_item, cost, address)
                 save_judge(self._store, judge)  # a run that was stopped may have bought every reply
+            if control:
+                control.stop_if_cancelled()
             version = self._history.add(tried, self.request.made_from)
         judged = sum(bool(verdict and verdict.label) for verdict in result.verdicts)
         return AlignmentRun(version, judged, len(requests) - judged, result.spend.calls)

@@ -1,9 +1,10 @@
 """Which judges are the config's: those that `calibrate` measures, and the nightly run uses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import product
 
 from judgelib.alignment.history import StoredRun
 from judgelib.alignment.judges import current_judge
@@ -11,7 +12,8 @@ from judgelib.config import Config, load_config
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.store.bucket import Bucket
-from judgelib.store.metrics import latest_overall
+from judgelib.store.formats import DamagedFile
+from judgelib.store.metrics import metrics_path, published_days, read_overall
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class ConfigStatus:
 
 @dataclass(frozen=True)
 class LastPublished:
-    """A criterion's newest published day, and the judge of that day."""
+    """The newest published day, and a criterion's judge on that day."""
 
     date: date
     judge_version: str
@@ -61,13 +63,18 @@ class Configured:
     def status(self, runs: list[StoredRun]) -> ConfigStatus:
         """It names the first of the runs that fits: several do once a criterion is added."""
         version = next((run.prompt_version for run in runs if self.has(run)), None)
-        file = self.config.file
-        return ConfigStatus(file and file.path.name, version, self.has_changed, self.problem)
+        name = self.config.file.path.name if self.config.file else None
+        return ConfigStatus(name, version, self.has_changed, self.problem)
 
 
-def last_published(store: Bucket, name: str) -> LastPublished | None:
-    row = latest_overall(store, name)
-    return LastPublished(row["date"], row["judge_version"]) if row else None
+def last_published(store: Bucket, names: Iterable[str]) -> dict[str, LastPublished]:
+    """For those of these criteria that the newest published day has."""
+    found = {}
+    for day, name in product(published_days(store)[:1], names):
+        with suppress(DamagedFile, FileNotFoundError):
+            row = read_overall(store, metrics_path(day, name))
+            found[name] = LastPublished(day, row["judge_version"])
+    return found
 
 
 def _reread(config: Config) -> Config:

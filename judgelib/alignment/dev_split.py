@@ -63,7 +63,7 @@ class DevSplit:
         return self._score(self.human | worst, judged), self._score(self.human | best, judged)
 
     def disagreements(self, version: str | None) -> dict[str, list[str]]:
-        """By kind. The judge's most confident mistakes come first: they show a gap in the rubric."""
+        """By kind. The most confident mistakes come first: they show a gap in the rubric."""
         labels, known, human = self.criterion.labels, self.verdicts(version), self.human
         wrong = [id_ for id_, x in self.judged(version).labels.items() if x != human[id_]]
         kinds: dict[tuple[str, str | None], str] = {

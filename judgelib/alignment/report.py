@@ -41,7 +41,11 @@ class DevItem:
 
     @property
     def excerpt(self) -> str:
+        """Its two ends. A chat's system prompt is left out, being the same in all."""
         text, half = self.text, _EXCERPT_CHARS // 2
+        if len(text) > _EXCERPT_CHARS:
+            start = text.find("\nuser: ") + 1 if text.startswith("system: ") else 0
+            text = text[start:].replace("\n\n", "\n")
         return f"{text[:half]} [...] {text[-half:]}" if len(text) > _EXCERPT_CHARS else text
 
 

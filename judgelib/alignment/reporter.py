@@ -41,7 +41,7 @@ class Reporter:
     history: History
     splits: Mapping[str, DevSplit]
     configured: Configured
-    published: Mapping[str, LastPublished | None]
+    published: Mapping[str, LastPublished]
     window: Window
 
     def report(
@@ -117,7 +117,7 @@ class Reporter:
             **vars(score),
             judge_version=version,
             config_version=self.configured.version(name),
-            last_published=self.published[name],
+            last_published=self.published.get(name),
             rubric=rubric,
             config_snippet=None
             if rubric == in_config
@@ -183,7 +183,10 @@ class Reporter:
         return VersionComparison(old.prompt_version, per_schema, diffs)
 
     def _changes(self, dev: DevSplit, old: str, new: str) -> ItemChanges:
-        found, before = changes(dev.human, *(dev.judged(v).labels for v in (old, new))), dev.verdicts(old)
+        found, before = (
+            changes(dev.human, *(dev.judged(v).labels for v in (old, new))),
+            dev.verdicts(old),
+        )
         fixed, broken = (
             [
                 ChangedItem(

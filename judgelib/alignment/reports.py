@@ -44,10 +44,12 @@ class Reports:
         """A version (by default the last to run) beside a baseline (the one it was made from)."""
         config, history = self._config, self._history
         configured = Configured(config, reread=self._shared is not None)
-        published = {name: last_published(self._store, name) for name in config.criteria}
+        published = last_published(self._store, config.criteria)
         with self._lock:
             history.refresh()
-            run, other = (history.find(v) if v else None for v in (version or history.latest, baseline))
+            run, other = (
+                history.find(v) if v else None for v in (version or history.latest, baseline)
+            )
             to_adopt = self._adoption(configured, run) if run else None
             with self._open_labels() as labels:
                 splits = {name: DevSplit(config, name, labels, history) for name in config.criteria}
@@ -78,6 +80,8 @@ class Reports:
         if kept is None or kept[0] != item:
             kept = self._texts[name, item.id] = item, view.text_to_read(item)
         # A reasoning may be older than `redact`.
-        said = {key: text for key, text in vars(shown).items() if key.endswith("reasoning") and text}
+        said = {
+            key: text for key, text in vars(shown).items() if key.endswith("reasoning") and text
+        }
         reasonings = {key: view.redacted(text) for key, text in said.items()}
         return replace(shown, text=kept[1], **reasonings)  # type: ignore[arg-type]

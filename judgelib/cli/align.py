@@ -46,7 +46,7 @@ _RATINGS = {
 @click.option(
     "--rubric",
     "files",
-    type=(str, click.File(encoding="utf-8-sig", errors="replace")),
+    type=(str, click.File(encoding="utf-8-sig")),
     multiple=True,
     metavar="CRITERION FILE",
     help="Try the rubric in this file. The config stays as it is.",
@@ -64,11 +64,19 @@ _RATINGS = {
 @click.option("--retry-unjudged", is_flag=True, help="Ask again where a reply gave no verdict.")
 @json_option
 def align(
-    config: judgelib.Config, version: str | None, baseline: str | None, files: Sequence[tuple[str, IO[str]]], full: bool, **options: Any
+    config: judgelib.Config,
+    version: str | None,
+    baseline: str | None,
+    files: Sequence[tuple[str, IO[str]]],
+    full: bool,
+    **options: Any,
 ) -> None:
     """Judge the dev split, and show where the judge and the labels differ."""
     if version is None:
-        rubrics = {name: file.read() for name, file in files}
+        try:
+            rubrics = {name: file.read() for name, file in files}
+        except UnicodeDecodeError:
+            raise click.UsageError("A --rubric file is not UTF-8 text. Save it as UTF-8.") from None
         report = judgelib.align(config, rubrics=rubrics, baseline=baseline, **options)
     elif files or any(options.values()):
         raise click.UsageError("--show makes no calls. To run or retry a version, use --from.")
@@ -184,7 +192,9 @@ def _show_comparison(name: str, comparison: judgelib.VersionComparison) -> None:
 
 def _show_ties(ties: Ties, *, has_rates: bool) -> None:
     say(f"Tied items, which no figure counts: {ties.n:,}. Settle them in `judgelib serve`.")
-    ranges = {"TPR": ties.tpr_range, "TNR": ties.tnr_range} if has_rates else {"Kappa": ties.kappa_range}
+    ranges = (
+        {"TPR": ties.tpr_range, "TNR": ties.tnr_range} if has_rates else {"Kappa": ties.kappa_range}
+    )
     for name, ends in ranges.items():
         if ends and ties.n_judged:
             say(f"    {name} could then be {rate(ends[0])} to {rate(ends[1])}.")

@@ -35,6 +35,7 @@ def replacements(text: str, old: Tree, new: Tree) -> list[Replacement] | None:
     Each way is tried on the text, since an anchor or a comment can undo the obvious one.
     """
     root = yaml.compose(text, _AliasKeeper)
+    assert isinstance(root, yaml.MappingNode)
     for depth, is_quoted in product(_DEPTHS, (False, True)):
         found = [
             _replacement(text, entry, values, is_flow=is_flow, is_quoted=is_quoted)
@@ -67,7 +68,7 @@ def as_yaml(values: Tree, *, is_flow: bool = False, is_quoted: bool = False) -> 
 class _AliasKeeper(yaml.SafeLoader):
     """An alias stays a node at its own place in the text."""
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         if not self.check_event(yaml.AliasEvent):
             return super().compose_node(parent, index)
         alias = self.get_event()  # type: ignore[no-untyped-call]

@@ -64,7 +64,12 @@ class Session:
     """One command's executor and budget, through which it makes all its calls."""
 
     def __init__(
-        self, config: Config, placement: Placement | None = None, *, is_urgent: bool = True, control: Control | None = None,
+        self,
+        config: Config,
+        placement: Placement | None = None,
+        *,
+        is_urgent: bool = True,
+        control: Control | None = None,
     ) -> None:
         self._control, self._is_patient = control or Control(), control is not None
         budget = config.budget

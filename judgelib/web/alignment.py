@@ -1,6 +1,7 @@
 """The alignment report, for programs and as a page."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 from urllib.parse import urlencode
@@ -12,6 +13,7 @@ from judgelib.alignment.cost import dollars
 from judgelib.alignment.report import KINDS, AlignmentReport, VersionSummary
 from judgelib.alignment.reports import Reports
 from judgelib.config import Config
+from judgelib.errors import InputError
 from judgelib.labelling.entries import Address, record_viewings
 from judgelib.labelling.sightings import Sightings
 from judgelib.labelling.trace import lay_out
@@ -101,9 +103,10 @@ def alignment_routes(config: Config, labels: SharedLabels) -> APIRouter:
             item = store.items.get(id)
         if item is None:
             raise HTTPException(404, "That item is no longer in the store.")
-        view = views[criterion]
-        parts, text = lay_out(view, item), view.text_to_read(item)
-        return page(request, "alignment_trace", parts=parts, text=text)
+        view, parts = views[criterion], None
+        with suppress(InputError):  # the template no longer fits, so the fields are shown
+            parts = lay_out(view, item)
+        return page(request, "alignment_trace", parts=parts, text=view.text_to_read(item))
 
     return router
 

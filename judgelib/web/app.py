@@ -48,6 +48,7 @@ def create_app(config: Config, key: str) -> FastAPI:
     """Every route with data needs `key`, as X-API-Key or through a login."""
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from the internet
     app.state.key = key
+    app.state.is_stopping = lambda: False  # whoever serves it may know better
     # Browsers share cookies between ports, so two stores on one host need two names.
     sessions = Sessions(f"judgelib_{digest(config.store)[:8]}")
     labels = SharedLabels(config)

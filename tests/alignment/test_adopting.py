@@ -6,6 +6,7 @@ from judgelib.alignment.adopting import adoption
 from judgelib.alignment.history import TriedJudge
 from judgelib.alignment.judges import current_judge, save_judge
 from judgelib.config import load_config
+from judgelib.config.criterion import Criterion
 from judgelib.config.endpoint import OwnEndpoint
 from judgelib.store.bucket import Bucket
 
@@ -81,7 +82,9 @@ def offer(path, change):
     own, wanted = judges_of(config), judges_of(other)
     for judge in wanted.values():
         save_judge(Bucket(config.store), judge)
-    tried = {n: TriedJudge(j.version, j.rubric, j.model, {}) for n, j in wanted.items() if j != own[n]}
+    tried = {
+        n: TriedJudge(j.version, j.rubric, j.model, {}) for n, j in wanted.items() if j != own[n]
+    }
     return adoption(config, tried, own), wanted
 
 
@@ -101,7 +104,9 @@ def path(request, tmp_path):
 @pytest.mark.parametrize("rubric", RUBRICS, ids=range(len(RUBRICS)))
 def test_any_rubric_pastes_into_any_style(path, rubric):
     for name in "kind", "good":
-        assert_adopted(path, lambda config, name=name: setattr(config.criteria[name], "rubric", rubric))
+        assert_adopted(
+            path, lambda config, name=name: setattr(config.criteria[name], "rubric", rubric)
+        )
     assert "# The end" in path.read_text()
 
 
@@ -120,6 +125,15 @@ def test_one_criterions_model_leaves_the_others_as_they_are(path):
         config.criteria["good"].endpoint = OwnEndpoint(model="large")
 
     assert assert_adopted(path, change).differences["good"][0] == "model"
+
+
+def test_a_function_and_a_rubric_take_each_others_place(path):
+    (path.parent / "checks.py").write_text("def is_good(text): ...")
+    rubric = load_config(path).criteria["kind"]
+    function = Criterion(function="checks:is_good", input="{{ text }}", timeout=5)
+    function._folder = path.parent
+    for criterion in function, rubric:
+        assert_adopted(path, lambda config, own=criterion: config.criteria.update(kind=own))
 
 
 def test_a_file_from_windows_keeps_its_comments(tmp_path):

@@ -69,7 +69,9 @@ def test_history_is_in_order_of_time_and_the_last_run_is_shown(bench):
     report = alignment_report(bench.config)
     assert [v.prompt_version for v in report.prompt_versions] == versions
     assert (report.prompt_version, report.per_schema[NAME].n) == (versions[1], 12)
-    assert alignment_report(bench.config, baseline=versions[4][:9]).comparison.baseline == versions[4]
+    assert (
+        alignment_report(bench.config, baseline=versions[4][:9]).comparison.baseline == versions[4]
+    )
 
 
 def command(bench, *arguments, code=0):
@@ -105,6 +107,12 @@ def test_calibrate_is_advised_only_where_it_would_measure_the_judge_shown(bench)
     report = alignment_report(bench.config)
     assert report.adoption.differences == {NAME: ["model"]}
     assert "calibrate" not in report.per_schema[NAME].advice
+
+
+def test_the_report_names_the_judge_of_the_last_published_day(drawn):
+    import_labels(drawn.config, drawn.write_labels(5, 0, 5, 0, split="dev"))
+    result = align(drawn.config, rubrics={"good": "Be strict."}).per_schema["good"]
+    assert result.last_published.judge_version == result.config_version != result.judge_version
 
 
 def test_ties_cannot_make_a_judge_ready(bench):
