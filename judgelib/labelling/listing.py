@@ -134,9 +134,9 @@ class LabelList:
             yield id_, row
 
 
-def unread(rows: Sequence[Row]) -> int:
-    """How many traces a search would first have to render."""
-    return sum(not row.trace.is_read for row in rows)
+def are_read(rows: Sequence[Row]) -> bool:
+    """Whether a search has no trace to render first."""
+    return all(row.trace.is_read for row in rows)
 
 
 def read_traces(rows: Sequence[Row]) -> None:
@@ -171,5 +171,6 @@ def _cut(text: str) -> str:
 
 def _shared_start(texts: Sequence[str]) -> int:
     """The length of a long start, such as a system prompt, that tells no trace from another."""
-    shared = commonprefix(texts).rfind(" ") + 1 if len(set(texts)) > 1 else 0
+    start = commonprefix(texts) if len(set(texts)) > 1 else ""  # noqa: RUF071 (they are no paths)
+    shared = start.rfind(" ") + 1
     return shared if shared > _EXCERPT // 2 else 0
