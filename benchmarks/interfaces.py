@@ -1,7 +1,6 @@
 """Every command, public function and route, in a small project and in a large one."""
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,7 +14,15 @@ import polars as pl
 import judgelib
 from benchmarks.batch_service import BatchService
 from benchmarks.harness import DAY, JUDGELIB, Bench, bench, measure, show, simulated_judge
-from benchmarks.labelling import KEY, REPORT, RUN, drawn_commands, logged_in, near_the_judge
+from benchmarks.labelling import (
+    KEY,
+    REPORT,
+    RUN,
+    drawn_commands,
+    logged_in,
+    near_the_judge,
+    next_trace,
+)
 
 Step = tuple[str, Callable[[], object]]
 _ONCE = ("labels import", "labels sample", "labels retire", "run, new", "sample_audit", "serve")
@@ -147,8 +154,8 @@ def _routes(b: Bench, _: Size) -> Iterator[Step]:
         return clients[0].request(method, path, json=body or None).raise_for_status().text
 
     def act(action: str) -> None:
-        item = re.findall(r'<code id="item">(.+?)</code>', ask("GET", "/label"))[0]
-        ask("POST", f"/label/{action}", criterion="good", id=item, label="pass")
+        item = next_trace(clients[0], "drawn")
+        ask("POST", f"/label/{action}", queue="drawn", criterion="good", id=item, label="pass")
 
     try:
         yield "POST /login", partial(ask, "POST", "/login", key=KEY, annotator="benchmark")

@@ -90,6 +90,13 @@ def logged_in(config: Path) -> Iterator[httpx2.Client]:
             server.terminate()
 
 
+def next_trace(client: httpx2.Client, queue: str) -> str:
+    """The key of the trace on the labelling page, once the logs are read or a draw is made."""
+    while "will show by itself" in (page := client.get("/label", params={"queue": queue}).text):
+        time.sleep(0.3)
+    return re.findall(r'data-trace="(.+?)">Trace', page)[0]
+
+
 def measure(folder: Path, saves: int) -> dict[str, list[float]]:
     config, timings = folder / "judge.yaml", {}
 
@@ -102,16 +109,21 @@ def measure(folder: Path, saves: int) -> dict[str, list[float]]:
     def judgelib(*arguments: object) -> None:
         run_command([JUDGELIB, *arguments])
 
+    def label(client: httpx2.Client, queue: str) -> None:
+        """A save's answer holds the next trace. The page then asks for its figures."""
+        next_trace(client, queue)
+        for _ in range(saves):
+            key = timed(f"labelling page, {queue}", next_trace, client, queue)
+            vote = {"queue": queue, "criterion": "correct", "id": key, "label": "pass"}
+            timed(f"save, {queue}", client.post, "/label/save", json=vote).raise_for_status()
+            client.post("/label/figures", json={"queue": queue}).raise_for_status()
+
     timed("labels import", judgelib, "labels", "import", config, folder / "labels.csv")
     judgelib("align", config)
     with logged_in(config) as client:
         for edit in "Be strict.", "Be fair.":
             client.post(RUN, json={"rubrics": {"correct": edit}}).raise_for_status()
-        for _ in range(saves):
-            page = timed("labelling page", client.get, "/label").raise_for_status().text
-            id_ = re.findall(r'<code id="item">(.+?)</code>', page)[0]
-            vote = {"criterion": "correct", "id": id_, "label": "pass"}
-            timed("save", client.post, "/label/save", json=vote).raise_for_status()
+        label(client, "new")
         for _ in range(20):
             timed("alignment page", client.get, f"{REPORT}?format=html").raise_for_status()
     judgelib("align", config)
@@ -121,6 +133,8 @@ def measure(folder: Path, saves: int) -> dict[str, list[float]]:
     judgelib("backfill", config, "--from", first, "--to", DAY, "--uncalibrated", "--yes")
     for name, arguments in drawn_commands(config, first):
         timed(name, judgelib, *arguments)
+    with logged_in(config) as client:
+        label(client, "drawn")
     return timings
 
 

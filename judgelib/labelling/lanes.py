@@ -13,7 +13,7 @@ _MOST_KEPT = 64
 
 
 class NotReady(Exception):
-    """Ask again later: when this future is done or, with none, as soon as others have had a turn."""
+    """Ask again when this future is done or, with none, once others have had a turn."""
 
     def __init__(self, future: Future[Any] | None = None) -> None:
         self.future = future
@@ -35,7 +35,7 @@ def patiently[T](attempt: Callable[[], T], seconds: float) -> T:
 
 
 class Lane[T]:
-    """One piece of work at a time. There is no queue, so what nobody still asks for never starts."""
+    """One piece of work at a time. With no queue, what nobody still asks for never starts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

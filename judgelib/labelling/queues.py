@@ -65,7 +65,9 @@ class Queue(ABC):
         return bool(whole and any(self.vote(annotator, *own) for own in whole.links.items()))
 
     def _plain(self, item: Item | None) -> Trace | None:
-        return item and Trace(item.id, item, dict.fromkeys(self._rules, Link("", item.id)))
+        if item is None:
+            return None
+        return Trace(item.id, item, dict.fromkeys(self._rules, Link("", item.id)))
 
     def _drawn_for_dev(self) -> dict[str, list[str]]:
         """Criteria, by item."""
@@ -113,7 +115,11 @@ class Random(Queue):
 
     def wanted(self, annotator: str, key: str) -> Trace | None:
         trace = self.find(key)
-        links = {n: own for n, own in trace.links.items() if key not in self.results(n)} if trace else {}
+        links = (
+            {n: own for n, own in trace.links.items() if key not in self.results(n)}
+            if trace
+            else {}
+        )
         return trace._replace(links=links) if trace and links else None
 
     def find(self, key: str) -> Trace | None:
@@ -161,7 +167,8 @@ class SecondOpinions(Queue):
 
     def _waiting(self, annotator: str) -> Iterator[Trace]:
         labels, plain = self._labels, {name: self._ids(name) for name in self._rules}
-        for id_ in dict.fromkeys(chain.from_iterable(plain.values())):
+        voted = set[str]().union(*plain.values())
+        for id_ in filter(voted.__contains__, labels.items):
             names = (name for name, ids in plain.items() if id_ in ids)
             if links := {n: Link("", id_) for n in names if not labels.votes(n).by(annotator, id_)}:
                 yield Trace(id_, labels.items[id_], links)
@@ -189,12 +196,16 @@ class Ties(SecondOpinions):
     title = "Ties"
 
     def every(self) -> list[Address]:
-        return [
-            Address(name, id_, audit)
-            for name in self._rules
-            for audit in self._labels.audits(name)
-            for id_ in self._ids(name, audit)
-        ]
+        labels, ties = self._labels, []
+        for name in self._rules:
+            ties += [Address(name, id_) for id_ in self._ids(name)]
+            for draw in labels.draws_for(name, "test"):
+                ids = self._ids(name, draw.id)
+                items = (row.item for row in draw.rows if row.item.id in ids) if ids else ()
+                ties += [
+                    Address(name, i.id, draw.id) for i in items if not labels.is_retired(name, i)
+                ]
+        return ties
 
     def _ids(self, name: str, audit: str = "") -> Mapping[str, object]:
         # Without a share of the votes, a row is unknown because none of them counts.

@@ -1,7 +1,7 @@
 """Passing over the traces of a queue on which a template fails."""
 
 from judgelib.errors import InputError
-from judgelib.labelling.screen import PassedOver
+from judgelib.labelling.shown import PassedOver
 from judgelib.labelling.stream import DrawnTrace as Trace
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Item

@@ -12,7 +12,8 @@ from judgelib.config import Config
 from judgelib.labelling.figures import Figures
 from judgelib.labelling.lanes import NotReady
 from judgelib.labelling.queues import DRAWN, NEW
-from judgelib.labelling.session import LabellingSession, LabellingTask
+from judgelib.labelling.screens import LabellingTask
+from judgelib.labelling.session import LabellingSession
 from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.shared import SharedLabels
 from judgelib.web.access import Body, parse
@@ -34,9 +35,9 @@ class Action(msgspec.Struct, forbid_unknown_fields=True):
 
 def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     session = LabellingSession(config, labels)
-    figures = Figures(config, labels, session.stream)
+    screens, figures = session.screens, Figures(config, labels, session.stream)
     keys = {name: keys_of(criterion) for name, criterion in config.criteria.items()}
-    common = {"criteria": config.criteria, "keys": keys}
+    common: dict[str, Any] = {"criteria": config.criteria, "keys": keys}
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -49,18 +50,20 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
         action = parse(body, Action)
         return LabellingTask(_annotator(request), action.queue, action.tab), action
 
-    def parts(request: Request, task: LabellingTask, key: str | None, **news: Any) -> dict[str, Any]:
+    def parts(
+        request: Request, task: LabellingTask, key: str | None, **news: Any
+    ) -> dict[str, Any]:
         """What to put in the page: any news, and a screen unless the key is None."""
-        screen = None if key is None else session.screen(task, key)
+        screen = None if key is None else screens.next(task, key)
         values = common | {"task": task, "key": key, "screen": screen, "news": news}
         return {"html": _html(request, "label_update", **values)}
 
     @router.get("")
     def show(request: Request, queue: str = "", item: str = "") -> Response:
         annotator = _annotator(request)
-        why = None if queue else session.why_none_drawn(annotator)
+        why = None if queue else screens.why_none_drawn(annotator)
         task = LabellingTask(annotator, queue or (NEW if why else DRAWN))
-        screen = session.screen(task, item)
+        screen = screens.next(task, item)
         return page(request, "label", task=task, key=item, screen=screen, why=why, **common)
 
     @router.post("/next")
@@ -98,12 +101,12 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     @router.post("/hold")
     def hold(request: Request, body: Body) -> Response:
         task, action = read(request, body)
-        lost = session.hold(task, action.id)
+        lost = screens.hold(task, action.id)
         return json_response(parts(request, task, "", lost=lost) if lost else {})
 
     @router.post("/leave")
     def leave(request: Request, body: Body) -> Response:
-        session.leave(read(request, body)[0])
+        screens.leave(read(request, body)[0])
         return json_response({})
 
     @router.post("/verdict")

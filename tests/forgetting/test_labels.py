@@ -11,12 +11,11 @@ import pytest
 import judgelib
 from judgelib.alignment.judges import current_judge
 from judgelib.forgetting import records
-from judgelib.labelling.session import NEW, LabellingSession, LabellingTask
-from judgelib.labels.shared import SharedLabels
 from judgelib.store.bucket import Bucket
 from tests.conftest import DAY, day
 from tests.forgetting.planted import PHRASE, ROW, forget, leaks, plant, stored
 from tests.labelling.drawing import draw, drawn, hand_in, items_in, label_store, load, status
+from tests.web.site import Labeller, serving
 
 SPLITS = ("train", "dev", "test")
 
@@ -172,15 +171,13 @@ def test_items_that_were_renamed_count_and_none_comes_back(project):
 def test_a_verdict_that_was_only_shown_goes_and_a_late_save_stores_nothing(quoting):
     quoting.set(inline={"enabled": True, "compute_on_demand": True})
     rows = quoting.write_logs(quoting.rows(6).with_columns(text=PHRASE + pl.col("id")))
-    session, task = (
-        LabellingSession(quoting.config, SharedLabels(quoting.config)),
-        LabellingTask("Ann", "good", NEW),
-    )
-    shown = next(id_ for id_ in rows["id"] if session.reveal(task, id_))
-    quoting.write_logs(rows.filter(pl.col("id") != shown))
-    assert leaks(quoting) == {"cache"}
-    forget(quoting, shown)
-    session.save(task, shown, "pass", PHRASE)
+    with serving(quoting.config) as url, Labeller(url, "a", criterion="good") as labeller:
+        shown = next(id_ for id_ in rows["id"] if labeller.do("verdict", id=id_)["verdict"])
+        quoting.write_logs(rows.filter(pl.col("id") != shown))
+        assert leaks(quoting) == {"cache"}
+        forget(quoting, shown)
+        labeller.do("save", id=shown, label="pass", note=PHRASE)
+        assert labeller.do("verdict", id=shown) == {"verdict": None}
     assert leaks(quoting) == set()
 
 

@@ -60,8 +60,8 @@ def test_an_id_that_is_stored_for_another_day_keeps_its_item(project):
 def test_labels_from_the_page_go_to_train_and_dev_in_inline_mode_too(project):
     publish(project, 100)
     project.set(inline={"enabled": True})
-    sheet = sample(project, 12, purpose="dev")
-    with serving(project.config) as url, Labeller(url, "a", sheet.id, "good") as labeller:
+    sample(project, 12, purpose="dev")
+    with serving(project.config) as url, Labeller(url, "a", "dev", "good") as labeller:
         while id_ := labeller.look():
             labeller.do("save", id=id_, label="pass")
     assert (len(ids(project, "train")), len(ids(project, "dev"))) == (3, 9)

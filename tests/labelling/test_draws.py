@@ -244,15 +244,14 @@ def test_relatives_of_held_out_rows_go_to_test_even_by_a_later_cluster_column(pu
 def test_the_page_serves_a_draw_blind_and_in_order_until_it_is_finished(published):
     published.set(inline={"enabled": True})
     sheet, served = sample(published, 12), []
-    with serving(published.config) as url, Labeller(url, "a", sheet.id, "good") as labeller:
-        while id_ := labeller.look():
-            assert labeller.do("verdict", id=id_, queue="new") == {"verdict": None}
+    with serving(published.config) as url, Labeller(url, "a", "drawn", "good") as labeller:
+        for _ in range(12):
+            served.append(id_ := labeller.look())
             labeller.do("save", id=id_, label="pass")
+        labeller.keys.clear()
+        for id_ in served:
+            assert labeller.do("verdict", id=id_, queue="new") == {"verdict": None}
             labeller.do("save", id=id_, label="pass", queue="new")
-            served.append(id_)
-        assert sheet.id in labeller.page
-        labeller.look(queue="new")
-        assert sheet.id not in labeller.page
     assert served == [row["id"] for row in read_csv(Path(sheet.path))]
     assert served == [x.item.id for x in drawn(published)[0]]
     assert len(items_in(published, "test")) == 12

@@ -7,16 +7,15 @@ import pytest
 
 import judgelib
 from judgelib.judge.prompt import Judge
-from judgelib.labelling.session import NEW, SECOND, LabellingSession, LabellingTask
 from judgelib.labels.fields import segment_of, segments_of
 from judgelib.labels.items import item_day
 from judgelib.labels.records import Item
 from judgelib.labels.redacting import Redaction
-from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
 from judgelib.redaction.redactor import redactor_for
 from judgelib.store.bucket import Bucket
 from tests.conftest import DAY, fill_in
+from tests.web.site import Labeller, serving
 
 PLANTED = "planted"
 
@@ -51,6 +50,12 @@ def labels(project):
     return LabelStore(Bucket(project.config.store), project.config)
 
 
+def first_page(project, queue):
+    with serving(project.config) as url, Labeller(url, "a", queue, "good") as labeller:
+        assert labeller.look()
+    return labeller.page
+
+
 def test_no_way_into_the_store_keeps_an_address(project, server):
     project.set(redact="email", criteria__good__few_shot={})
     rows = project.write_logs(planted(project, 200))
@@ -63,15 +68,11 @@ def test_no_way_into_the_store_keeps_an_address(project, server):
         assert PLANTED not in sheet.read_text()
         fill_in(sheet)
         assert judgelib.import_labels(project.config, sheet).added == 10
-    session, task = (
-        LabellingSession(project.config, SharedLabels(project.config)),
-        LabellingTask("ann", "good", NEW),
-    )
-    shown = session.page(task).item
-    session.save(task, shown.id, "pass", f"ask {PLANTED}@example.com")
+    with serving(project.config) as url, Labeller(url, "a", criterion="good") as labeller:
+        labeller.do("save", id=labeller.look(), label="pass", note=f"ask {PLANTED}@example.com")
 
-    assert "[email]" in shown.text
-    assert PLANTED not in repr(shown)
+    assert "[email]" in labeller.page
+    assert PLANTED not in labeller.page
     assert server.requests
     assert not [request for request in server.requests if PLANTED.encode() in request.body]
     assert not leaks(project)
@@ -94,12 +95,10 @@ def test_labels_from_before_are_shown_exported_and_met_redacted(project, ids):
     project.set(redact="email")
     exported = project.folder / "out.csv"
     judgelib.export_labels(project.config, exported)
-    page = LabellingSession(project.config, SharedLabels(project.config)).page(
-        LabellingTask("ann", "good", SECOND)
-    )
+    page = first_page(project, "second")
 
-    assert "[email]" in page.item.text
-    assert PLANTED not in exported.read_text() + repr(page)
+    assert "[email]" in page
+    assert PLANTED not in exported.read_text() + page
     for path in sheet, exported:
         assert judgelib.import_labels(project.config, path).unchanged == 10
 
@@ -110,12 +109,9 @@ def test_a_new_item_joins_the_split_of_a_relative_from_before(project):
     project.write_logs(rows)
     judgelib.import_labels(project.config, write_sheet(project, rows[:1]), split="train")
     project.set(redact="email")
-    session, task = (
-        LabellingSession(project.config, SharedLabels(project.config)),
-        LabellingTask("ann", "good", NEW),
-    )
-    for id_ in rows["id"][1:]:
-        session.save(task, id_, "pass")
+    with serving(project.config) as url, Labeller(url, "a", criterion="good") as labeller:
+        for id_ in rows["id"][1:]:
+            labeller.do("save", id=id_, label="pass")
     assert [placed.split for placed in labels(project).assignments("good").values()] == [
         "train"
     ] * 12
@@ -148,13 +144,9 @@ def test_the_page_hides_what_only_matches_as_it_is_written_out(project):
     call = {"function": {"name": "open", "arguments": {"pin": PLANTED}}}
     chat = [{"role": "assistant", "tool_calls": [call]}]
     project.write_logs(project.rows(1).with_columns(text=pl.Series([chat])))
-    shown = (
-        LabellingSession(project.config, SharedLabels(project.config))
-        .page(LabellingTask("ann", "good", NEW))
-        .item
-    )
-    assert "[redacted]" in repr(shown.parts)
-    assert PLANTED not in repr(shown)
+    page = first_page(project, "new")
+    assert "[redacted]" in page
+    assert PLANTED not in page
 
 
 def test_a_segment_that_is_derived_from_an_address_survives(project):

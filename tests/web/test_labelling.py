@@ -1,6 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from judgelib.labelling import pool, screens
 from judgelib.labelling.status import label_status
+from judgelib.labels.journal import Journal
+from judgelib.store.forgotten import Forgotten, id_digest, save_forgotten
 from tests.labels.bench import NAME, RUBRIC, trace, truth
 from tests.web.site import RUN, Labeller, serving
 
@@ -22,9 +27,12 @@ def test_save_skip_and_undo(bench):
         second = labeller.look()
         labeller.do("skip", id=second)
         assert labeller.look() not in (first, second)
-        labeller.do("save", id=first, label="pass")
-        assert (labeller.do("undo")["item"], bench.labels()) == (first, {first: "fail"})
-        assert [labeller.do("undo")["item"] for _ in range(3)] == [second, first, None]
+        labeller.do("save", id=first, label="pass", note="why")
+        assert labeller.do("undo")["undone"] == {"id": first, "criterion": NAME, "note": "why"}
+        assert bench.labels() == {first: "fail"}
+        assert f"Took back the skip of {second}" in labeller.read("undo")
+        assert labeller.do("undo")["undone"]["note"] == "why"
+        assert "nothing to undo" in labeller.read("undo")
         assert (bench.labels(), labeller.look()) == ({}, first)
 
 
@@ -33,8 +41,12 @@ def test_people_on_two_servers_saving_at_once_lose_nothing(bench):
         with Labeller(url, name) as labeller:
             return {label_next(labeller)[0] for _ in range(25)}
 
-    with serving(bench.config) as one, serving(bench.config) as two, ThreadPoolExecutor() as pool:
-        saved = list(pool.map(work, [one, one, two], "abc"))
+    with (
+        serving(bench.config) as one,
+        serving(bench.config) as two,
+        ThreadPoolExecutor() as threads,
+    ):
+        saved = list(threads.map(work, [one, one, two], "abc"))
     assert label_status(bench.config)[NAME].annotators == dict.fromkeys("abc", 25)
     assert bench.labels().keys() == set.union(*saved)
 
@@ -67,16 +79,20 @@ def test_a_chat_is_shown_as_turns_and_an_empty_row_is_passed_over(bench):
         assert labeller.look() is None
 
 
-def test_no_item_whose_verdict_was_shown_enters_test_and_kappa_follows_each_save(bench, server):
+def test_no_item_whose_verdict_was_shown_enters_test_and_kappa_follows_the_saves(bench, server):
     shown = set()
     with serving(bench.configure(inline=INLINE)) as url, Labeller(url, "a") as labeller:
         for _ in range(40):
             if labeller.do("verdict", id=(id_ := labeller.look()))["verdict"]:
                 shown.add(id_)
-            assert ('id="blind"' in labeller.page) is (id_ not in shown)
-            assert label_next(labeller)[1]["agreement"]["n"] == len(shown)
+            assert ("Judge: hidden" in labeller.page) is (id_ not in shown)
+            labeller.do("save", id=id_, label=truth(int(id_[1:])))
+        dev = sum(split == "dev" for split, _ in bench.resolved().values())
+        assert f"on {dev} of dev" in labeller.read("figures")
     assert shown == {id_ for id_, (split, _) in bench.resolved().items() if split != "test"}
     assert 0 < server.calls == len(shown) < 40
+    changes = [change.seen for change in Journal(bench.store).read_new()]
+    assert {row.id for seen in changes for row in seen.get("a", ())} == shown
 
 
 def test_a_verdict_that_was_seen_and_skipped_keeps_a_later_import_out_of_test(bench):
@@ -108,3 +124,42 @@ def test_without_compute_on_demand_only_cached_verdicts_show(bench, server):
         assert labeller.do("verdict", id="t0002")["verdict"]["reasoning"] == "Reasoning about 2."
     with serving(bench.configure()) as url, Labeller(url, "a") as labeller:
         assert labeller.do("verdict", id="t0002") == {"verdict": None}
+
+
+def test_the_last_row_is_not_given_to_two_people(bench):
+    bench.write_logs([trace(1)])
+    with serving(bench.config) as url, Labeller(url, "a") as one, Labeller(url, "b") as two:
+        assert (one.look(), two.look(), two.look(item="t0001")) == ("t0001", None, None)
+        assert "The rest are on other screens" in two.page
+        one.do("leave")
+        assert two.look() == "t0001"
+        assert "is now with a colleague" in one.read("hold", id="t0001")
+
+
+def test_an_undo_leaves_a_label_that_was_corrected_since(bench):
+    with serving(bench.config) as url, Labeller(url, "a") as labeller:
+        labeller.do("save", id="t0001", label="pass")
+        labeller.do("save", id="t0001", label="fail", tab="another")
+        assert "changed since" in labeller.post("/label/undo").json()["error"]
+    assert bench.labels() == {"t0001": "fail"}
+
+
+@pytest.mark.parametrize("template", ["{{ missing }}", "{{ answer.a.b }}"])
+def test_a_template_that_fits_no_row_is_told(bench, monkeypatch, template):
+    monkeypatch.setattr(screens, "MOST_UNREADABLE", 20)
+    with serving(bench.configure(criterion={"input": template})) as url, Labeller(url, "a") as a:
+        assert a.look() is None
+    assert "The template fits no trace here" in a.page
+    assert "Passed over 20 traces" in a.page
+
+
+def test_random_traces_follow_the_logs_and_leave_out_forgotten_rows(bench, monkeypatch):
+    bench.write_logs([trace(1)])
+    with serving(bench.config) as url, Labeller(url, "a") as labeller:
+        label_next(labeller)
+        bench.write_logs([trace(2)])
+        monkeypatch.setattr(pool, "FRESH_SECONDS", 0)
+        assert labeller.look() == "t0002"
+        monkeypatch.undo()
+        save_forgotten(bench.store, Forgotten({id_digest("t0002")}))
+        assert labeller.look(item="t0002") is None

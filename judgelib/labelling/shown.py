@@ -1,4 +1,4 @@
-"""What the labelling page shows, and what it tells of a step."""
+"""What the labelling page shows."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -41,14 +41,14 @@ class Tab(NamedTuple):
 
     queue: str
     title: str
-    count: int | None
+    waiting: int | None
 
 
 class PassedOver(NamedTuple):
     """The traces of a queue on which one criterion's template has failed so far."""
 
     criterion: str
-    count: int
+    traces: int
     id: str  # of the last
     reason: str
 
@@ -66,22 +66,3 @@ class Screen:
     passed_over: list[PassedOver] = field(default_factory=list)
     tabs: list[Tab] = field(default_factory=list)
     own_ties: list[Address] = field(default_factory=list)
-
-
-class Saved(NamedTuple):
-    """A label that was stored, and what came of it."""
-
-    address: Address
-    label: str
-    is_tie: bool
-    was_tie: bool
-    labelled_meanwhile: list[str]  # by whom
-    is_late: bool  # it does not count, since this person has seen the verdict
-
-
-class Undone(NamedTuple):
-    """A step that was taken back."""
-
-    key: str
-    id: str
-    vote: Vote | None  # None for a skip
