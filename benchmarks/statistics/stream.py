@@ -24,6 +24,7 @@ from benchmarks.statistics.labelled_days import FIRST_DAY, Day, Flags, Labels, P
 from benchmarks.statistics.score import Row, Trial, score
 from judgelib.alignment.criteria import resolve_criterion
 from judgelib.alignment.judges import current_judge
+from judgelib.engine.executors.placement import Placement
 from judgelib.labelling.forecast import MORE_LABELS, Forecast, forecast
 from judgelib.labelling.sightings import Sightings
 from judgelib.labelling.stream import DrawnStream
@@ -31,6 +32,7 @@ from judgelib.labels.records import Item, LabelChange, Vote
 from judgelib.labels.shared import SharedLabels
 from judgelib.stats.allocation import Traffic, draw_rows, pass_share
 from judgelib.store.calibrations import Trial as LabelledRow
+from judgelib.testing import Simulator, verdict
 
 ROWS, READ, TRACES, LABELLER = 2000, 300, 150, "annotator 1"
 BINARY = ("fail", "pass")
@@ -47,15 +49,11 @@ _SHARES = {
     "classes": [0.1, 0.3, 0.6],
     "not applicable": [0.15, 0.6, 0.25],
 }
-_PAGE, _TRUTHS, _TRUTHS_FOR_RIVALS = 25, 20, 4
+_PAGE, _TRUTHS, _TRUTHS_FOR_RIVALS = 25, 30, 5
 
 Numbers = Mapping[str, NDArray[np.intp]]
 """By criterion, the number of each row's label."""
 _Intervals = list[Trial]
-
-
-def simulated_judge(text: str) -> str:
-    return text.split()[0]
 
 
 class Project:
@@ -70,8 +68,8 @@ class Project:
         rows.with_columns(at=pl.Series(days)).write_parquet(folder / "logs.parquet")
         dated = zip(rows.to_dicts(), days, strict=True)
         self._items = [Item(row["id"], row, day) for row, day in dated]
-        judge = {"function": f"{__name__}:simulated_judge"}
-        self._settings = {
+        judge = {"rubric": "Repeat the first word."}
+        self._settings: dict[str, Any] = {
             "logs": {"path": "logs.parquet", "id": "id", "time": "at"},
             "store": "store",
             "criteria": {
@@ -79,8 +77,11 @@ class Project:
                 for name, kind in kinds.items()
             },
         }
-        self.start(0)
-        judgelib.backfill(self.config, days[0], days[-1], judgelib.Options(uncalibrated=True))
+        with Simulator(lambda request: verdict(request.trace.split()[1])) as server:
+            self._settings["endpoint"] = {"base_url": server.url, "model": "simulated-judge"}
+            self.start(0)
+            options = judgelib.Options(uncalibrated=True, placement=Placement(engine="local"))
+            judgelib.backfill(self.config, days[0], days[-1], options)
 
     def start(self, seed: int) -> None:
         path = self._folder / "judgelib.yaml"
@@ -124,9 +125,9 @@ class Project:
 
 
 def run(
-    streams: int = 50, days: Sequence[int] = (1, 7), reads: Sequence[int] = (0, READ)
+    streams: int = 30, days: Sequence[int] = (1, 7), reads: Sequence[int] = (0, READ)
 ) -> Iterator[Row]:
-    """The newest day's rates after 150 traces. Each stream is scored under 20 sets of truths."""
+    """The newest day's rates after 150 traces. Each stream is scored under 30 sets of truths."""
     for count in days:
         rng = np.random.default_rng(0)
         hardness = rng.normal(size=count * ROWS)
@@ -192,7 +193,7 @@ def _drawn(
     return [replace(t, drawn=t.drawn and t.drawn._replace(draw=0)) for t in trials]
 
 
-def run_forecast(runs: int = 30, sizes: Sequence[int] = (0, 50, 150)) -> Iterator[Row]:
+def run_forecast(runs: int = 20, sizes: Sequence[int] = (0, 50, 150)) -> Iterator[Row]:
     """Four criteria in one stream. A quarter of the true labels lie a step from the verdict, if they can."""
     rng = np.random.default_rng(0)
     kinds = {kind.replace(" ", "_"): kind for kind in KINDS}

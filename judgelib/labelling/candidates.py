@@ -1,7 +1,7 @@
 """The judged rows that a draw chooses from: a random pool of bounded size."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -68,8 +68,9 @@ class Candidates:
 def newest_days(store: Bucket, *names: str) -> Period:
     if newest := newest_published(store, *names):
         return Period(newest[-1], newest[0])
+    lack = "No criterion is" if names[1:] else f"{names[0]!r} is not"
     raise InputError(
-        f"{_listed(names)} is not published for any day. Judge one first, with "
+        f"{lack} published for any day. Judge one first, with "
         "`judgelib run CONFIG --uncalibrated` if there are no labels yet."
     )
 
@@ -142,10 +143,6 @@ def _numbered(values: pl.Series) -> NDArray[np.intp]:
     return np.asarray(values.cast(pl.String).rank("dense") - 1, np.intp)
 
 
-def _listed(names: Collection[str]) -> str:
-    return " or ".join(map(repr, names))
-
-
 def _why_gone(config: Config, day: PublishedDay) -> str:
     judge = load_judge(Bucket(config.store), day.version)
     if judge and not set(judge.redact) <= set(sealed(rule_names(config.redact))):
@@ -156,8 +153,9 @@ def _why_gone(config: Config, day: PublishedDay) -> str:
 def _remaining(days: Published, passed_over: dict[date, str], names: Sequence[str]) -> Published:
     if remaining := {day: own for day, own in days.items() if day not in passed_over}:
         return remaining
+    which = "any criterion" if names[1:] else repr(names[0])
     raise InputError(
-        f"There is nothing to draw for {_listed(names)}: {describe_passed_over(passed_over)}. "
+        f"There is nothing to draw for {which}: {describe_passed_over(passed_over)}. "
         "Choose days that are published and still in the logs, or judge one with "
         "`judgelib run CONFIG --date DAY`, adding --uncalibrated if there are no labels yet."
     )

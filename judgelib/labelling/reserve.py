@@ -39,7 +39,8 @@ def without_browsed(
     keys = rows.select("id", "day").rows()
     is_seen = pl.Series([key[1] in read and seen.by(EVERYONE, Sighting(*key)) for key in keys])
     reserved = pl.Series([day in read and is_reserved(id_, day) for id_, day in keys])
-    is_browsed = pl.lit(is_seen).any().over("day", *stratum)
-    factor = pl.when(is_browsed).then(ONE_IN * pl.lit(reserved).cast(pl.Int8)).otherwise(1)
-    kept = rows.with_columns(pl.col("weight") * factor).filter(pl.col("weight") > 0)
+    is_browsed = pl.col("is_seen").any().over("day", *stratum)
+    factor = pl.when(is_browsed).then(ONE_IN * pl.col("is_reserved")).otherwise(1)
+    marked = rows.with_columns(is_seen=is_seen, is_reserved=reserved)
+    kept = marked.with_columns(pl.col("weight") * factor).filter(pl.col("weight") > 0)
     return rows if kept.is_empty() else kept

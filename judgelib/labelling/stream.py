@@ -68,11 +68,9 @@ class DrawnStream:
 
     def labelled_by(self, labels: LabelStore, annotator: str) -> int:
         """How many drawn traces have a label of theirs."""
-        every = rounds(self._config, labels).values()
-        votes = ([labels.votes(draw.criterion, draw.id) for draw in draws] for draws in every)
         return sum(
-            len({id_ for own in some for id_ in own.ids() if own.by(annotator, id_)})
-            for some in votes
+            len(set().union(*(labels.blind_votes(draw.id).labelled_by(annotator) for draw in own)))
+            for own in rounds(self._config, labels).values()
         )
 
     def top_up(self, annotator: str = EVERYONE) -> None:
@@ -89,6 +87,7 @@ class DrawnStream:
     def _top_up(self, annotator: str) -> None:
         with self._shared.open() as labels:
             has_few, known = self._has_few(labels, annotator), len(labels.draws)
+        self.problem = self.problem if has_few else None
         if not has_few and time.monotonic() < self._look_after:
             return
         days = read_newest(self._config)
@@ -101,7 +100,6 @@ class DrawnStream:
             if not (has_few or self._is_behind(labels, days)):
                 return
         draws = self._draw(annotator)
-        self._look_after = time.monotonic() + _PAUSE
         with self._shared.open() as labels:
             # Another server may have been quicker, and every row that is drawn is held out.
             last = _last_round(self._config, labels)
@@ -149,8 +147,13 @@ class DrawnStream:
         ]
         chooser = RowChooser(config, labels, candidates, ids, "test", pending)
         draws = [replace(draw, stream=name) for draw in chooser.draws(period, ROUND_SIZE, random)]
-        asked = (row for draw in draws for row in draw.rows if not row.same_as)
-        if all(labels.seen.by(annotator, row.sighting) for row in asked):
+        if all(
+            row.same_as
+            or labels.seen.by(annotator, row.sighting)
+            or labels.is_retired(draw.criterion, row.item)
+            for draw in draws
+            for row in draw.rows
+        ):
             raise InputError(
                 f"Every trace of {span(period.first, period.last)} that can be labelled blind has "
                 "been drawn. More will come when `judgelib run` publishes another day."

@@ -43,7 +43,7 @@ def is_outdated(old: Round, newest: date, criteria: set[str], *, has_common_text
 
 
 def replaces(new: Round, old: Round) -> bool:
-    has_common = any(not row.weight and not row.same_as for draw in new for row in draw.rows)
+    has_common = any(not (d.rows[0].weight or d.rows[0].same_as) for d in new)  # they come first
     criteria = {draw.criterion for draw in new}
     return is_outdated(old, new[0].last, criteria, has_common_text=has_common)
 
@@ -53,7 +53,7 @@ def open_rows(config: Config, labels: LabelStore) -> Iterator[tuple[str, int, li
     rules = {name: VoteRule(criterion) for name, criterion in config.criteria.items()}
     every = rounds(config, labels)
     later = [draws for draws in every.values() if draws[0].stream]
-    newest = max((draws[0].last for draws in every.values()), default=date.max)
+    newest = later[-1][0].last if later else date.min
     for name, draws in every.items():
         later = later[1:] if draws[0].stream else later
         if newest - draws[0].last > timedelta(config.statistics.label_days):
@@ -62,7 +62,8 @@ def open_rows(config: Config, labels: LabelStore) -> Iterator[tuple[str, int, li
         for draw in draws:
             for place, row in _open(labels, draw, rules[draw.criterion]):
                 places.setdefault(place, []).append(row)
-        is_over = places and draws[0].stream and any(replaces(new, draws) for new in later)
+        has_more = draws[0].stream and any(row.is_ahead for own in places.values() for row in own)
+        is_over = has_more and any(replaces(new, draws) for new in reversed(later))
         for place in sorted(places):
             if rows := [row for row in places[place] if not (is_over and row.is_ahead)]:
                 yield name, place, rows
@@ -70,6 +71,8 @@ def open_rows(config: Config, labels: LabelStore) -> Iterator[tuple[str, int, li
 
 def _open(labels: LabelStore, draw: Draw, rule: VoteRule) -> Iterator[tuple[int, OpenRow]]:
     votes = labels.blind_votes(draw.id)
+    if votes.is_done(rule):
+        return
     results = votes.results(rule)
     asked = [(place, row) for place, row in enumerate(draw.rows) if not row.same_as]
     last = next((place for place, row in reversed(asked) if row.item.id in results), -1)

@@ -1,10 +1,11 @@
 """The votes that count in a held-out draw, and the labels that they give."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 
 from judgelib.labels.records import Draw, DrawnRow, Vote
 from judgelib.labels.seen import Seen
-from judgelib.labels.votes import Consensus, VoteRule, Votes
+from judgelib.labels.votes import Consensus, VoteRule, Votes, annotator_key
 
 _UNKNOWN = Consensus(None, 0.0)
 
@@ -22,9 +23,12 @@ class BlindVotes(Votes):
         self._rows: dict[str, DrawnRow] = {}
         self._late = Votes()
         self._results: dict[Hashable, tuple[dict[str, Consensus], set[str]]] = {}
+        self._is_done: dict[Hashable, bool] = {}
+        self._voted = defaultdict[str, set[str]](set)
 
     def ask(self, draw: Draw) -> None:
-        self._rows = {row.item.id: row for row in draw.rows}
+        self._rows = {row.item.id: row for row in draw.rows if not row.same_as}
+        self._is_done.clear()
 
     def add(self, vote: Vote, at: int) -> None:
         is_late = (row := self._rows.get(vote.id)) and self._seen.by(vote.annotator, row.sighting)
@@ -32,8 +36,22 @@ class BlindVotes(Votes):
             self._late.add(vote, at)
         if not (is_late and vote.label):  # anyone may take a label back
             super().add(vote, at)
+        voted = self._voted[annotator_key(vote.annotator)]
+        (voted.add if vote.label else voted.discard)(vote.id)
+        self._is_done.clear()
         for _, stale in self._results.values():
             stale.add(vote.id)
+
+    def labelled_by(self, annotator: str) -> set[str]:
+        """The rows that have a label of theirs, blind or not."""
+        return self._voted.get(annotator_key(annotator), set())
+
+    def is_done(self, rule: VoteRule) -> bool:
+        """Whether every row that needs a label has one."""
+        if rule.key not in self._is_done:
+            results = self.results(rule)
+            self._is_done[rule.key] = all(results.get(id_, _UNKNOWN).label for id_ in self._rows)
+        return self._is_done[rule.key]
 
     def late(self, id_: str) -> list[Vote]:
         """The votes on a row that do not count."""
