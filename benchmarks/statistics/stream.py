@@ -142,7 +142,9 @@ def run(
                     for name, intervals in _one_stream(project, seed, read, rng):
                         found[name].append(intervals)
                 for name, every in found.items():
-                    ours, own, plain, naive = (score(filter(None, own)) for own in zip_longest(*every))
+                    ours, own, plain, naive = (
+                        score(filter(None, own)) for own in zip_longest(*every)
+                    )
                     yield {
                         "days": count,
                         "failures read": read,
@@ -185,16 +187,22 @@ def _drawn(
     days: Sequence[Day], among: Places, passed: Flags | None, rng: np.random.Generator
 ) -> list[LabelledRow]:
     """As `labels sample` would for one criterion or, with no verdicts, a simple random sample."""
-    traffic = Traffic(np.ones(len(among)), np.ones(len(among), bool) if passed is None else passed[among])
+    traffic = Traffic(
+        np.ones(len(among)), np.ones(len(among), bool) if passed is None else passed[among]
+    )
     share = None if passed is None else pass_share(traffic.passed.mean())
     places, weights = draw_rows(traffic, TRACES, share, rng)
     numbers, rows = np.divmod(among[places], ROWS)
-    trials = (t for n, day in enumerate(days) for t in day.drawn(rows[numbers == n], weights[numbers == n].tolist()))
+    trials = (
+        t
+        for n, day in enumerate(days)
+        for t in day.drawn(rows[numbers == n], weights[numbers == n].tolist())
+    )
     return [replace(t, drawn=t.drawn and t.drawn._replace(draw=0)) for t in trials]
 
 
 def run_forecast(runs: int = 20, sizes: Sequence[int] = (0, 50, 150)) -> Iterator[Row]:
-    """Four criteria in one stream. A quarter of the true labels lie a step from the verdict, if they can."""
+    """Four criteria in one stream. Up to a quarter of true labels lie a step from the verdict."""
     rng = np.random.default_rng(0)
     kinds = {kind.replace(" ", "_"): kind for kind in KINDS}
     verdicts = {n: rng.choice(len(_SHARES[k]), ROWS, p=_SHARES[k]) for n, k in kinds.items()}

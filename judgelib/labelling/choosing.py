@@ -42,7 +42,7 @@ class RowChooser:
         purpose: str,
         pending: Iterable[tuple[Draw, DrawnRow]] = (),
     ) -> None:
-        """`pending` rows have no label yet, but will be asked for first, so need no asking again."""
+        """`pending` rows have no label yet, but are asked for first, so need no asking again."""
         self._config, self._candidates, self._ids = config, candidates, draw_ids
         self._purpose, self._redaction = purpose, Redaction(config)
         self._read: dict[DayAndId, Item | None] = {}
@@ -150,7 +150,7 @@ class _Linker:
             self.add(draw, [row for row in labelled if not label_store.is_retired(name, row.item)])
 
     def add(self, draw: Draw, rows: Sequence[DrawnRow]) -> None:
-        """To render thousands of rows is slow, so their keys are trusted if the first one's holds."""
+        """To render thousands of rows is slow, so their keys are trusted if the first holds."""
         is_same = rows and rows[0].text and rows[0].text == self._view.text_key(rows[0].item)
         for row in rows:
             text = row.text if is_same else self._view.text_key(row.item)

@@ -118,7 +118,9 @@ def _with_more(basis: Basis, size: float, n_days: int) -> Basis:
             for own in test.class_readings
         ]
         return replace(basis, test=replace(test, class_readings=readings))
-    by_side = [reading(r, after_drawing(r.overall, outlook, size, basis.seed)) for r in test.readings]
+    by_side = [
+        reading(r, after_drawing(r.overall, outlook, size, basis.seed)) for r in test.readings
+    ]
     return replace(basis, test=replace(test, readings=by_side))
 
 
@@ -129,7 +131,9 @@ def _is_two_sided(basis: Basis) -> bool:
 def _figures(basis: Basis) -> dict[str, ClassFigure]:
     if basis.counted.passing:
         row = compute_rows(basis)[0]
-        return {_PASS_RATE: ClassFigure(row["status"], *map(row.get, ("estimate", "ci_low", "ci_high")))}
+        return {
+            _PASS_RATE: ClassFigure(row["status"], *map(row.get, ("estimate", "ci_low", "ci_high")))
+        }
     found = class_figures(basis)[WHOLE_DAY]
     shares = {f"share of {label}": figure for label, figure in found.shares.items()}
     return {"mean": found.mean} if found.mean else shares

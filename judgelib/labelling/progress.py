@@ -87,8 +87,8 @@ def progress_warnings(draw: AuditProgress) -> Iterator[str]:
             f"{draw.not_blind:,} rows of the draw of {draw.period} were labelled only by someone "
             "who had been shown their verdict. Each is unknown until someone else labels it."
         )
-    if draw.unknown - draw.not_blind > _MANY_UNKNOWN * (draw.labelled - draw.waiting):
+    if (skipped := draw.unknown - draw.not_blind) > _MANY_UNKNOWN * (draw.labelled - draw.waiting):
         yield (
-            f"{draw.unknown - draw.not_blind:,} rows of the draw of {draw.period} are skipped or tied. "
+            f"{skipped:,} rows of the draw of {draw.period} are skipped or tied. "
             "Each is unknown, and widens the interval, so label them before you draw more."
         )

@@ -103,7 +103,9 @@ class Sightings:
         """Whether its text has a label in some split."""
         views = self._views.items()
         return any(
-            key in labels.key_splits(name) for name, view in views for key in view.known_keys(item)[:1]
+            key in labels.key_splits(name)
+            for name, view in views
+            for key in view.known_keys(item)[:1]
         )
 
 

@@ -122,7 +122,9 @@ class DrawnStream:
             return False
         newest = max(days)
         known = {row.text for draw in labels.draws.values() for row in draw.rows}
-        common = [text.key[:KEY_DIGITS] for own in days[newest].values() for text in own.common_texts]
+        common = [
+            text.key[:KEY_DIGITS] for own in days[newest].values() for text in own.common_texts
+        ]
         criteria = {name for own in days.values() for name in own}
         return is_outdated(last, newest, criteria, has_common_text=not known.issuperset(common))
 

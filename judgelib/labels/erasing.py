@@ -31,7 +31,8 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
 
 def ids_in(change: LabelChange) -> set[str]:
     links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
-    named = items_in(change), change.votes, change.placements, links, *change.seen.values()
+    seen = [row for rows in change.seen.values() for row in rows]
+    named = items_in(change), change.votes, change.placements, links, seen
     return {*change.sightings, *(own.id for some in (*named, change.viewings) for own in some)}
 
 

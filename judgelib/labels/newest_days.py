@@ -10,7 +10,7 @@ DEFAULT_DAYS = 7
 
 
 def newest_published(store: Bucket, *names: str) -> list[date]:
-    """Those that any of these criteria has, newest first, and none from over two weeks before that."""
+    """Of any of these criteria, newest first, and none from over two weeks before that."""
     every = published_days(store)
     days = (day for day in every if any(store.stat(metrics_path(day, name)) for name in names))
     newest = list(islice(days, DEFAULT_DAYS))

@@ -62,7 +62,9 @@ class Site:
 
     def counted(self, name="good"):
         with self.shared.open() as labels:
-            return [row for own in drawn_labels(labels, name, self.config.criteria[name]) for row in own]
+            return [
+                row for own in drawn_labels(labels, name, self.config.criteria[name]) for row in own
+            ]
 
 
 def ids(traces):
