@@ -1,4 +1,4 @@
-"""A block's JSON as it was logged. The judge's reading may sort its keys and respell its numbers."""
+"""A block's JSON as it was logged. The judge's reading may sort keys and respell numbers."""
 
 import json
 import re
@@ -18,19 +18,22 @@ _MOST_READ = 500_000  # characters for a column, since JSON within JSON is read 
 
 def as_logged(blocks: list[Block], value: Any, redacted: Callable[[str], str]) -> list[Block]:
     """Where just one text of the column reads as a block does, that text is its source."""
-    sources, read = defaultdict(set), 0
+    sources, readings_of, read = defaultdict(set), {}, 0
     texts = {block.text for block in blocks}
     for source in _json_texts(value):
         if (read := read + len(source)) > _MOST_READ:
             return blocks
-        reading = decoded(source)
+        reading = readings_of[source] = decoded(source)
         sources[reading if reading in texts else canonical(source)].add(source)
 
     def restored(block: Block) -> Block:
-        if len(sources[block.text]) != 1 or PLACEHOLDER.search(block.text):
+        spellings = sorted(sources[block.text]) if block.text else []
+        # A trace's spans may each hold a call, with their own spacing and escapes.
+        readings = {"".join(readings_of[source].split()) for source in spellings}
+        if len(readings) != 1 or PLACEHOLDER.search(block.text):
             return block
-        (source,) = sources[block.text]
-        text = block.text if block.seen_spans else decoded(source)
+        source = block.text if block.text in spellings else spellings[0]
+        text = block.text if block.seen_spans else readings_of[source]
         if source == block.text or redacted(source) != source or redacted(text) != text:
             return block
         return block._replace(text=text, logged=source)

@@ -21,7 +21,7 @@ _CALL = re.compile(
 )
 _RESULT = re.compile(
     r"(?:\[answers call (?P<id>[^]]+)\] ?)?"
-    r"(?P<wrapped>\[tool result(?: from (?P<tool>.{1,200}?))?: )?(?P<text>.*)(?(wrapped)\])",
+    r"(?P<wrapped>\[tool result(?> from (?P<tool>.{1,200}?): |: ))?(?P<text>.*)(?(wrapped)\])",
     re.DOTALL,
 )
 

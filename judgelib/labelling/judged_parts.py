@@ -11,10 +11,10 @@ from judgelib.judge.spans.trace import trace_text
 from judgelib.judge.template import Template
 from judgelib.labelling.blocks import Block, Seen
 from judgelib.labelling.dye import DYED, Dye, OutOfDye
-from judgelib.logs.traces import ROWS
 
 _DISTINCT = 40  # a shorter text may be within another by chance
 _WORD = re.compile(r"\w+")
+_TRANSCRIPT_WORDS = {"system", "user", "assistant", "tool", "calls", "with", "id", "result"}
 _STRETCH = re.compile(r"1(?:[1 ]*1)?")
 
 
@@ -25,6 +25,16 @@ class Column(NamedTuple):
     value: Any
     text: str
     blocks: list[Block]
+    is_trace: bool  # read as spans, by the filter `transcript`
+
+
+def mentions(name: str, code: str) -> int:
+    return len(re.findall(rf"\b{re.escape(name)}\b", code))
+
+
+def rendered(template: Template, values: dict[str, Any]) -> str:
+    """With nothing redacted or cut."""
+    return str(template.render({name: [value] for name, value in values.items()}, 1).texts[0])
 
 
 def marked(columns: list[Column], template: Template, uncut: str, judged: str) -> list[Column]:
@@ -54,18 +64,25 @@ def _all(column: Column, seen: Seen) -> list[Block]:
 
 def _by_place(column: Column, code: str, uncut: str, cut: range) -> list[Block] | None:
     """For a column that the template shows whole, which is the usual case."""
-    name, text = re.escape(column.name), column.text
+    text = column.text
     if not column.blocks:
         return []
-    if len(text) < _DISTINCT and not re.search(rf"\b{name}['\"\] ]*(\||-?\}}\}})", code):
+    if len(text) < _DISTINCT and not _is_spliced(column, code):
         return None
     if not cut:
-        is_whole = text in uncut or (column.name != ROWS and verbatim(column.value) in uncut)
+        is_whole = text in uncut or (not column.is_trace and verbatim(column.value) in uncut)
         return _all(column, "all") if is_whole else None
-    if uncut.count(text) != 1 or len(re.findall(rf"\b{name}\b", code)) != 1:
+    if uncut.count(text) != 1 or mentions(column.name, code) != 1:
         return None  # what is cut in one place may be shown in another
     start = uncut.index(text)
     return [_less(block, cut.start - start, cut.stop - start) for block in column.blocks]
+
+
+def _is_spliced(column: Column, code: str) -> bool:
+    """Whether the template seems to show the column. Dye can tell if a text's condition held."""
+    if isinstance(column.value, str) and re.search(r"\bif\b", code):
+        return False
+    return bool(re.search(rf"\b{re.escape(column.name)}['\"\] ]*(\||-?\}}\}})", code))
 
 
 def _less(block: Block, start: int, stop: int) -> Block:
@@ -86,7 +103,7 @@ def _by_dye(
     dye = Dye(template.code)
     try:
         values = {column.name: dye.applied(column.value) for column in columns}
-        shown = template.render({n: [value] for n, value in values.items()}, 1).texts[0].as_py()
+        shown = rendered(template, values)
     except OutOfDye, InputError, RecursionError:
         return {}
     if not dye.reads_as(shown, uncut):
@@ -94,7 +111,7 @@ def _by_dye(
     judged = _Judged(f"{shown[: cut.start]}\n{shown[cut.stop :]}")
     found = {}
     for column in columns:
-        text = (trace_text if column.name == ROWS else readable)(values[column.name])
+        text = (trace_text if column.is_trace else readable)(values[column.name])
         if dye.reads_as(text, column.text):
             found[column.name] = judged.marked(column.blocks, text)
     return found
@@ -130,6 +147,7 @@ class _Judged:
         text = _with_tool(block, column)
         letters, words = set("".join(DYED.findall(text))), set(_WORD.findall(text))
         if letters.isdisjoint(self._letters):
+            words -= _TRANSCRIPT_WORDS if letters else set()
             is_absent = words.isdisjoint(loose) if letters or words else text not in self._text
             return block._replace(seen="none" if is_absent else "unknown")
         if letters <= self._letters and not words:
@@ -137,7 +155,11 @@ class _Judged:
         if letters <= self._letters and words <= loose:
             return block._replace(seen="unknown")
         flags = "".join(
-            "1" if letter in self._letters else "0" if letter in letters or letter.isalnum() else " "
+            "1"
+            if letter in self._letters
+            else "0"
+            if letter in letters or letter.isalnum()
+            else " "
             for letter in column[block.start : block.end]
         )
         spans = tuple(found.span() for found in _STRETCH.finditer(flags))

@@ -8,7 +8,7 @@ _WIDTH = 76  # a list or object of plain values stays on one line if it fits
 _STRING = r'"(?!"")(?:[^"\\]++|\\.)*+"'
 _SCALAR = rf"{_STRING}|-?\d[\d.eE+-]*+|true|false|null|NaN|-?Infinity|\[\s*+\]|\{{\s*+\}}"
 _LONG_STRING = r'""".*?"""(?=\s*+(?:[,:\]}]|\Z))'
-_NEXT = re.compile(r'\s*+(?:([,:])|([\]}]))')
+_NEXT = re.compile(r"\s*+(?:([,:])|([\]}]))")
 _CLOSING_QUOTES = re.compile(r'\s*+"""')
 
 

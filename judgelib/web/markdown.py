@@ -39,9 +39,10 @@ def has_markup(text: str) -> bool:
 
 
 def cost(text: str) -> int:
-    """In characters. A table's short rows are filled out, so a little text can make many cells."""
+    """In characters of prose. Short rows are filled out, so a little text can make many cells."""
     lines = text.splitlines()
-    return len(text) + len(lines) * (5 + max(line.count("|") for line in lines))
+    cells = len(lines) * max(line.count("|") for line in lines)
+    return len(text) + 5 * (len(lines) + cells + text.count("*"))
 
 
 def markdown(text: str) -> str | None:

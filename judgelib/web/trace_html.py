@@ -16,8 +16,13 @@ from judgelib.web.indenting import indented
 # Characters for one trace. Past these, a text is shown as it is.
 MOST_MARKDOWN = 60_000
 MOST_JSON = 200_000
-_MOST_NAMED = 2_000  # invisible characters in one text; the others become U+FFFD
-_FOLDED_OVER = {"system": (600, 10), "result": (1_500, 16), "call": (6_000, 60)}  # and lines
+_MOST_BOXED = 50  # invisible characters in one text. More are named without a box
+_FOLDED_OVER = {  # characters, or lines
+    "system": (600, 10),
+    "result": (1_500, 16),
+    "call": (6_000, 60),
+    "raw": (100_000, 5_000),
+}
 
 # Controls, marks of direction, spaces of no width, and tags. Joiners are part of ordinary writing.
 _INVISIBLE = re.compile(
@@ -25,8 +30,8 @@ _INVISIBLE = re.compile(
     "\u2060-\u206f\ufeff\U000e0000-\U000e007f]"
 )
 # The transcript sets what lies beside a message's words in brackets, under its name.
-_ASIDE = re.compile(r"\[[a-z_]+[ \w,.]{0,80}(?:: .*)?\]", re.DOTALL)
-_BEFORE_JSON = re.compile(r'(?:\[[a-z_][^\n{\]]{0,80}?[:\]] )?\s*+(?=[\[{])')
+_ASIDE = re.compile(r"\[[a-z_][ \w,.]{0,80}(?:: .*)?\]", re.DOTALL)
+_BEFORE_JSON = re.compile(r"(?:\[[a-z_][^\n{\]]{0,80}?[:\]] )?\s*+(?=[\[{])")
 _KEY = re.compile(r'"[^"\n]{0,200}":(?= )')
 
 
@@ -52,10 +57,10 @@ def visible(text: str) -> Markup:
 
 
 def _named(html: str) -> Markup:
-    html, count = _INVISIBLE.subn(
-        lambda found: f'<span class="control">U+{ord(found[0]):04X}</span>', html, _MOST_NAMED
-    )
-    return Markup(_INVISIBLE.sub("\ufffd", html) if count == _MOST_NAMED else html)
+    if not (found := _INVISIBLE.findall(html)):
+        return Markup(html)
+    form = '<span class="control">U+{:04X}</span>' if len(found) <= _MOST_BOXED else "[U+{:04X}]"
+    return Markup(html.translate({code: form.format(code) for code in map(ord, set(found))}))
 
 
 class _Renderer:
@@ -68,10 +73,10 @@ class _Renderer:
         data = self._data(text, may_go_on=is_data) if block.kind != "raw" else None
         if data or is_data:
             text = data or text
-            inner = _underlined(text, block) if block.seen_spans else escape(text, quote=False)
-            keyed = _KEY.sub(r'<span class="key">\g<0></span>', inner) if data else inner
-            html = f"<pre>{inner if block.seen_spans else keyed}</pre>"
-            is_changed = text != block.text
+            html = _underlined(text, block)
+            if data and not block.seen_spans:
+                html = _KEY.sub(r'<span class="key">\g<0></span>', html)
+            html, is_changed = f"<pre>{html}</pre>", text != block.text
         elif not block.seen_spans and (prose := self._prose(text)):
             html, is_changed = f'<div class="prose">{prose}</div>', True
         else:
