@@ -68,7 +68,7 @@ def _html(tokens: Sequence[Token]) -> Iterator[str]:
                 language = token.info and f'<span class="language">{escape(token.info)}</span>'
                 yield f"<pre>{language}<code>{escape(token.content)}</code></pre>"
             case "heading_open":
-                yield f'<p class="heading" dir="auto"><span class="marker">{token.markup} </span>'
+                yield f'<p class="lead-in" dir="auto"><span class="marker">{token.markup} </span>'
             case "list_item_open":  # a browser would count for itself, and make a bullet of a minus
                 marker = "•" if token.markup == "*" else token.info + token.markup
                 yield f'<li><span class="marker">{marker} </span><div>'

@@ -62,7 +62,7 @@ class Read(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         assert tag in TAGS
-        assert all(name in ATTRIBUTES and re.fullmatch("[a-z0 ]+", value) for name, value in attrs)
+        assert all(name in ATTRIBUTES and re.fullmatch("[a-z0 -]+", value) for name, value in attrs)
         self._open += [] if tag == "hr" else [(tag, dict(attrs).get("class"))]
 
     def handle_endtag(self, tag):
