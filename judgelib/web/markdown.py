@@ -39,9 +39,10 @@ def has_markup(text: str) -> bool:
 
 
 def cost(text: str) -> int:
-    """In characters. A table's short rows are filled out, so a little text can make many cells."""
+    """In characters of prose. Short rows are filled out, so a little text can make many cells."""
     lines = text.splitlines()
-    return len(text) + len(lines) * (5 + max(line.count("|") for line in lines))
+    cells = len(lines) * max(line.count("|") for line in lines)
+    return len(text) + 5 * (len(lines) + cells + text.count("*"))
 
 
 def markdown(text: str) -> str | None:
@@ -67,7 +68,7 @@ def _html(tokens: Sequence[Token]) -> Iterator[str]:
                 language = token.info and f'<span class="language">{escape(token.info)}</span>'
                 yield f"<pre>{language}<code>{escape(token.content)}</code></pre>"
             case "heading_open":
-                yield f'<p class="heading" dir="auto"><span class="marker">{token.markup} </span>'
+                yield f'<p class="lead-in" dir="auto"><span class="marker">{token.markup} </span>'
             case "list_item_open":  # a browser would count for itself, and make a bullet of a minus
                 marker = "•" if token.markup == "*" else token.info + token.markup
                 yield f'<li><span class="marker">{marker} </span><div>'
