@@ -14,6 +14,8 @@ class Blinding:
     def __init__(self, config: Config, labels: LabelStore, views: dict[str, ItemView]) -> None:
         self._config, self._labels, self._views = config, labels, views
         self._held_out = {name: HeldOut(labels, name, view) for name, view in views.items()}
+        for held_out in self._held_out.values():
+            held_out.covers(Item("", {}), ())  # renders the drawn rows now, and not during a save
 
     def is_blind(self, item: Item) -> bool:
         """Whether any criterion holds it out, or is due to."""

@@ -173,13 +173,17 @@ class SecondOpinions(Queue):
             if links := {n: Link("", id_) for n in names if not labels.votes(n).by(annotator, id_)}:
                 yield Trace(id_, labels.items[id_], links)
         for round_, draws in rounds(self._config, labels).items():
-            drawn = [(draw, ids) for draw in draws if (ids := self._ids(draw.criterion, draw.id))]
+            drawn = [
+                (draw, ids)
+                for draw in draws
+                if (some := self._ids(draw.criterion, draw.id))
+                and (ids := some.keys() - labels.blind_votes(draw.id).labelled_by(annotator))
+            ]
             for place in range(len(draws[0].rows) if drawn else 0):
                 links = {
                     draw.criterion: Link(draw.id, row.item.id)
                     for draw, ids in drawn
                     if (row := draw.rows[place]).item.id in ids
-                    and not labels.votes(draw.criterion, draw.id).by(annotator, row.item.id)
                     and not labels.seen.by(annotator, row.sighting)
                     and not labels.is_retired(draw.criterion, row.item)
                 }

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from judgelib.labelling import pool, screens
+from judgelib.labelling import inline, pool, screens
 from judgelib.labelling.status import label_status
 from judgelib.labels.journal import Journal
 from judgelib.store.forgotten import Forgotten, id_digest, save_forgotten
@@ -163,3 +163,13 @@ def test_random_traces_follow_the_logs_and_leave_out_forgotten_rows(bench, monke
         monkeypatch.undo()
         save_forgotten(bench.store, Forgotten({id_digest("t0002")}))
         assert labeller.look(item="t0002") is None
+
+
+def test_a_server_that_stops_stores_the_verdict_in_flight(bench, server, monkeypatch):
+    monkeypatch.setattr(inline, "GRACE_SECONDS", 60)
+    server.latency = 1
+    bench.label([2], "dev")
+    with serving(bench.configure(inline=INLINE)) as url, Labeller(url, "a") as labeller:
+        while not server.calls:
+            labeller.post("/label/verdict", json={"criterion": NAME, "id": "t0002"})
+    assert bench.store.files("cache")

@@ -99,7 +99,7 @@ function send(action, body = () => ({ id: traceId() })) {
 }
 
 function save(question, label) {
-  const [id, { criterion }, note] = [traceId(), question.dataset, noteOf(question).value];
+  const [{ id, criterion }, note] = [question.dataset, noteOf(question).value];
   const saved = () => {
     question.dataset.saved = label;
     if (localStorage.getItem(draftName(id, criterion)) === note) keepDraft(id, criterion, "");
@@ -107,6 +107,7 @@ function save(question, label) {
   const failed = (error) => {
     mark(question, question.dataset.saved);
     if (question.isConnected) activate(question);
+    shownAt = performance.now(); // the next press is meant for another criterion
     complain(new Error(`${criterion}: ${label} was not saved. ${error.message}${note && " Your note is kept."}`));
   };
   const stay = () => unanswered().length > 0 || unsent.slice(1).includes("save");
@@ -191,6 +192,7 @@ $("#labelling").addEventListener("click", (event) => {
   const button = event.target.closest("button[data-action]");
   if (!button) return activate(event.target.closest(".question"));
   typing.cancel();
+  if (event.detail) button.blur(); // so that Space scrolls
   if (admit(button, event.timeStamp, { needsALook: needsALook(button), isDouble: event.detail > 1 })) act(button);
 });
 
