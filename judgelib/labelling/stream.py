@@ -91,13 +91,14 @@ class DrawnStream:
         if not has_few and time.monotonic() < self._look_after:
             return
         days = read_newest(self._config)
-        # What could not be done is not tried again for a while, unless something has changed.
+        # A try that came to nothing is repeated only if rows are needed, and after a pause.
         state = days, known, has_few, annotator
-        if state == self._tried and time.monotonic() < self._look_after:
+        is_futile = state == self._tried
+        if is_futile and time.monotonic() < self._look_after:
             return
         self._tried, self._look_after = state, time.monotonic() + _PAUSE
         with self._shared.open() as labels:
-            if not (has_few or self._is_behind(labels, days)):
+            if not has_few and (is_futile or not self._is_behind(labels, days)):
                 return
         draws = self._draw(annotator)
         with self._shared.open() as labels:
