@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 from typing import NamedTuple
 
 from judgelib import gate
 from judgelib.alignment.history import DevVerdict, History
-from judgelib.alignment.scores import Score, score
+from judgelib.alignment.scores import Alike, Score, count_alike, score_counts
 from judgelib.alignment.ties import settled
 from judgelib.config import Config
 from judgelib.labels.draws import dev_weights
@@ -18,7 +19,7 @@ from judgelib.labels.store import LabelStore
 class Judged(NamedTuple):
     """What one judge version made of the dev items that have a label."""
 
-    labels: dict[str, str]  # by item
+    alike: Alike
     unjudged: Counter[str]  # by outcome
     is_partial: bool
     score: Score
@@ -40,43 +41,48 @@ class DevSplit:
     def verdicts(self, version: str | None) -> Mapping[str, DevVerdict]:
         return self._history.verdicts.get(version or "", {})
 
+    def labels(self, version: str | None) -> Mapping[str, str]:
+        """By item, whether or not that is still in dev."""
+        return self._history.labels_and_failures(version or "")[0]
+
     def judged(self, version: str | None) -> Judged:
         if version not in self._judged:
-            known, human = self.verdicts(version).items(), self.human
-            labels = {id_: v.label for id_, v in known if v.label and id_ in human}
-            unjudged = Counter(v.outcome for id_, v in known if not v.label and id_ in human)
-            is_partial = gate.is_partial(unjudged.total(), unjudged.total() + len(labels))
-            found = self._score(human, labels)
+            labels, failures = self._history.labels_and_failures(version or "")
+            alike = count_alike(self.human, labels, self.weights)
+            unjudged = Counter(outcome for id_, outcome in failures.items() if id_ in self.human)
+            n = sum(count for (_, verdict, _), count in alike.items() if verdict)
+            is_partial = gate.is_partial(unjudged.total(), unjudged.total() + n)
+            found = self._score(alike)
             found = replace(found, rating=None) if is_partial else found
-            self._judged[version] = Judged(labels, unjudged, is_partial, found)
+            self._judged[version] = Judged(alike, unjudged, is_partial, found)
         return self._judged[version]
 
     def judged_ties(self, version: str | None) -> dict[str, str]:
-        known, labels = self.verdicts(version), self.criterion.labels
-        return {i: x for i in self.tied if i in known and (x := known[i].label) and x in labels}
+        known = self.labels(version)
+        return {id_: known[id_] for id_ in self.tied if known.get(id_) in self.criterion.labels}
 
     def once_settled(self, version: str | None) -> tuple[Score, Score]:
         """The score if every tie that has a verdict went against the judge, and if for it."""
-        ties = self.judged_ties(version)
-        judged = self.judged(version).labels | ties
-        worst, best = settled(self.tied, ties, self.criterion)
-        return self._score(self.human | worst, judged), self._score(self.human | best, judged)
+        ties, alike = self.judged_ties(version), self.judged(version).alike
+        worst, best = (
+            self._score(alike + count_alike(labels, ties, self.weights))
+            for labels in settled(self.tied, ties, self.criterion)
+        )
+        return worst, best
 
     def disagreements(self, version: str | None) -> dict[str, list[str]]:
         """By kind. The most confident mistakes come first: they show a gap in the rubric."""
-        labels, known, human = self.criterion.labels, self.verdicts(version), self.human
-        wrong = [id_ for id_, x in self.judged(version).labels.items() if x != human[id_]]
-        kinds: dict[tuple[str, str | None], str] = {
-            (label, verdict): self._kind(label, verdict) for label in labels for verdict in labels
-        }
+        labels, human = self.criterion.labels, self.human
+        kinds = {pair: self._kind(*pair) for pair in permutations(labels, 2)}
         found: dict[str, list[str]] = {}
-        for id_ in sorted(wrong, key=lambda id_: (-(known[id_].confidence or 0), id_)):
-            if kind := kinds.get((human[id_], known[id_].label)):
+        for id_, verdict in self.labels(version).items():
+            label = human.get(id_, verdict)
+            if label != verdict and (kind := kinds.get((label, verdict))):
                 found.setdefault(kind, []).append(id_)
         return found
 
-    def _score(self, human: Mapping[str, str], judged: Mapping[str, str]) -> Score:
-        return score(human, judged, self.weights, self.criterion, self._confidence)
+    def _score(self, alike: Alike) -> Score:
+        return score_counts(alike, self.criterion, self._confidence)
 
     def _kind(self, human: str, judge: str) -> str:
         criterion = self.criterion

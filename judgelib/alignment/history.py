@@ -1,5 +1,6 @@
 """Every judge version that was tried on the dev split, and what it said."""
 
+import sys
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -51,6 +52,7 @@ class History:
         self.versions: dict[str, StoredRun] = {}  # each one's first run, in order of time
         self.verdicts: dict[str, dict[str, DevVerdict]] = {}  # by judge version, then item
         self.costs: dict[str, float] = {}  # by judge version, the last that was known
+        self._sorted: dict[str, tuple[dict[str, str], dict[str, str]]] = {}
 
     @property
     def latest(self) -> str | None:
@@ -67,7 +69,7 @@ class History:
         runs = map_ahead(lambda path: read_record(self._store, path, StoredRun), sorted(new), ahead)
         self._runs = sorted([*kept, *filter(None, runs)], key=lambda run: run.at)
         self._files = listed
-        self.versions, self.verdicts = {}, {}
+        self.versions, self.verdicts, self._sorted = {}, {}, {}
         for run in self._runs:
             self.versions.setdefault(run.prompt_version, run)
             for tried in run.judges.values():
@@ -94,6 +96,17 @@ class History:
             write_record(self._store, f"{ALIGNMENTS}/{unique_name()}.json", run)
             self.refresh()
         return version
+
+    def labels_and_failures(self, version: str) -> tuple[dict[str, str], dict[str, str]]:
+        """By item, a judge version's labels, the most confident first, and its other outcomes."""
+        if version not in self._sorted:
+            known = self.verdicts.get(version, {}).items()
+            ranked = sorted(known, key=lambda pair: (-(pair[1].confidence or 0), pair[0]))
+            self._sorted[version] = (
+                {id_: sys.intern(v.label) for id_, v in ranked if v.label},  # quick to count
+                {id_: v.outcome for id_, v in ranked if not v.label},
+            )
+        return self._sorted[version]
 
     def origin(self, run: StoredRun) -> StoredRun | None:
         """The version that one was made from. If that was not stored, the one before it."""

@@ -183,10 +183,7 @@ class Reporter:
         return VersionComparison(old.prompt_version, per_schema, diffs)
 
     def _changes(self, dev: DevSplit, old: str, new: str) -> ItemChanges:
-        found, before = (
-            changes(dev.human, *(dev.judged(v).labels for v in (old, new))),
-            dev.verdicts(old),
-        )
+        found, before = changes(dev.human, dev.labels(old), dev.labels(new)), dev.verdicts(old)
         fixed, broken = (
             [
                 ChangedItem(

@@ -23,6 +23,7 @@ from judgelib.stats.evidence import effective
 _STALL_VERSIONS, _STALL_GAIN = 3, 0.01
 # What a judge with a TPR and a TNR at the minimum, or at the target, scores on an even split.
 LEAST_KAPPA, _GOOD_KAPPA = 0.6, 0.8
+Alike = Counter[tuple[str, str, float]]  # items, by label, verdict (blank if none) and weight
 RATINGS = "below_minimum", "minimum", "target"
 _ADVICE = {
     "no_data": "Label some items, then run the judge on them.",
@@ -85,9 +86,18 @@ def score(
     confidence: float,
 ) -> Score:
     """Labels and weights are by item; one with no weight weighs 1. Counts are never weighted."""
+    return score_counts(count_alike(human, judged, weights), criterion, confidence)
+
+
+def count_alike(
+    human: Mapping[str, str], judged: Mapping[str, str], weights: Mapping[str, float]
+) -> Alike:
+    weighed = map(weights.get, human, repeat(1.0))
+    return Counter(zip(human.values(), map(judged.get, human, repeat("")), weighed, strict=True))
+
+
+def score_counts(alike: Alike, criterion: Criterion, confidence: float) -> Score:
     labels = criterion.labels
-    weighed = map(weights.get, judged, repeat(1.0))
-    alike = Counter(zip(map(human.__getitem__, judged), judged.values(), weighed, strict=True))
     rated = {key: count for key, count in alike.items() if key[1] in labels}
     pairs, order = Counter[tuple[str, str]](), in_order(criterion)
     table = np.zeros((len(order), len(order)))
@@ -183,7 +193,7 @@ def changes(
     human: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str]
 ) -> VersionChanges:
     """Each argument gives labels by item."""
-    both = [id_ for id_ in new if id_ in old]
+    both = [id_ for id_ in human if id_ in old and id_ in new]
     moved = sorted(id_ for id_ in both if old[id_] != new[id_])
     fixed = [id_ for id_ in moved if new[id_] == human[id_]]
     broken = [id_ for id_ in moved if old[id_] == human[id_]]
