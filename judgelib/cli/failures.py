@@ -14,6 +14,19 @@ from judgelib.cli.shared import DAY, config_argument, emit, json_option, say
 @config_argument
 @click.option("--date", "day", type=DAY, required=True, help="A published day.")
 @click.option("--where", metavar="SQL", help="Only the rows of which this is true.")
+@click.option(
+    "--segment",
+    "segments",
+    type=(str, str),
+    multiple=True,
+    metavar="COLUMN VALUE",
+    help="Only the rows with this value, as `rate` and `why` spell it. It may be repeated.",
+)
+@click.option(
+    "--in-row",
+    type=click.Choice(["any", "no"]),
+    help="Under logs.group: which of a trace's rows has that value.  [default: the first with one]",
+)
 @click.option("--theme", metavar="ID", help="Only this theme, by the id that `why` gives it.")
 @click.option("--criterion", help="Only this criterion.")
 @click.option("--label", help="The rows with this label, in place of all that fail.")

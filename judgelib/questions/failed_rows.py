@@ -36,9 +36,12 @@ def is_failure(criterion: Criterion, counted: DayCounts) -> pl.Expr:
     return ~pl.col("label").is_in([*criterion.upper_side, *criterion.not_applicable, *gone])
 
 
-def judged_rows(config: Config, counted: DayCounts) -> Iterator[pl.DataFrame]:
-    """A forgotten row has lost its id, and is left out."""
-    for rows in verdict_batches(Bucket(config.store), counted.verdicts_path, list(VERDICT)):
+def judged_rows(
+    config: Config, counted: DayCounts, columns: Iterable[str] = VERDICT
+) -> Iterator[pl.DataFrame]:
+    """With `id` and `label` at least. A forgotten row has lost its id, and is left out."""
+    names = list(dict.fromkeys(["id", "label", *columns]))
+    for rows in verdict_batches(Bucket(config.store), counted.verdicts_path, names):
         yield rows.drop_nulls(["id", "label"])
 
 

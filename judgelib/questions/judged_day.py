@@ -1,23 +1,27 @@
 """A published day's rows in the logs, each with the verdict that it was given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 
 import polars as pl
 
 from judgelib.config import Config
 from judgelib.days.fragments import FragmentGroups
 from judgelib.days.scan import deduplicate, scan
-from judgelib.engine.executors.exchange import Partition, by_hash, exchange, load
+from judgelib.engine.executors.exchange import Partition, by_hash, exchange, frames_of, load, transform
 from judgelib.engine.executors.in_process import InProcess
 from judgelib.errors import InputError
-from judgelib.logs.index import KEPT, check_index_columns, redactor_of
+from judgelib.logs.copies import rank_fragments
+from judgelib.logs.index import KEPT, check_index_columns, read_index, redactor_of
 from judgelib.logs.items import sql_digests
 from judgelib.logs.source import LogSource, numbered, require_column
+from judgelib.logs.traces import as_traces
 from judgelib.logs.traffic import open_logs
 from judgelib.questions.unanswered import LogsExpired
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
+from judgelib.store.forgotten import ForgottenIds
 from judgelib.store.verdicts import verdict_batches
 
 _MOST_MISSING = 0.005  # of a day's judged rows; with more gone, the rest are no fair sample
@@ -78,8 +82,34 @@ class JudgedDay:
                 rows = joined.drop("id_hash", "part").collect(engine="streaming")
                 missing -= rows["weight"].count()
                 yield self._with_the_unknown(rows)
-        if missing > _MOST_MISSING * sum(counted.outcomes.values()):
-            raise LogsExpired(f"The logs have lost {missing:,} judged rows of {counted.day}.")
+        self._require_most(missing, sum(counted.outcomes.values()))
+
+    def find(self, verdicts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Some of the day's verdicts, each with its row of the index: null if the logs lost it.
+
+        Their ids are under today's `redact`. Raises LogsExpired after the last part.
+        """
+        logs, day, executor = self._config.logs, self._counted.day, self._executor
+        groups = FragmentGroups(self.fragments, executor.cpus(), 1)
+        partitions = scan(executor, groups, self._config, [day])[1]
+        count, sought, missing = len(partitions), 0, 0
+        parts = exchange(executor, iter, [verdicts], by_hash("id", count), count)[1]
+        nothing = next(read_index([], logs, [], ForgottenIds()))
+        nothing = as_traces(nothing, logs, rank_fragments([])) if logs.group else nothing
+        for logged, judged in compress(zip(partitions, parts, strict=True), parts):
+            wanted = load(judged).with_columns(_ID_HASH)
+            is_wanted = pl.col("id").hash().is_in(wanted["id_hash"].implode())
+            [own] = transform(executor, partial(_filtered, is_wanted), [logged])[1]
+            index = self._latest(own) if own else None
+            index = (nothing if index is None else index).with_columns(_ID_HASH).drop("id")
+            rows = wanted.join(index, "id_hash", "left")
+            sought, missing = sought + len(rows), missing + rows["position"].null_count()
+            yield rows.filter(pl.col("is_forgotten").ne_missing(True))
+        self._require_most(missing, sought)
+
+    def _require_most(self, missing: int, sought: int) -> None:
+        if missing > _MOST_MISSING * sought:
+            raise LogsExpired(f"The logs have lost {missing:,} judged rows of {self._counted.day}.")
 
     def _latest(self, logged: Partition) -> pl.DataFrame | None:
         logs, days = self._config.logs, [self._counted.day]
@@ -113,3 +143,7 @@ class JudgedDay:
         rows = rows.with_columns(weight=pl.coalesce("weight", pl.when(is_unknown).then(1.0)))
         # A row with no verdict was not sampled, or else was no part of the day when it was judged.
         return rows if self._has_no_other_rows else rows.drop_nulls("weight")
+
+
+def _filtered(is_kept: pl.Expr, partition: Partition) -> Iterator[pl.DataFrame]:
+    return (rows.filter(is_kept) for rows in frames_of(partition))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any, NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
@@ -14,12 +14,12 @@ from judgelib.config.redact import Kind
 from judgelib.judge.prompt import Judge
 from judgelib.logs.fields import as_cell, find_value, json_column
 from judgelib.logs.index import redactor_of
-from judgelib.logs.items import stamped, with_derived
+from judgelib.logs.items import row_sql, stamped, with_derived
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment
 from judgelib.logs.times import local_times
 from judgelib.logs.traces import ROWS, Fields, PlainTable, read_traces, records, trace_value
-from judgelib.questions.slices import WHERE
+from judgelib.questions.slices import SEGMENT, WHERE
 from judgelib.redaction.redactor import Found, rule_names
 
 
@@ -31,17 +31,29 @@ class LoggedRow(NamedTuple):
     fields: Fields
 
 
+def under_todays_rules(config: Config, judge: Judge) -> Judge:
+    """A stored judge has only a digest of each pattern, so those come from the config alone."""
+    kinds = (rule for rule in judge.redact if rule in get_args(Kind))
+    return replace(judge, redact=tuple(sorted({*kinds, *rule_names(config.redact)})))
+
+
 class LoggedRows:
     """Reads rows of one day. The config is the user's own, without a question's filter."""
 
-    def __init__(self, config: Config, judge: Judge, fragments: Sequence[Fragment]) -> None:
+    def __init__(
+        self, config: Config, judge: Judge, fragments: Sequence[Fragment], *, is_whole: bool = True
+    ) -> None:
+        """Unless it `is_whole`, a row may have only what the judge read."""
         self._logs, self._fragments = config.logs, fragments
         self._redactor = redactor_of(config.logs, config.redact)
-        # A stored judge has only a digest of each pattern, so those come from the config alone.
-        kinds = (rule for rule in judge.redact if rule in get_args(Kind))
-        self._judge = replace(judge, redact=tuple(sorted({*kinds, *rule_names(config.redact)})))
-        names = chain(dict(judge.derived), *{fragment.columns for fragment in fragments})
-        self._shown = judge.template.columns(set(names))
+        self._judge = under_todays_rules(config, judge)
+        names = set(chain(dict(judge.derived), *{fragment.columns for fragment in fragments}))
+        self._shown = judge.template.columns(names)
+        self._asked = [name for name in names if name.startswith((WHERE, SEGMENT))]
+        is_derived_alike = dict(judge.derived).items() <= row_sql(config.logs).items()
+        self._columns = None
+        if not is_whole and is_derived_alike and ROWS not in self._shown:
+            self._columns = list(dict.fromkeys([*self._shown, config.logs.time]))
 
     def read(self, index: pl.DataFrame) -> Iterator[LoggedRow]:
         """One for each row of an index, which is in the order of its positions."""
@@ -56,13 +68,13 @@ class LoggedRows:
     def _items(self, index: pl.DataFrame) -> Iterator[list[list[Fields]]]:
         """Batches, in which an item is a trace's rows or a single row."""
         if self._logs.group:
-            return (traces for _, traces in read_traces(self._fragments, index))
-        batches = read_rows(self._fragments, None, index["position"].to_numpy())
+            return (traces for _, traces in read_traces(self._fragments, index, self._columns))
+        batches = read_rows(self._fragments, self._columns, index["position"].to_numpy())
         return ([[row] for row in records(table)] for _, table in batches)
 
     def _fields(self, rows: list[Fields]) -> Fields:
-        for row in rows:
-            row.pop(WHERE, None)
+        for row, name in product(rows, self._asked):
+            row.pop(name, None)
         if not self._logs.group:
             return rows[0]
         return {name: trace_value(rows, name) for name in dict.fromkeys(chain(*rows, [ROWS]))}

@@ -13,6 +13,7 @@ from judgelib.config import Config
 from judgelib.config.logs import Logs
 from judgelib.dates import Period
 from judgelib.errors import InputError
+from judgelib.judge.prompt import Judge
 from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
 from judgelib.logs.index import KEPT
@@ -42,7 +43,8 @@ class PublishedDays:
         """Labels are put in the segments of `logs`, which need not be the config's."""
         self.config, self._own_config = config.model_copy(update={"logs": logs}), config
         self.name, self._store = name, Bucket(config.store)
-        self._labels = labels or LabelStore(self._store, config)
+        if labels:
+            self._labels = labels
         self._published: dict[date, Basis | None] = {}
         self._criteria = {criterion.judge.version: criterion for criterion in resolved}
 
@@ -82,22 +84,27 @@ class PublishedDays:
             self._criteria[version] = self._resolve(version)
         return self._criteria[version]
 
+    def judge(self, version: str) -> Judge:
+        if not (judge := load_judge(self._store, version)):
+            raise DamagedFile(f"{self._store.locate(judge_path(version))} is missing. Restore it.")
+        rules = unsealed(judge.redact, rule_names(self.config.redact))
+        return replace(judge, criterion=self.name, redact=rules)
+
+    @cached_property
+    def _labels(self) -> LabelStore:
+        return LabelStore(self._store, self._own_config)
+
     @cached_property
     def _days(self) -> list[date]:
         return metrics.published_days(self._store)
 
     def _resolve(self, version: str) -> ResolvedCriterion:
-        config, name = self.config, self.name
-        if not (judge := load_judge(self._store, version)):
-            raise DamagedFile(f"{self._store.locate(judge_path(version))} is missing. Restore it.")
+        config, name, judge = self.config, self.name, self.judge(version)
         if set(judge.labels) != set(config.criteria[name].labels):
             raise OtherConfig(
                 f"Version {version} of {name!r} gave other labels than the config has: "
                 f"{', '.join(judge.labels)}. Backfill its days, or read their published metrics."
             )
-        judge = replace(
-            judge, criterion=name, redact=unsealed(judge.redact, rule_names(config.redact))
-        )
         with suppress(InputError):
             found = resolve_criterion(config, self._labels, name, judge)
             if found.calibration or version == current_judge(self._own_config, name).version:

@@ -1,8 +1,10 @@
 """Writing rows of plain values as CSV, JSONL or Parquet, in a file that appears whole."""
 
+import io
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -20,7 +22,7 @@ from judgelib.logs.fields import json_text
 from judgelib.logs.traces import Fields
 from judgelib.store.bucket import Bucket
 
-_ENDINGS = ".csv", ".jsonl", ".parquet"
+ENDINGS = ".csv", ".jsonl", ".parquet"
 _CLASH = "logs."  # put before the name of a column of the logs that is also one of ours
 _ROW_GROUP_BYTES = 8 << 20
 _TYPES = {
@@ -38,55 +40,62 @@ class Row(NamedTuple):
     logged: Fields
 
 
+@contextmanager
+def new_file(config: Config, path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
+    """It appears, whole, only if the block ends well."""
+
+    def check_free() -> None:
+        if os.path.lexists(target) and not overwrite:
+            raise InputError(f"{target} exists. Name another file, or add --overwrite.")
+
+    target = path.expanduser()
+    if path.suffix.lower() not in ENDINGS:
+        raise InputError(f"End the file's name in {', '.join(ENDINGS)}, not as {path.name}.")
+    for what, location in {"logs": config.logs.path, "store": config.store}.items():
+        if Bucket(location).is_local and _lies_in(target, Path(Bucket(location).root)):
+            raise InputError(f"{path} would be part of the {what}. Name a file elsewhere.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no local folder {path.parent}.")
+    check_free()
+    draft = target.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        check_free()
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 class RowFile:
-    """Rows wait in a nameless file until all their columns and types are known."""
+    """Rows wait in a nameless file, beside the path, until their columns and types are known."""
 
-    def __init__(self, config: Config, path: Path, *, overwrite: bool) -> None:
-        self._path, self._overwrite = path.expanduser(), overwrite
+    def __init__(self, path: Path) -> None:
+        self._path = path.expanduser()
         self.cut_cells = 0
-        if path.suffix.lower() not in _ENDINGS:
-            raise InputError(f"End the file's name in {', '.join(_ENDINGS)}, not as {path.name}.")
-        for what, location in {"logs": config.logs.path, "store": config.store}.items():
-            if Bucket(location).is_local and _lies_in(self._path, Path(Bucket(location).root)):
-                raise InputError(f"{path} would be part of the {what}. Name a file elsewhere.")
-        if not self._path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no local folder {path.parent}.")
-        self._check_free()
 
-    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row]) -> None:
-        draft = self._path.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
-        try:
-            with tempfile.TemporaryFile(dir=self._path.parent) as waiting:
-                logged = _keep(rows, waiting)
-                renamed = zip(_renamed(logged, ours), logged.values(), strict=True)
-                schema = pa.schema([*ours.items(), *renamed])
-                self._convert(_kept(waiting, ours, logged), schema, draft)
-            self._check_free()
-            draft.replace(self._path)
-        except OSError as error:
-            raise InputError(f"Cannot write {self._path}: {error.strerror or error}.") from None
-        finally:
-            draft.unlink(missing_ok=True)
+    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row], to: IO[bytes]) -> None:
+        with tempfile.TemporaryFile(dir=self._path.parent) as waiting:
+            logged = _keep(rows, waiting)
+            renamed = zip(_renamed(logged, ours), logged.values(), strict=True)
+            self._convert(_kept(waiting, ours, logged), pa.schema([*ours.items(), *renamed]), to)
 
-    def _check_free(self) -> None:
-        if os.path.lexists(self._path) and not self._overwrite:
-            raise InputError(f"{self._path} exists. Name another file, or add --overwrite.")
-
-    def _convert(self, batches: Iterable[list[list[Any]]], schema: pa.Schema, to: Path) -> None:
+    def _convert(
+        self, batches: Iterable[list[list[Any]]], schema: pa.Schema, to: IO[bytes]
+    ) -> None:
         rows, names = chain.from_iterable(batches), schema.names
         match self._path.suffix.lower():
             case ".csv":
-                with to.open("w", encoding="utf-8-sig", newline="") as sheet:
-                    write_rows(sheet, chain([names], (map(self._cell, row) for row in rows)))
+                sheet = io.TextIOWrapper(to, encoding="utf-8-sig", newline="")
+                write_rows(sheet, chain([names], (map(self._cell, row) for row in rows)))
+                sheet.detach()
             case ".jsonl":
-                with to.open("wb") as lines:
-                    for row in rows:
-                        lines.write(msgspec.json.encode(dict(zip(names, row, strict=True))) + b"\n")
+                for row in rows:
+                    to.write(msgspec.json.encode(dict(zip(names, row, strict=True))) + b"\n")
             case _:
-                with (
-                    to.open("wb") as file,
-                    pq.ParquetWriter(file, schema, compression="zstd") as writer,
-                ):
+                with pq.ParquetWriter(to, schema, compression="zstd") as writer:
                     for batch in batches:
                         columns = map(_column, zip(*batch, strict=True), schema.types, strict=True)
                         writer.write_table(pa.table(list(columns), schema=schema))

@@ -16,6 +16,7 @@ from judgelib.logs.sql import compile_sql
 from judgelib.store.day_counts import WHOLE_DAY, DayCounts, Part
 
 WHERE, INSIDE = "--where", "yes"  # the filter's column, and its value for the rows that it keeps
+SEGMENT = "--segment"  # begins the name of a column that seeks a value in each row of a trace
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class Slicing:
         """The whole traffic keeps the config's segments, by which labels may be weighted."""
         if not self.dimensions:
             return logs
-        # A trace takes a column's first value, so the filter keeps one if any of its rows.
-        inside = {WHERE: f"CASE WHEN ({self.where}\n) THEN '{INSIDE}' END"} if self.where else {}
+        inside = {WHERE: marking(self.where)} if self.where else {}
         segments = list(self.dimensions.values())
         return logs.model_copy(update={"derive": logs.derive | inside, "segments": segments})
 
@@ -56,7 +56,7 @@ class Slicing:
         if part[0] not in self.dimensions:
             return {} if part == WHOLE_DAY and not self.dimensions else None
         columns = self.dimensions[part[0]]
-        values = dict(zip(columns, _uncrossed(part[1], len(columns)), strict=True))
+        values = dict(zip(columns, uncrossed(part[1], len(columns)), strict=True))
         return values if values.pop(WHERE, INSIDE) == INSIDE else None
 
     def part_of(self, values: dict[str, str]) -> Part:
@@ -68,7 +68,7 @@ class Slicing:
         """The day's slices, if its stored segments have all the columns that they need."""
         if not self.dimensions:
             return counted
-        stored = {name: _uncrossed(name) for name in counted.dimensions}
+        stored = {name: uncrossed(name) for name in counted.dimensions}
         parts = {WHOLE_DAY: WHOLE_DAY}
         for dimension, columns in self.dimensions.items():
             for name in sorted(stored, key=lambda name: len(stored[name])):
@@ -84,7 +84,7 @@ class Slicing:
         return pool_days([counted], parts.get)
 
     def _slices(self, segments: list[str], have: list[str], want: list[str]) -> list[str] | None:
-        rows = [_uncrossed(segment, len(have)) for segment in segments]
+        rows = [uncrossed(segment, len(have)) for segment in segments]
         values = dict(zip(have, map(list, zip(*rows, strict=True)), strict=True))
         if self.where and (inside := _filtered(self.where, values)):
             values[WHERE] = inside
@@ -93,9 +93,14 @@ class Slicing:
         return list(map(crossed, zip(*map(values.get, want), strict=True)))
 
 
+def marking(where: str) -> str:
+    """A column's SQL. A trace takes its first value, and so is INSIDE if any of its rows is."""
+    return f"CASE WHEN ({where}\n) THEN '{INSIDE}' END"
+
+
 def without_columns(counted: DayCounts, columns: Set[str]) -> DayCounts:
     """Less its breakdowns by any of these."""
-    gone = {name for name in counted.dimensions if not columns.isdisjoint(_uncrossed(name))}
+    gone = {name for name in counted.dimensions if not columns.isdisjoint(uncrossed(name))}
     return pool_days([counted], lambda part: None if part[0] in gone else part) if gone else counted
 
 
@@ -123,7 +128,7 @@ def _kept(where: str, texts: dict[str, pl.Series]) -> list[str] | None:
     return None
 
 
-def _uncrossed(name: str, parts: int | None = None) -> list[str]:
+def uncrossed(name: str, parts: int | None = None) -> list[str]:
     if parts == 1 or CROSS not in name:
         return [name]
     return [part.replace(r"\|", "|") for part in re.split(re.escape(CROSS), name)]

@@ -4,11 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from judgelib.dates import Period
+from judgelib.errors import InputError
+from judgelib.questions.baseline import NoBaseline, baseline_of
 from judgelib.questions.failed_rows import FailureSample, sample_failures
 from judgelib.questions.query import Query
 from judgelib.stats.arrays import divide
@@ -65,11 +69,17 @@ class Themes:
         if self._grouping:
             self._measure(self._grouping, days, rows, key)
 
+    def __contains__(self, theme: str) -> bool:
+        return theme in self._groups
+
+    def named(self, theme: str) -> Theme:
+        return next(own for own in self.found if own.id == theme)
+
     def has(self, theme: str, reasoning: pl.Series) -> pl.Series:
         """Which failures belong to one of the themes that were found."""
         assert self._grouping
         parts = (reasoning[at : at + SAMPLE] for at in range(0, len(reasoning), SAMPLE))
-        groups = np.concatenate(list(map(self._grouping.assign, parts)))
+        groups = np.concatenate([np.zeros(0, np.intp), *map(self._grouping.assign, parts)])
         return pl.Series(groups == self._groups[theme])
 
     def _measure(
@@ -102,6 +112,22 @@ class Themes:
 def find_themes(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> list[Theme]:
     """Those that grew first, and then the largest. There are none if the judge gave no reasons."""
     return themes_of(query, counted, baseline).found
+
+
+def themes_on(query: Query, day: date) -> Themes:
+    """As `why` finds them, but also for a day with no baseline."""
+    [counted], baseline = query.days(Period.of(day)), []
+    with suppress(NoBaseline):
+        baseline = baseline_of(query, day)
+    return themes_of(query, counted, baseline)
+
+
+def no_such_theme(day: date, theme: str) -> InputError:
+    return InputError(
+        f"{day} has no theme {theme!r}. Ids change when that day or the week before it is judged "
+        f"again, or a row is forgotten. `judgelib why CONFIG --date {day}` gives the current "
+        "ones."
+    )
 
 
 def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> Themes:

@@ -1,22 +1,53 @@
 """Reading a day's row-level verdicts a batch at a time, since a day may hold millions."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import polars as pl
+import pyarrow as pa
 
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.day_counts import VERDICT_SCHEMA, DayCounts
 from judgelib.store.formats import DamagedFile, open_table
+from judgelib.store.parquet_pages import among, large_columns, pages_with
 
+ROW = "row"  # a verdict's number in its file, which `forget` keeps
 BATCH_ROWS = 20_000
 _SOME_IDS = 5000
 
 
 def verdict_batches(store: Bucket, path: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """One of the columns may be ROW."""
+    done = 0
+    for rows in batches_of(store, _stored(store, path), [n for n in columns if n != ROW]):
+        yield rows.with_row_index(ROW, done) if ROW in columns else rows
+        done += len(rows)
+
+
+def verdicts_at(store: Bucket, path: str, column: str, rows: pl.Series) -> pl.Series:
+    """A column at some rows, in their order."""
+    wanted, first = rows.sort().cast(pl.Int64).to_numpy(), 0
+    found = [pa.array([], VERDICT_SCHEMA.field(column).type)]
+    with open_table(store, _stored(store, path)) as parquet, _on_disk(store, path) as source:
+        for group in range(parquet.num_row_groups):
+            own = among(wanted, first, size := parquet.metadata.row_group(group).num_rows)
+            first += size
+            if len(own) and column in (large := large_columns(parquet, group, source)):
+                pages = pages_with(own, parquet, group, source, large[column])
+                found += [page.take(places) for page, places in pages]
+            elif len(own):
+                found += parquet.read_row_group(group, [column])[0].take(own).chunks
+    return pl.Series(column, pa.concat_arrays(found)).gather(rows.rank("ordinal") - 1)
+
+
+def _stored(store: Bucket, path: str) -> Entry:
     if (file := store.stat(path)) is None:
         raise DamagedFile(f"{store.locate(path)} is missing. Restore it.")
-    yield from batches_of(store, file, columns)
+    return file
+
+
+def _on_disk(store: Bucket, path: str) -> AbstractContextManager[pa.OSFile | None]:
+    return pa.OSFile(store.locate(path)) if store.is_local else nullcontext()
 
 
 def batches_of(store: Bucket, file: Entry, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:

@@ -19,7 +19,7 @@ from pyiceberg.types import StringType
 
 import judgelib
 from judgelib.errors import InputError, LogsChanged
-from judgelib.logs.files import read_batches
+from judgelib.logs.files import OpenLog
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered
@@ -180,13 +180,13 @@ def test_delta_files_with_absolute_paths_are_told_apart(project, delta):
 
 
 def test_of_a_struct_only_the_field_in_use_is_read(project, lake, monkeypatch):
-    def recording(parquet, fragments, columns, count):
+    def recording(log, fragments, columns, count, read=OpenLog.batches):
         asked.extend(columns)
-        return read_batches(parquet, fragments, columns, count)
+        return read(log, fragments, columns, count)
 
     lake.append(rows(1, meta={"user": {"plan": "pro", "n": 1}, "attrs": '{"k": 2}', "big": "x"}))
     asked = []
-    monkeypatch.setattr(table_files, "read_batches", recording)
+    monkeypatch.setattr(OpenLog, "batches", recording)
     found = read(project, ["meta.user.plan", "meta.attrs.k"])
     assert found == [{"meta.user.plan": "pro", "meta.attrs.k": 2}]
     assert sorted(asked) == ["meta.attrs", "meta.user.plan"]

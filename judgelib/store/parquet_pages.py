@@ -1,0 +1,129 @@
+"""A few rows of a large Parquet column, from only the pages that hold them.
+
+Pyarrow reads a row group from its start, and one of a million traces is gigabytes. So the pages'
+headers are followed here, and pyarrow is shown each wanted page as the first of its column.
+"""
+
+import io
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+LEAST_BYTES = 1 << 20  # of a column in a row group; a smaller one is as soon read whole
+# Thrift's numbers for the fields of a page's header, and for its kinds of value.
+_SIZE, _DATA, _DICTIONARY, _DATA_V2 = 3, 5, 7, 8
+_BOOLEANS, _BYTES, _STRUCT = (1, 2), 8, 12
+
+Rows = NDArray[np.int64]  # sorted, and counted from the start of a row group
+
+
+class _Page(NamedTuple):
+    start: int
+    size: int  # with its header
+    first: int  # row
+    rows: int  # none in a dictionary
+
+
+def large_columns(parquet: pq.ParquetFile, group: int, source: Any) -> dict[str, int]:
+    """Those whose pages can be read apart, each with its number.
+
+    The pages of a nested column do not say which rows they hold, and an object store would take a
+    request for each header.
+    """
+    flat = {field.name for field in parquet.schema_arrow if not field.type.num_fields}
+    stored = parquet.metadata.row_group(group)
+    return {
+        own.path_in_schema: number
+        for number, own in enumerate(map(stored.column, range(stored.num_columns)))
+        if isinstance(source, pa.OSFile) and own.total_uncompressed_size > LEAST_BYTES
+        if own.path_in_schema in flat and own.physical_type == "BYTE_ARRAY"
+    }
+
+
+def pages_with(
+    rows: Rows, parquet: pq.ParquetFile, group: int, source: pa.OSFile, column: int
+) -> Iterator[tuple[pa.Array, Rows]]:
+    """Each page of one of the `large_columns` that holds any of the rows, and where they are."""
+    stored = parquet.metadata.row_group(group).column(column)
+    start = min(filter(None, (stored.dictionary_page_offset, stored.data_page_offset)))
+    dictionary = b""
+    with open(source.fileno(), "rb", buffering=512, closefd=False) as file:
+        for page in _pages(file, start, rows[-1]):
+            if page.start == start and not page.rows:
+                dictionary = source.read_at(page.size, page.start)
+            elif len(own := among(rows, page.first, page.rows)):
+                shown = _Moved(dictionary + source.read_at(page.size, page.start), start, source)
+                alone = pq.ParquetFile(
+                    shown,
+                    metadata=parquet.metadata,
+                    buffer_size=len(shown.content),
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                )
+                names = [stored.path_in_schema]
+                batches = alone.iter_batches(page.rows, [group], names, use_threads=False)
+                yield next(batches).column(0), own
+
+
+def among(rows: Rows, first: int, count: int) -> Rows:
+    """Those within so many from the `first`, counted from it."""
+    return rows[slice(*np.searchsorted(rows, (first, first + count)))] - first
+
+
+def _pages(file: IO[bytes], start: int, last_row: int) -> Iterator[_Page]:
+    first = 0
+    while first <= last_row:
+        file.seek(start)
+        header = _struct(file)
+        if header.get(_SIZE, -1) < 0 or header.keys().isdisjoint((_DATA, _DATA_V2, _DICTIONARY)):
+            raise pa.ArrowInvalid("a page's header is damaged")
+        rows = (header.get(_DATA) or header.get(_DATA_V2) or {}).get(1, 0)
+        size = file.tell() - start + header[_SIZE]
+        yield _Page(start, size, first, rows)
+        start, first = start + size, first + rows
+
+
+def _struct(file: IO[bytes]) -> dict[int, Any]:
+    """The numbers and structs of one in Thrift's compact protocol, by their fields."""
+    fields, field = dict[int, Any](), 0
+    while byte := _byte(file):
+        step, kind = divmod(byte, 16)
+        field = field + step if step else _varint(file) // 2
+        if kind == _STRUCT:
+            fields[field] = _struct(file)
+        elif kind == _BYTES:
+            file.seek(_varint(file), io.SEEK_CUR)
+        elif kind not in _BOOLEANS:
+            fields[field] = _varint(file) // 2  # the lowest bit is a sign
+    return fields
+
+
+def _varint(file: IO[bytes]) -> int:
+    number = shift = 0
+    while (byte := _byte(file)) >= 128:
+        number, shift = number | (byte - 128) << shift, shift + 7
+    return number | byte << shift
+
+
+def _byte(file: IO[bytes]) -> int:
+    if not (byte := file.read(1)):
+        raise pa.ArrowInvalid("a page's header is cut short")
+    return byte[0]
+
+
+class _Moved(io.RawIOBase):
+    """A file as large as another, with nothing but some bytes at one place."""
+
+    def __init__(self, content: bytes, start: int, like: pa.OSFile) -> None:
+        self.content, self._start, self._size, self._at = content, start, like.size(), 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        return self.content[self._at - self._start :][:size]
