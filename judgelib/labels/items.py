@@ -21,8 +21,9 @@ from judgelib.redaction.redactor import Found, redactor_for
 class ItemView:
     """An item as one criterion sees it."""
 
-    def __init__(self, config: Config, name: str) -> None:
-        self._judge = Judge.from_config(config, name)
+    def __init__(self, config: Config, name: str, judge: Judge | None = None) -> None:
+        """By default with the config's judge."""
+        self._judge = judge or Judge.from_config(config, name)
         self._cluster = config.logs.cluster
         # In the template's order, so that a page shows a question before its answer.
         self.columns = sorted(self._judge.template.names, key=self._judge.template.code.find)

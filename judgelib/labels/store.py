@@ -78,6 +78,11 @@ class LabelStore:
         self._journal.append(change)
         self._apply(change)
 
+    @property
+    def revision(self) -> int:
+        """It rises with each change that may move a figure, as a sighting does not."""
+        return sum(bool(c.votes or c.items or c.draws or c.retirements) for c in self._changes)
+
     def redacted(self, change: LabelChange) -> LabelChange:
         return self._redaction.change(change) if self._redaction else change
 

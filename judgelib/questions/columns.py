@@ -90,6 +90,11 @@ class Candidates:
         sizes = {name: len(own) for name, own in self._values.items() if own or not self.is_whole}
         return sorted(sizes, key=lambda name: (not sizes[name], sizes[name] == 1, sizes[name]))
 
+    @property
+    def values(self) -> dict[str, set[str]]:
+        """Those that were seen of each of the `names`, as they were logged."""
+        return {name: self._values[name] for name in self.names()}
+
     def within_traces(self, name: str) -> list[str]:
         """A column's values, if the rows of one trace differ in it. None is redacted."""
         values = sorted(self._values[name]) if name in self._varying else []

@@ -16,7 +16,7 @@ from judgelib.questions.pairs import Pairs, count_pairs
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.sides import find_sides
 from judgelib.questions.slices import Slicing
-from judgelib.questions.unanswered import Unanswered
+from judgelib.questions.unanswered import answer_each
 from judgelib.stats.advice import Obstacle
 from judgelib.stats.difference_advice import Need, labels_needed
 from judgelib.store.bucket import Bucket
@@ -105,18 +105,17 @@ def compare(
         )
     period, slicing = Period.of(first, last), Slicing([[column]], where)
     labels = LabelStore(Bucket(config.store), config)
-    found, errors = list[Difference](), list[Unanswered]()
-    for name in criteria_asked(config, criterion):
+    asked = period.first, period.last, column, Side(str(a)), Side(str(b))
+
+    def answer(name: str) -> Difference:
         query = Query(config, name, slicing, labels)
-        try:
-            found.append(_Comparer(query, labels, period, column, (a, b), pair_by).difference())
-        except Unanswered as error:
-            errors.append(error)
-            asked = name, period.first, period.last, column, Side(str(a)), Side(str(b))
-            found.append(Difference(*asked, error.status, notes=[str(error)]))
-    if len(errors) == len(found):
-        raise errors[0]
-    return found
+        return _Comparer(query, labels, period, column, (a, b), pair_by).difference()
+
+    return answer_each(
+        criteria_asked(config, criterion),
+        answer,
+        lambda name, status, notes: Difference(name, *asked, status, notes=notes),
+    )
 
 
 class _Comparer:

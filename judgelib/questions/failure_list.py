@@ -27,7 +27,7 @@ class Failure(NamedTuple):
     label: str
     reasoning: str | None
     time: datetime | None = None
-    item: Item | None = None  # with only what its judge read
+    item: Item | None = None  # as it was logged, so for an ItemView to redact
 
 
 class Size(NamedTuple):
@@ -56,20 +56,24 @@ class FailureList:
         """An estimate stays as it is until it is known exactly."""
         return self._measure() if self._sorted == len(self._places) else self._size
 
+    def has_more(self, rows: int) -> bool:
+        """Than so many, which have been read."""
+        return len(self._rows) > rows
+
     def notes(self) -> list[str]:
         return list(self._selected.cautions(has_traces=bool(self._rows["position"].count())))
 
     def read(self, first: int, count: int, judge: Judge) -> list[Failure]:
-        self._extend(first + count)
+        self._extend(first + count + 1)
         rows, selected = self._rows.slice(first, count).with_row_index("place"), self._selected
         rows = with_safe_ids(selected.config, self._with(rows, "id", "label"))
         rows = with_safe_reasoning(selected.config, self._with(rows, "reasoning"))
         found = {n: Failure(*own) for n, *own in rows["place", "id", "label", "reasoning"].rows()}
         if len(index := rows.drop_nulls("position").sort("position")):
-            logged = LoggedRows(selected.config, judge, selected.fragments, is_whole=False)
-            for n, own in zip(index["place"], logged.read(index), strict=True):
-                item = Item(found[n].id, own.fields, selected.counted.day)
-                found[n] = found[n]._replace(time=own.time, item=item)
+            logged = LoggedRows(selected.config, judge, selected.fragments).for_the_judge(index)
+            for n, (time, fields) in zip(index["place"], logged, strict=True):
+                item = Item(found[n].id, fields, selected.counted.day)
+                found[n] = found[n]._replace(time=time, item=item)
         return list(found.values())
 
     def _counted(self) -> Iterator[pl.DataFrame]:

@@ -1,9 +1,10 @@
 """`failures`: the failed rows of a day, slice or theme, in a file to hand to an engineer."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import IO, Literal
 
@@ -77,9 +78,9 @@ def write_failures(
     path: Path,
     *,
     limit: int | None = None,
-    withheld: Iterable[str] = (),
+    is_withheld: Callable[[str, str | None], bool] = lambda _id, _trace: False,
 ) -> list[Failures]:
-    """To an open file, in the format that the path names. Rows with a `withheld` id stay out."""
+    """To an open file, in the format that the path names. A row may be withheld by id or trace."""
     queries, unpublished, period = list[Query](), list[Failures](), Period.of(day)
     for name in _with_label(config, criteria_asked(config, criterion), selection.label):
         try:
@@ -93,7 +94,7 @@ def write_failures(
     if selection.theme is not None:
         query, themes = _with_theme(queries, period.first, selection.theme)
         queries, unpublished = [query], []
-    asked = [_Asked(query, period, selection, themes, path, list(withheld)) for query in queries]
+    asked = [_Asked(query, period, selection, themes, path, is_withheld) for query in queries]
     rows = RowFile(path)
     rows.write(_columns(config), _rows(asked, limit), file)
     if rows.cut_cells:
@@ -112,10 +113,10 @@ class _Asked:
         selection: Selection,
         themes: Themes | None,
         path: Path,
-        withheld: list[str],
+        is_withheld: Callable[[str, str | None], bool],
     ) -> None:
         [counted] = query.days(day)
-        self._query, self._themes, self._withheld = query, themes, withheld
+        self._query, self._themes, self._is_withheld = query, themes, is_withheld
         self._selected = SelectedRows(query.config, counted, selection)
         self.result = Failures(query.name, str(path), counted.version)
         if themes and selection.theme:
@@ -126,9 +127,11 @@ class _Asked:
         parts: Iterable[pl.DataFrame] = map(self._narrowed, self._selected.parts(list(VERDICT)))
         if limit is not None:
             parts = [draw(parts, limit)]
-        for part in parts:
-            result.n_written += part.height
-            yield from self._with_traces(part)
+        for row in chain.from_iterable(map(self._with_traces, parts)):
+            if not self._is_withheld(row.ours["id"], row.ours.get("trace")):
+                result.n_written += 1
+                result.n_without_trace += "trace" not in row.ours
+                yield row
         lacking = result.n_without_trace
         result.notes += self._selected.cautions(has_traces=result.n_written > lacking)
         if lacking:
@@ -140,7 +143,7 @@ class _Asked:
         if self._themes and (theme := self._selected.selection.theme):
             rows = rows.filter(self._themes.has(theme, rows["reasoning"]))
         self.result.n_matching += rows.height
-        return rows.filter(~pl.col("id").is_in(self._withheld))
+        return rows
 
     def _with_traces(self, rows: pl.DataFrame) -> Iterator[Row]:
         query, selected = self._query, self._selected
@@ -151,7 +154,6 @@ class _Asked:
             for verdict, own in zip(_verdicts(index), logged, strict=True):
                 yield Row(verdict | {"time": own.time, "trace": own.trace}, own.fields)
             rows = rows.filter(pl.col("position").is_null())
-        self.result.n_without_trace += rows.height
         yield from (Row(verdict, {}) for verdict in _verdicts(rows))
 
 

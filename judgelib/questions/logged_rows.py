@@ -40,36 +40,39 @@ def under_todays_rules(config: Config, judge: Judge) -> Judge:
 class LoggedRows:
     """Reads rows of one day. The config is the user's own, without a question's filter."""
 
-    def __init__(
-        self, config: Config, judge: Judge, fragments: Sequence[Fragment], *, is_whole: bool = True
-    ) -> None:
-        """Unless it `is_whole`, a row may have only what the judge read."""
+    def __init__(self, config: Config, judge: Judge, fragments: Sequence[Fragment]) -> None:
         self._logs, self._fragments = config.logs, fragments
         self._redactor = redactor_of(config.logs, config.redact)
         self._judge = under_todays_rules(config, judge)
         names = set(chain(dict(judge.derived), *{fragment.columns for fragment in fragments}))
         self._shown = judge.template.columns(names)
         self._asked = [name for name in names if name.startswith((WHERE, SEGMENT))]
-        is_derived_alike = dict(judge.derived).items() <= row_sql(config.logs).items()
-        self._columns = None
-        if not is_whole and is_derived_alike and ROWS not in self._shown:
-            self._columns = list(dict.fromkeys([*self._shown, config.logs.time]))
 
     def read(self, index: pl.DataFrame) -> Iterator[LoggedRow]:
         """One for each row of an index, which is in the order of its positions."""
-        for items in self._items(index):
+        for items in self._items(index, None):
             fields = list(map(self._fields, items))
             safe = map(self._redacted, fields) if self._redactor.rules else fields
             yield from map(LoggedRow, self._times(items), self._traces(fields), safe, strict=True)
 
+    def for_the_judge(self, index: pl.DataFrame) -> Iterator[tuple[datetime | None, Fields]]:
+        """Each one's time, and all that the judge needs of it, which is not yet redacted."""
+        logs = self._logs
+        is_enough = dict(self._judge.derived).items() <= row_sql(logs).items()
+        columns = list({*self._shown, logs.time}) if is_enough and ROWS not in self._shown else None
+        lacking = dict.fromkeys(set(self._shown) - dict(self._judge.derived).keys())
+        for items in self._items(index, columns):
+            fields = (stamped(lacking | self._fields(rows), logs) for rows in items)
+            yield from zip(self._times(items), fields, strict=True)
+
     def _redacted(self, fields: Fields) -> Fields:
         return {name: self._redactor.value(value, Found(), name) for name, value in fields.items()}
 
-    def _items(self, index: pl.DataFrame) -> Iterator[list[list[Fields]]]:
+    def _items(self, index: pl.DataFrame, columns: list[str] | None) -> Iterator[list[list[Fields]]]:
         """Batches, in which an item is a trace's rows or a single row."""
         if self._logs.group:
-            return (traces for _, traces in read_traces(self._fragments, index, self._columns))
-        batches = read_rows(self._fragments, self._columns, index["position"].to_numpy())
+            return (traces for _, traces in read_traces(self._fragments, index, columns))
+        batches = read_rows(self._fragments, columns, index["position"].to_numpy())
         return ([[row] for row in records(table)] for _, table in batches)
 
     def _fields(self, rows: list[Fields]) -> Fields:

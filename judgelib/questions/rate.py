@@ -1,9 +1,10 @@
 """`rate`: the corrected rate of any period and slice."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
+from itertools import chain
 
 from judgelib import gate
 from judgelib.config import Config
@@ -14,7 +15,7 @@ from judgelib.metrics.classes import class_figures
 from judgelib.metrics.estimate import compute_rows
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.slices import Slicing
-from judgelib.questions.unanswered import NoRows, Unanswered
+from judgelib.questions.unanswered import NoRows, answer_each
 from judgelib.store.bucket import Bucket
 from judgelib.store.classes import ClassFigures
 from judgelib.store.metrics import Basis
@@ -68,21 +69,19 @@ def rate(
     """
     periods, columns = Period.of(first, last).split(per), [by] if isinstance(by, str) else by
     slicing = Slicing([list(dict.fromkeys(columns))], where)
-    labels, found, errors = LabelStore(Bucket(config.store), config), list[Rate](), []
-    for name in criteria_asked(config, criterion):
-        query = Query(config, name, slicing, labels)
-        query.read_together(Period.of(first, last))
-        for period in periods:
-            try:
-                found += _rates(query, period)
-            except Unanswered as error:
-                errors.append(error)
-                found += [
-                    Rate(name, period.first, period.last, {}, error.status, notes=[f"{error}"])
-                ]
-    if len(errors) == len(found):
-        raise min(errors, key=lambda error: isinstance(error, NoRows))
-    return found
+    labels = LabelStore(Bucket(config.store), config)
+
+    def questions() -> Iterator[tuple[Query, Period]]:
+        for name in criteria_asked(config, criterion):
+            query = Query(config, name, slicing, labels)
+            query.read_together(Period.of(first, last))
+            yield from ((query, period) for period in periods)
+
+    def without(asked: tuple[Query, Period], status: str, notes: list[str]) -> list[Rate]:
+        query, period = asked
+        return [Rate(query.name, period.first, period.last, {}, status, notes=notes)]
+
+    return list(chain(*answer_each(questions(), lambda asked: _rates(*asked), without)))
 
 
 def _rates(query: Query, period: Period) -> list[Rate]:

@@ -58,7 +58,7 @@ class Themes:
 
     def __init__(self, today: FailureSample, before: Mapping[int, FailureSample], key: str) -> None:
         """`before` holds the baseline's days by their age. `key` goes into each theme's id."""
-        self.found: list[Theme] = []
+        self.found: list[Theme] = []  # those that grew first, and then the largest
         self._groups: dict[str, int] = {}
         days = {0: today, **before}
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
@@ -107,11 +107,6 @@ class Themes:
             self.found.append(theme)
             self._groups[theme.id] = groups[number]
         self.found.sort(key=_order)
-
-
-def find_themes(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> list[Theme]:
-    """Those that grew first, and then the largest. There are none if the judge gave no reasons."""
-    return themes_of(query, counted, baseline).found
 
 
 def themes_on(query: Query, day: date) -> Themes:

@@ -1,5 +1,7 @@
 """Why a sound question has no answer. Among several periods, each such one gets a status."""
 
+from collections.abc import Callable, Iterable
+
 from judgelib.errors import InputError
 
 
@@ -31,3 +33,19 @@ class LogsExpired(Unanswered):
     """The logs no longer hold the rows that a day was published with."""
 
     status = "logs_expired"
+
+
+def answer_each[Q, A](
+    questions: Iterable[Q], answer: Callable[[Q], A], without: Callable[[Q, str, list[str]], A]
+) -> list[A]:
+    """One with no answer gets what `without` makes of its status and notes. Some must have one."""
+    found, errors = list[A](), list[Unanswered]()
+    for question in questions:
+        try:
+            found.append(answer(question))
+        except Unanswered as error:
+            errors.append(error)
+            found.append(without(question, error.status, [str(error)]))
+    if len(errors) == len(found):
+        raise min(errors, key=lambda error: isinstance(error, NoRows))  # which says the least
+    return found

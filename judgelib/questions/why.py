@@ -14,8 +14,8 @@ from judgelib.questions.column_values import ColumnValue
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.search import Search
 from judgelib.questions.slices import Slicing
-from judgelib.questions.themes import Theme, find_themes
-from judgelib.questions.unanswered import Unanswered
+from judgelib.questions.themes import Theme, themes_on
+from judgelib.questions.unanswered import answer_each
 
 Day = date  # within Why, `date` is a field
 
@@ -49,20 +49,21 @@ def why(config: Config, day: date | str, *, criterion: str | None = None) -> lis
 
     A criterion that has no answer gets a status and a note. If none has any, that is an InputError.
     """
-    day, found, errors = as_day(day), [], []
-    for name in criteria_asked(config, criterion):
-        try:
-            found.append(_why(config, name, day))
-        except Unanswered as error:
-            errors.append(error)
-            found.append(Why(name, day, error.status, notes=[str(error)]))
-    if len(errors) == len(found):
-        raise errors[0]
-    return found
+    asked = as_day(day)
+
+    def answer(name: str) -> Why:
+        query = Query(config, name, Slicing())
+        return replace(without_themes(query, asked), themes=themes_on(query, asked).found)
+
+    return answer_each(
+        criteria_asked(config, criterion),
+        answer,
+        lambda name, status, notes: Why(name, asked, status, notes=notes),
+    )
 
 
-def _why(config: Config, name: str, day: date) -> Why:
-    query = Query(config, name, Slicing())
+def without_themes(query: Query, day: date) -> Why:
+    config, name = query.config, query.name
     [counted] = query.days(Period.of(day))
     search = Search(query, counted)
     causes = Causes(search)
@@ -72,7 +73,6 @@ def _why(config: Config, name: str, day: date) -> Why:
         *(name, day, causes.status, causes.is_corrected, labels, bool(search.mean)),
         *(causes.change.estimate, causes.change.ci_low, causes.change.ci_high),
         causes=ranked,
-        themes=find_themes(query, counted, search.baseline),
         baseline=[earlier.day for earlier in search.baseline],
         columns=search.columns,
         notes=[*_notes(search, causes, ranked), *search.notes],

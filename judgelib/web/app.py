@@ -18,11 +18,17 @@ from judgelib.config import Config
 from judgelib.dates import parse_day
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.labelling.session import LabellingSession
+from judgelib.labelling.sightings import Sightings
 from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment import alignment_routes
+from judgelib.web.answers import Answers
 from judgelib.web.background import StillWorking
+from judgelib.web.compare import compare_routes
+from judgelib.web.day import day_routes
+from judgelib.web.exports import Exports
+from judgelib.web.failures import failure_routes
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
 
@@ -53,9 +59,13 @@ def create_app(config: Config, key: str) -> FastAPI:
     aligner, labelling = Aligner(config), LabellingSession(config, labels)
     aligner.report()  # renders the disagreements, so that the first visitor need not wait
     load_templates()
+    answers, sightings = Answers(config, labels), Sightings(config, labels)
     routers = [
         alignment_routes(config, aligner, labelling),
         labelling_routes(config, labelling),
+        day_routes(answers, sightings),
+        failure_routes(answers, sightings, Exports(config, labels)),
+        compare_routes(answers),
     ]
     for router in routers:
         app.include_router(router, dependencies=[Depends(require_access)])

@@ -24,7 +24,6 @@ from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered
 from judgelib.logs.specimen import specimen
-from judgelib.logs.tables import files as table_files
 from judgelib.logs.tables import source as table_logs
 from tests.conftest import DAY, day
 from tests.deploy.rig import BUCKET

@@ -1,0 +1,107 @@
+"""A published day's figures as its page lays them out, from the metrics files alone."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+from judgelib.config import Config
+from judgelib.config.logs import crossed
+from judgelib.logs.index import redactor_of
+from judgelib.questions.column_values import ColumnValue
+from judgelib.questions.slices import uncrossed
+from judgelib.store import metrics
+from judgelib.store.bucket import Bucket
+from judgelib.store.day_counts import WHOLE_DAY, Part
+from judgelib.store.formats import read_table
+
+MOST_SEGMENTS = 50  # of a breakdown
+_NEAR_DAYS = 31  # of the other criteria's, that are looked through for one of this one's
+
+Row = dict[str, Any]
+
+
+class Segment(NamedTuple):
+    """One line of a breakdown, or the whole day."""
+
+    name: str
+    values: list[ColumnValue]
+    row: Row  # of the metrics
+    figure: Row  # its pass rate or, with no `passing`, its mean: `estimate` and the rest
+    failures: int  # among the judged rows
+
+
+class Breakdown(NamedTuple):
+    """The lowest segments of one dimension."""
+
+    name: str
+    segments: list[Segment]
+    more: int
+
+
+@dataclass(frozen=True)
+class DayFigures:
+    """One criterion's."""
+
+    whole: Segment
+    classes: list[Row]  # each label's share, the mean, and the share that is not applicable
+    breakdowns: list[Breakdown]
+    is_mean: bool
+
+
+def day_figures(config: Config, name: str, day: date) -> DayFigures | None:
+    """None if the day is not published."""
+    store, criterion = Bucket(config.store), config.criteria[name]
+    try:
+        rows = read_table(store, metrics.metrics_path(day, name)).to_pylist()
+    except FileNotFoundError:
+        return None
+    classes = defaultdict[Part, list[Row]](list)
+    with suppress(FileNotFoundError):
+        for own in read_table(store, metrics.current_classes_path(day, name)).to_pylist():
+            classes[_part(own)].append(own)
+    has_rate, redactor = rows[0]["n_passed"] is not None, redactor_of(config.logs, config.redact)
+
+    def figure(row: Row) -> Row:
+        means = (own for own in classes[_part(row)] if own["measure"] == "mean" and not has_rate)
+        return next(means, row | {"raw": row["raw_rate"]})
+
+    def segment(row: Row) -> Segment:
+        columns = uncrossed(row["dimension"])
+        logged = zip(columns, uncrossed(row["segment"], len(columns)), strict=True)
+        values = [ColumnValue(column, redactor.name(own, column)) for column, own in logged]
+        shares = (own for own in classes[_part(row)] if own["measure"] == "share")
+        given = Counter({own["label"]: own["n_verdicts"] for own in shares})
+        passed = row["n_passed"] if has_rate else sum(given[own] for own in criterion.upper_side)
+        failures = row["n_judged"] - passed - sum(given[own] for own in criterion.not_applicable)
+        return Segment(crossed(own.value for own in values), values, row, figure(row), failures)
+
+    breakdowns = []
+    for dimension, own in groupby(rows[1:], lambda row: row["dimension"]):
+        lowest = sorted(own, key=lambda row: _lowest_first(figure(row)))
+        shown = list(map(segment, lowest[:MOST_SEGMENTS]))
+        breakdowns.append(Breakdown(dimension, shown, len(lowest) - len(shown)))
+    whole = segment(rows[0])._replace(values=[])
+    return DayFigures(whole, classes[WHOLE_DAY], breakdowns, "measure" in whole.figure)
+
+
+def days_beside(store: Bucket, name: str, day: date) -> list[date | None]:
+    """The criterion's published day before this one, and the one after."""
+    days = metrics.published_days(store)
+    sides = (own for own in days if own < day), (own for own in reversed(days) if own > day)
+    return [
+        next((d for d in islice(own, _NEAR_DAYS) if store.stat(metrics.metrics_path(d, name))), None)
+        for own in sides
+    ]
+
+
+def _part(row: Row) -> Part:
+    return row["dimension"], row["segment"]
+
+
+def _lowest_first(figure: Row) -> tuple[bool, float]:
+    """By the upper limit, so that a segment of three rows does not lead."""
+    value = figure["raw"] if figure["ci_high"] is None else figure["ci_high"]
+    return value is None, value or 0
