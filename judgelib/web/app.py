@@ -29,6 +29,7 @@ from judgelib.web.compare import compare_routes
 from judgelib.web.day import day_routes
 from judgelib.web.exports import Exports
 from judgelib.web.failures import failure_routes
+from judgelib.web.label_list import label_list_routes
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
 
@@ -61,6 +62,7 @@ def create_app(config: Config, key: str) -> FastAPI:
     load_templates()
     answers, sightings = Answers(config, labels), Sightings(config, labels)
     routers = [
+        label_list_routes(config, labels),
         alignment_routes(config, aligner, labelling),
         labelling_routes(config, labelling),
         day_routes(answers, sightings),
