@@ -67,6 +67,11 @@ class Sightings:
             if new := [row for row in sightings if labels.seen.is_new(annotator, row)]:
                 labels.record(LabelChange(seen={annotator: new}))
 
+    def waiting(self) -> set[Hashable]:
+        """For a file of many rows: the id and day, and the `text_key`, of each drawn row."""
+        with self._shared.open() as labels:
+            return self._waiting(labels)
+
     def _sightings(self, rows: Iterable[Item], criterion: str | None) -> list[Sighting]:
         views = [self._views[criterion]] if criterion else self._views.values()
         found = []

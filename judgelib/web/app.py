@@ -66,7 +66,7 @@ def create_app(config: Config, key: str) -> FastAPI:
         alignment_routes(config, aligner, labelling),
         labelling_routes(config, labelling),
         day_routes(answers, sightings),
-        failure_routes(answers, sightings, Exports(config, labels)),
+        failure_routes(answers, sightings, Exports(config, sightings)),
         compare_routes(answers),
     ]
     for router in routers:

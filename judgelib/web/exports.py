@@ -16,10 +16,8 @@ from fastapi.responses import StreamingResponse
 
 from judgelib.config import Config
 from judgelib.errors import Stopped
-from judgelib.judge.prompt import content_key
-from judgelib.labelling.waiting import open_rows
-from judgelib.labels.items import short_key
-from judgelib.labels.shared import SharedLabels
+from judgelib.labelling.sightings import Sightings
+from judgelib.labels.items import text_key
 from judgelib.questions.failures import Failures, write_failures
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import forgotten_version
@@ -36,7 +34,7 @@ class _Export:
     """Its file lasts until it has been dropped, and the last download of it has ended."""
 
     def __init__(
-        self, config: Config, here: Address, ending: str, waiting: frozenset[Hashable]
+        self, config: Config, here: Address, ending: str, waiting: set[Hashable]
     ) -> None:
         self._here, self._waiting = here, waiting
         self.forgotten = forgotten_version(Bucket(config.store))
@@ -62,22 +60,19 @@ class _Export:
         return result
 
     def _is_waiting(self, id_: str, trace: str | None) -> bool:
-        text = short_key(content_key(trace).hex()) if trace else None
-        return (id_, self._here.day) in self._waiting or text in self._waiting
+        return (id_, self._here.day) in self._waiting or text_key(trace) in self._waiting
 
 
 class Exports:
     """The newest few, each under a random name."""
 
-    def __init__(self, config: Config, labels: SharedLabels) -> None:
-        self._config, self._labels, self._lock = config, labels, threading.RLock()
+    def __init__(self, config: Config, sightings: Sightings) -> None:
+        self._config, self._sightings, self._lock = config, sightings, threading.RLock()
         self._exports: dict[str, tuple[Hashable, _Export]] = {}  # oldest first
 
     def start(self, here: Address, ending: str, state: Hashable) -> str:
         """One that is being made is joined, if the `state` of the store and the logs is its own."""
-        with self._labels.open() as labels:
-            rows = [own.row for *_, place in open_rows(self._config, labels) for own in place]
-        waiting = frozenset[Hashable](mark for row in rows for mark in (row.source, row.text))
+        waiting = self._sightings.waiting()
         key = here, ending, state, forgotten_version(Bucket(self._config.store))
         with self._lock:
             running = {k: name for name, (k, own) in self._exports.items() if not own.work.done()}
