@@ -23,7 +23,7 @@ from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
 from judgelib.store.bucket import Bucket, Entry, OtherVersion
 from judgelib.store.day_counts import Source
-from judgelib.store.parquet_pages import Rows, among, large_columns, pages_with
+from judgelib.store.parquet_pages import Rows, among, large_columns, read_by_page
 
 _BUFFER_BYTES = 4 << 20
 _BATCH_ROWS = 8192  # a footer understates the size of text that is dictionary-encoded
@@ -147,7 +147,8 @@ class OpenLog(NamedTuple):
         self, fragment: Fragment, rows: Rows, columns: Sequence[str] | None
     ) -> Iterator[pa.RecordBatch]:
         """Large columns are read by the page, and the others up to the last of the rows."""
-        names, place = columns or self.parquet.schema_arrow.names, (self.parquet, fragment.index)
+        schema, place = self.parquet.schema_arrow, (self.parquet, fragment.index)
+        names = schema.names if columns is None else columns
         large = {n: at for n, at in large_columns(*place, self.source).items() if n in names}
         others, first = [name for name in names if name not in large], 0
         pieces: dict[str, list[pa.Array]] = {}
@@ -158,8 +159,9 @@ class OpenLog(NamedTuple):
             if (first := first + len(batch)) > rows[-1]:
                 break
         for name, number in large.items():
-            pages = pages_with(rows, *place, self.source, number)
-            pieces[name] = [simplify(page).take(own) for page, own in pages]
+            kind = simplify(pa.nulls(0, schema.field(name).type)).type
+            pages = read_by_page(rows, *place, self.source, number)
+            pieces[name] = [simplify(own).cast(kind, safe=False) for own in pages]
         blank = {"": [pa.nulls(len(rows))]}  # a table of no columns has no rows
         table = pa.table({name: pa.chunked_array(own) for name, own in (pieces or blank).items()})
         yield from table.combine_chunks().to_batches()

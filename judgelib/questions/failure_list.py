@@ -10,14 +10,15 @@ import polars as pl
 from judgelib.judge.prompt import Judge
 from judgelib.labels.records import Item
 from judgelib.logs.traces import PLACE_IN_LOGS
-from judgelib.questions.failed_rows import draw, with_safe_ids, with_safe_reasoning
+from judgelib.questions.failed_rows import draw, with_safe_reasoning
 from judgelib.questions.logged_rows import LoggedRows
 from judgelib.questions.selection import SelectedRows
 from judgelib.questions.themes import SAMPLE, Themes
 from judgelib.store.bucket import Bucket
-from judgelib.store.verdicts import ROW, verdicts_at
+from judgelib.store.verdicts import ROW, reasoning_at
 
-MOST_LISTED = 200_000
+MOST_LISTED = 50_000
+_KEPT = ROW, "id", "label"
 
 
 class Failure(NamedTuple):
@@ -39,12 +40,12 @@ class Size(NamedTuple):
 
 
 class FailureList:
-    """It holds where each lies, and no text. The order is that of `failures --limit`."""
+    """It holds where each lies, and no trace or reasoning. The order is that of `failures --limit`."""
 
     def __init__(self, selected: SelectedRows, themes: Themes | None) -> None:
         self._selected, self._themes, self._lock = selected, themes, threading.Lock()
         self._total = 0
-        self._places = draw(self._counted(), MOST_LISTED).select(ROW, PLACE_IN_LOGS)
+        self._places = draw(self._counted(), MOST_LISTED).select(*_KEPT, PLACE_IN_LOGS)
         # Sorting reasons into themes is slow, so it is done only as far as the list is read.
         self._sorted = 0 if themes else len(self._places)
         self._rows = self._places.head(self._sorted)
@@ -66,8 +67,7 @@ class FailureList:
     def read(self, first: int, count: int, judge: Judge) -> list[Failure]:
         self._extend(first + count + 1)
         rows, selected = self._rows.slice(first, count).with_row_index("place"), self._selected
-        rows = with_safe_ids(selected.config, self._with(rows, "id", "label"))
-        rows = with_safe_reasoning(selected.config, self._with(rows, "reasoning"))
+        rows = self._with_reasoning(rows)
         found = {n: Failure(*own) for n, *own in rows["place", "id", "label", "reasoning"].rows()}
         if len(index := rows.drop_nulls("position").sort("position")):
             logged = LoggedRows(selected.config, judge, selected.fragments).for_the_judge(index)
@@ -77,7 +77,7 @@ class FailureList:
         return list(found.values())
 
     def _counted(self) -> Iterator[pl.DataFrame]:
-        for rows in self._selected.parts([ROW, "id"]):
+        for rows in self._selected.parts(_KEPT):
             self._total += len(rows)
             yield rows
 
@@ -91,11 +91,15 @@ class FailureList:
         themes, theme = self._themes, self._selected.selection.theme
         with self._lock:
             while themes and theme and len(self._rows) < size and self._sorted < len(self._places):
-                rows = self._places.slice(self._sorted, min(self._sorted, 8 * SAMPLE) or SAMPLE)
-                reasons = with_safe_reasoning(self._selected.config, self._with(rows, "reasoning"))
-                own = rows.filter(themes.has(theme, reasons["reasoning"]))
-                self._rows, self._sorted = pl.concat([self._rows, own]), self._sorted + len(rows)
+                rows = self._places.slice(self._sorted, self._sorted or SAMPLE)
+                own = pl.col("id").replace_strict(themes.sampled(theme), default=None)
+                known = rows.select(own.cast(pl.Boolean)).to_series()
+                reasons = self._with_reasoning(rows.filter(known.is_null()))["reasoning"]
+                is_in = known.scatter(known.is_null().arg_true(), themes.has(theme, reasons))
+                self._rows = pl.concat([self._rows, rows.filter(is_in)])
+                self._sorted += len(rows)
 
-    def _with(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        store, path = Bucket(self._selected.config.store), self._selected.counted.verdicts_path
-        return rows.hstack([verdicts_at(store, path, name, rows[ROW]) for name in columns])
+    def _with_reasoning(self, rows: pl.DataFrame) -> pl.DataFrame:
+        config, path = self._selected.config, self._selected.counted.verdicts_path
+        reasoning = reasoning_at(Bucket(config.store), path, rows[ROW])
+        return with_safe_reasoning(config, rows.with_columns(reasoning=reasoning))

@@ -1,6 +1,7 @@
 """A published day's rows in the logs, each with the verdict that it was given."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import compress
 
@@ -91,9 +92,11 @@ class JudgedDay:
         """
         logs, day, executor = self._config.logs, self._counted.day, self._executor
         groups = FragmentGroups(self.fragments, executor.cpus(), 1)
-        partitions = scan(executor, groups, self._config, [day])[1]
+        with ThreadPoolExecutor(1) as beside:
+            read = beside.submit(transform, executor, iter, [verdicts])
+            partitions = scan(executor, groups, self._config, [day])[1]
         count, sought, missing = len(partitions), 0, 0
-        parts = exchange(executor, iter, [verdicts], by_hash("id", count), count)[1]
+        parts = exchange(executor, frames_of, read.result()[1], by_hash("id", count), count)[1]
         nothing = next(read_index([], logs, [], ForgottenIds()))
         nothing = as_traces(nothing, logs, rank_fragments([])) if logs.group else nothing
         for logged, judged in compress(zip(partitions, parts, strict=True), parts):

@@ -3,7 +3,7 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
@@ -117,22 +117,21 @@ def _lies_in(path: Path, location: Path) -> bool:
 
 def _keep(rows: Iterable[Row], waiting: IO[bytes]) -> dict[str, pa.DataType]:
     """Returns the type of each column of the logs: text, unless its values fit another."""
-    kinds = dict[str, set[type]]()
+    seen = dict[tuple[str, type], None]()  # a set that keeps the columns' order
     for row in rows:
         waiting.write(msgspec.json.encode(row) + b"\n")
+        seen |= dict.fromkeys(zip(row.logged, map(type, row.logged.values()), strict=True))
         for name, value in row.logged.items():
-            kinds.setdefault(name, set()).add(_kind(value))
+            if type(value) is int and abs(value) > 2**53:
+                seen[name, _Long if value.bit_length() < 64 else str] = None
+    kinds = dict[str, set[type]]()
+    for name, kind in seen:
+        kinds.setdefault(name, set()).add(kind)
     return {name: _type(own - {type(None)}) for name, own in kinds.items()}
 
 
 class _Long:
     """The kind of a whole number that fits 64 bits, and that a float would round."""
-
-
-def _kind(value: Any) -> type:
-    if type(value) is int and abs(value) > 2**53:
-        return _Long if value.bit_length() < 64 else str
-    return type(value)
 
 
 def _type(kinds: set[type]) -> pa.DataType:
@@ -161,8 +160,9 @@ def _renamed(logged: Iterable[str], ours: Iterable[str]) -> Iterator[str]:
         yield new
 
 
-def _column(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
+def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if pa.types.is_timestamp(kind):
         return pa.array([value and datetime.fromisoformat(value) for value in values], kind)
-    is_text = kind == pa.large_string()
-    return pa.array([json_text(v) if is_text and v is not None else v for v in values], kind)
+    if kind == pa.large_string() and not set(map(type, values)) <= {str, type(None)}:
+        values = [None if value is None else json_text(value) for value in values]
+    return pa.array(values, kind)

@@ -21,6 +21,7 @@ from judgelib.stats.drop import HISTORY_DAYS, measure_falls
 from judgelib.stats.grouping import Grouping, Numbers, fit_grouping
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import DamagedFile, digest
+from judgelib.threads import map_ahead
 
 SAMPLE = 2000  # failures of the day, and as many of its baseline
 _BASELINE_ROWS = 900_000  # once so many verdicts have been read, no more days are
@@ -60,6 +61,7 @@ class Themes:
         """`before` holds the baseline's days by their age. `key` goes into each theme's id."""
         self.found: list[Theme] = []  # those that grew first, and then the largest
         self._groups: dict[str, int] = {}
+        self._sampled: dict[str, int] = {}
         days = {0: today, **before}
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
         is_today = rows["age"].to_numpy() == 0
@@ -75,6 +77,10 @@ class Themes:
     def named(self, theme: str) -> Theme:
         return next(own for own in self.found if own.id == theme)
 
+    def sampled(self, theme: str) -> dict[str, bool]:
+        """Whether each failure that the themes were fitted on belongs to this one, by id."""
+        return {id_: group == self._groups[theme] for id_, group in self._sampled.items()}
+
     def has(self, theme: str, reasoning: pl.Series) -> pl.Series:
         """Which failures belong to one of the themes that were found."""
         assert self._grouping
@@ -87,7 +93,7 @@ class Themes:
     ) -> None:
         rows = rows.with_columns(group=grouping.assign(rows["reasoning"]))
         key, today = digest([key, rows.select("id", "group").rows()]), rows.filter(age=0)
-        groups = np.unique(today["group"])
+        groups, self._sampled = np.unique(today["group"]), dict(today["id", "group"].iter_rows())
         sizes, grew = _growth(days, rows, groups)
         before = math.fsum(day.traffic for age, day in days.items() if age)
         described = grouping.describe(today["reasoning"], today["group"].to_numpy())
@@ -132,12 +138,18 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
         if rows < _BASELINE_ROWS and 0 < (counted.day - day.day).days <= HISTORY_DAYS:
             days.append(day)
             rows += day.counts[0].n_judged
-    before = {}
-    for day in days:
+
+    def sample(day: DayCounts) -> FailureSample | None:
+        if day is counted:
+            return sample_failures(query.config, day, SAMPLE)
         with suppress(DamagedFile):  # Its verdicts may have been pruned.
-            age = (counted.day - day.day).days
-            before[age] = sample_failures(query.config, day, SAMPLE // len(days))
-    return Themes(sample_failures(query.config, counted, SAMPLE), before, counted.name)
+            return sample_failures(query.config, day, SAMPLE // len(days))
+        return None
+
+    today, *earlier = map_ahead(sample, [counted, *days], 2)
+    ages = ((counted.day - day.day).days for day in days)
+    assert today
+    return Themes(today, {n: own for n, own in zip(ages, earlier, strict=True) if own}, counted.name)
 
 
 def _rows_sampled(day: FailureSample) -> float:

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-LEAST_BYTES = 1 << 20  # of a column in a row group; a smaller one is as soon read whole
+LEAST_BYTES = 256 << 10  # of a column in a row group; a smaller one is as soon read whole
 # Thrift's numbers for the fields of a page's header, and for its kinds of value.
 _SIZE, _DATA, _DICTIONARY, _DATA_V2 = 3, 5, 7, 8
+_ROWS, _ENCODING, _ENCODING_V2, _BY_DICTIONARY = 1, 2, 4, (2, 8)
 _BOOLEANS, _BYTES, _STRUCT = (1, 2), 8, 12
 
 Rows = NDArray[np.int64]  # sorted, and counted from the start of a row group
@@ -26,6 +27,7 @@ class _Page(NamedTuple):
     size: int  # with its header
     first: int  # row
     rows: int  # none in a dictionary
+    is_coded: bool  # whether it holds places in the dictionary
 
 
 def large_columns(parquet: pq.ParquetFile, group: int, source: Any) -> dict[str, int]:
@@ -44,29 +46,30 @@ def large_columns(parquet: pq.ParquetFile, group: int, source: Any) -> dict[str,
     }
 
 
-def pages_with(
+def read_by_page(
     rows: Rows, parquet: pq.ParquetFile, group: int, source: pa.OSFile, column: int
-) -> Iterator[tuple[pa.Array, Rows]]:
-    """Each page of one of the `large_columns` that holds any of the rows, and where they are."""
+) -> Iterator[pa.Array]:
+    """Some rows of one of the `large_columns`, a page's at a time, perhaps with a dictionary."""
     stored = parquet.metadata.row_group(group).column(column)
     start = min(filter(None, (stored.dictionary_page_offset, stored.data_page_offset)))
-    dictionary = b""
+    names, dictionary = [stored.path_in_schema], b""
     with open(source.fileno(), "rb", buffering=512, closefd=False) as file:
         for page in _pages(file, start, rows[-1]):
             if page.start == start and not page.rows:
                 dictionary = source.read_at(page.size, page.start)
             elif len(own := among(rows, page.first, page.rows)):
-                shown = _Moved(dictionary + source.read_at(page.size, page.start), start, source)
+                content = dictionary * page.is_coded + source.read_at(page.size, page.start)
                 alone = pq.ParquetFile(
-                    shown,
+                    _Moved(content, start, source.size()),
                     metadata=parquet.metadata,
-                    buffer_size=len(shown.content),
+                    read_dictionary=names * page.is_coded,  # else each row would get its text
+                    buffer_size=len(content),
                     pre_buffer=False,
                     page_checksum_verification=True,
                 )
-                names = [stored.path_in_schema]
                 batches = alone.iter_batches(page.rows, [group], names, use_threads=False)
-                yield next(batches).column(0), own
+                values = next(batches).column(0)
+                yield pa.concat_arrays([values.slice(row, 1) for row in own])
 
 
 def among(rows: Rows, first: int, count: int) -> Rows:
@@ -81,9 +84,10 @@ def _pages(file: IO[bytes], start: int, last_row: int) -> Iterator[_Page]:
         header = _struct(file)
         if header.get(_SIZE, -1) < 0 or header.keys().isdisjoint((_DATA, _DATA_V2, _DICTIONARY)):
             raise pa.ArrowInvalid("a page's header is damaged")
-        rows = (header.get(_DATA) or header.get(_DATA_V2) or {}).get(1, 0)
+        data = header.get(_DATA) or header.get(_DATA_V2) or {}
+        rows, encoding = data.get(_ROWS, 0), data.get(_ENCODING if _DATA in header else _ENCODING_V2)
         size = file.tell() - start + header[_SIZE]
-        yield _Page(start, size, first, rows)
+        yield _Page(start, size, first, rows, encoding in _BY_DICTIONARY)
         start, first = start + size, first + rows
 
 
@@ -116,14 +120,17 @@ def _byte(file: IO[bytes]) -> int:
 
 
 class _Moved(io.RawIOBase):
-    """A file as large as another, with nothing but some bytes at one place."""
+    """A file of some size, with nothing but some bytes at one place."""
 
-    def __init__(self, content: bytes, start: int, like: pa.OSFile) -> None:
-        self.content, self._start, self._size, self._at = content, start, like.size(), 0
+    def __init__(self, content: bytes, start: int, size: int) -> None:
+        self._content, self._start, self._size, self._at = content, start, size, 0
+
+    def readable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._at = offset + (0, self._at, self._size)[whence]
         return self._at
 
     def read(self, size: int = -1) -> bytes:
-        return self.content[self._at - self._start :][:size]
+        return self._content[self._at - self._start :][:size]

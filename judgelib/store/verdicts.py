@@ -9,7 +9,7 @@ import pyarrow as pa
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.day_counts import VERDICT_SCHEMA, DayCounts
 from judgelib.store.formats import DamagedFile, open_table
-from judgelib.store.parquet_pages import among, large_columns, pages_with
+from judgelib.store.parquet_pages import among, large_columns, read_by_page
 
 ROW = "row"  # a verdict's number in its file, which `forget` keeps
 BATCH_ROWS = 20_000
@@ -24,8 +24,9 @@ def verdict_batches(store: Bucket, path: str, columns: Sequence[str]) -> Iterato
         done += len(rows)
 
 
-def verdicts_at(store: Bucket, path: str, column: str, rows: pl.Series) -> pl.Series:
-    """A column at some rows, in their order."""
+def reasoning_at(store: Bucket, path: str, rows: pl.Series) -> pl.Series:
+    """That of some verdicts, in their order."""
+    column = "reasoning"
     wanted, first = rows.sort().cast(pl.Int64).to_numpy(), 0
     found = [pa.array([], VERDICT_SCHEMA.field(column).type)]
     with open_table(store, _stored(store, path)) as parquet, _on_disk(store, path) as source:
@@ -33,8 +34,7 @@ def verdicts_at(store: Bucket, path: str, column: str, rows: pl.Series) -> pl.Se
             own = among(wanted, first, size := parquet.metadata.row_group(group).num_rows)
             first += size
             if len(own) and column in (large := large_columns(parquet, group, source)):
-                pages = pages_with(own, parquet, group, source, large[column])
-                found += [page.take(places) for page, places in pages]
+                found += read_by_page(own, parquet, group, source, large[column])
             elif len(own):
                 found += parquet.read_row_group(group, [column])[0].take(own).chunks
     return pl.Series(column, pa.concat_arrays(found)).gather(rows.rank("ordinal") - 1)

@@ -18,7 +18,7 @@ from judgelib.web.addresses import refuse_sql
 from judgelib.web.answers import Answers
 from judgelib.web.pages import json_response, page
 
-_PRESETS = {"Newest day": 1, "7 days": 7, "30 days": 30, "90 days": 90}
+_PRESETS = {"1 day": 1, "7 days": 7, "30 days": 30, "90 days": 90}
 _USUAL = "7 days"
 _OPTIONS = {"--a": "A", "--b": "B", "--column": "Column", "--pair-by": "Pair by"}
 _OPTION = re.compile(rf"(?:^|(?<= and ))({'|'.join(_OPTIONS)})\b")

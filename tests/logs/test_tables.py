@@ -119,7 +119,7 @@ def test_a_run_moves_on_from_a_snapshot_that_was_vacuumed(project, delta):
 
 
 @pytest.mark.parametrize("how", ["delta", "positions", "vector"])
-def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(project, how):
+def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(project, how, monkeypatch):
     folder, some = project.folder / "logs", rows(*range(10), place="a b:%")
     if how == "delta":
         lake = Delta(
@@ -138,8 +138,10 @@ def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(projec
     assert ids(project) == [1, 2, 6, 8, 9]
     assert not open_source(project.config).is_unchanged(DAY, before)
     fragments = numbered(open_source(project.config).fragments())
-    [(_, last)] = read_rows(fragments, ["id"], pl.Series([3, 4]).to_numpy())
-    assert last["id"].to_pylist() == [8, 9]
+    for sparse in 500, 1:
+        monkeypatch.setattr("judgelib.logs.reading._SPARSE", sparse)
+        [(_, last)] = read_rows(fragments, ["id"], pl.Series([3, 4]).to_numpy())
+        assert last["id"].to_pylist() == [8, 9]
     if how != "vector":  # the library's own reading
         own = pa.table(lake.table.scan()) if how == "delta" else lake.table.scan().to_arrow()
         assert sorted(own["id"].to_pylist()) == ids(project)
