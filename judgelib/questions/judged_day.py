@@ -149,4 +149,5 @@ class JudgedDay:
 
 
 def _filtered(is_kept: pl.Expr, partition: Partition) -> Iterator[pl.DataFrame]:
-    return (rows.filter(is_kept) for rows in frames_of(partition))
+    if partition:
+        yield pl.concat(frames_of(partition)).filter(is_kept)

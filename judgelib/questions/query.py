@@ -117,6 +117,17 @@ class Query(PublishedDays):
         )
         return replace(basis, has_judge_moved=has_moved)
 
+    def narrowed(self, columns: Sequence[str]) -> Query:
+        """The same by fewer columns, so that no others are read of the days that have labels."""
+        query = Query(self._own_config, self.name, Slicing.each_of(columns), self._labels)
+        found = {name: query.slicing.from_segments(day) for name, day in self._sliced.items()}
+        query._sliced = {name: day for name, day in found.items() if day}
+        query._segments = {
+            row: {name: own[name] for name in query.slicing.dimensions}
+            for row, own in self._segments.items()
+        }
+        return query
+
     def _slice(self, counted: DayCounts) -> DayCounts:
         with self._lock:
             criterion = self.criterion(counted.version)

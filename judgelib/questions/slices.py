@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import polars as pl
 
@@ -36,6 +37,10 @@ class Slicing:
             compile_sql(WHERE, self.where)
         if any(OVERALL in columns for columns in self.breakdowns):
             raise InputError(f"{OVERALL!r} names the whole traffic. Rename it with logs.derive.")
+
+    @classmethod
+    def each_of(cls, columns: Sequence[str]) -> Self:
+        return cls([[column] for column in columns] or [()])
 
     @cached_property
     def dimensions(self) -> dict[str, list[str]]:

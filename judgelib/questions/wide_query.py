@@ -23,7 +23,7 @@ class WideQuery(Query):
     """Keeps each row's segments and verdict, and no text."""
 
     def __init__(self, config: Config, name: str, columns: Sequence[str]) -> None:
-        super().__init__(config, name, _each_of(columns))
+        super().__init__(config, name, Slicing.each_of(columns))
         self._whole = config
         self._kept: dict[str, tuple[DayCounts, _KeptDay]] = {}
 
@@ -36,7 +36,7 @@ class WideQuery(Query):
         """A day that it `has_rows` of, by some of its columns, less the rows of some slices."""
         counted, day = self._kept[counted.name]
         logs, old = (
-            _each_of(columns).applied_to(self._whole.logs),
+            Slicing.each_of(columns).applied_to(self._whole.logs),
             segment_columns(self.config.logs),
         )
         segments = {new: old[name] for name, new in segment_columns(logs).items()}
@@ -49,17 +49,6 @@ class WideQuery(Query):
         config = self._whole.model_copy(update={"logs": logs})
         counted = replace(counted, common_texts=[])  # The search has no use for them.
         return recount(config, self.criterion(counted.version), counted, rest, []).counted
-
-    def narrowed(self, columns: Sequence[str]) -> Query:
-        """The same by fewer columns, so that no others are read of the days that have labels."""
-        query = Query(self._whole, self.name, _each_of(columns), self._labels)
-        found = {name: query.slicing.from_segments(day) for name, day in self._sliced.items()}
-        query._sliced = {name: day for name, day in found.items() if day}
-        query._segments = {
-            row: {name: own[name] for name in query.slicing.dimensions}
-            for row, own in self._segments.items()
-        }
-        return query
 
     def _recount(
         self, criterion: ResolvedCriterion, counted: DayCounts, day: JudgedDay
@@ -85,7 +74,3 @@ class _KeptDay(JudgedDay):
         for rows in super().rows(verdict_columns):
             self.parts.append(rows.drop(verdict_columns).with_columns(id=pl.lit(None, pl.String)))
             yield rows
-
-
-def _each_of(columns: Sequence[str]) -> Slicing:
-    return Slicing([[column] for column in columns] or [()])
