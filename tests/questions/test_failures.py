@@ -212,3 +212,13 @@ def test_on_a_scale_the_low_scores_fail_and_what_does_not_apply_does_not(project
         publish(project, project.rows(5).with_columns(text=pl.Series(labels)))
     project.set(criteria__good__passing=[])
     assert [row["label"] for row in written(project)] == ["1", "2"]
+
+
+def test_a_segment_is_a_traces_first_value_unless_another_row_is_asked_for(project):
+    project.set(logs__group={"order_by": "step"})
+    steps = {"id": ["s", "s", "t", "t", "u"], "step": range(5), "tool": ["a", "b", "b", "a", "a"]}
+    publish(project, pl.DataFrame(steps).hstack(project.rows(5, bad=5).drop("id")))
+    for in_row, expected in (None, ["t"]), ("any", ["s", "t"]), ("no", ["u"]):
+        rows = written(project, segments=[("tool", "b")], in_row=in_row)
+        assert sorted(row["id"] for row in rows) == expected
+        assert "--segment" not in json.dumps(rows)
