@@ -154,7 +154,9 @@ class OpenLog(NamedTuple):
         pieces: dict[str, list[pa.Array]] = {}
         for batch in self._all([fragment], others, fragment.rows) if others or not large else ():
             if len(own := among(rows, first, len(batch))):
-                for name, column in dict(zip(batch.schema.names, batch.columns, strict=True)).items():
+                for name, column in dict(
+                    zip(batch.schema.names, batch.columns, strict=True)
+                ).items():
                     pieces.setdefault(name, []).append(simplify(column).take(own))
             if (first := first + len(batch)) > rows[-1]:
                 break

@@ -18,7 +18,7 @@ from judgelib.store.bucket import Bucket
 from judgelib.store.verdicts import ROW, reasoning_at
 
 MOST_LISTED = 50_000
-_KEPT = ROW, "id", "label"
+_KEPT = {ROW: pl.UInt32, "id": pl.String, "label": pl.String}
 
 
 class Failure(NamedTuple):
@@ -40,7 +40,7 @@ class Size(NamedTuple):
 
 
 class FailureList:
-    """It holds where each lies, and no trace or reasoning. The order is that of `failures --limit`."""
+    """It holds no trace or reasoning. The order is that of `failures --limit`."""
 
     def __init__(self, selected: SelectedRows, themes: Themes | None) -> None:
         self._selected, self._themes, self._lock = selected, themes, threading.Lock()
@@ -77,7 +77,8 @@ class FailureList:
         return list(found.values())
 
     def _counted(self) -> Iterator[pl.DataFrame]:
-        for rows in self._selected.parts(_KEPT):
+        yield pl.DataFrame(schema={**_KEPT, "position": pl.Int64})  # if no row failed
+        for rows in self._selected.parts(list(_KEPT)):
             self._total += len(rows)
             yield rows
 
@@ -92,8 +93,7 @@ class FailureList:
         with self._lock:
             while themes and theme and len(self._rows) < size and self._sorted < len(self._places):
                 rows = self._places.slice(self._sorted, self._sorted or SAMPLE)
-                own = pl.col("id").replace_strict(themes.sampled(theme), default=None)
-                known = rows.select(own.cast(pl.Boolean)).to_series()
+                known = pl.Series([*map(themes.sampled(theme).get, rows["id"])], dtype=pl.Boolean)
                 reasons = self._with_reasoning(rows.filter(known.is_null()))["reasoning"]
                 is_in = known.scatter(known.is_null().arg_true(), themes.has(theme, reasons))
                 self._rows = pl.concat([self._rows, rows.filter(is_in)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from itertools import chain
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import polars as pl
 import pyarrow as pa
@@ -20,7 +20,7 @@ from judgelib.questions.column_values import ColumnValue
 from judgelib.questions.failed_rows import VERDICT, draw, with_safe_reasoning
 from judgelib.questions.logged_rows import LoggedRows
 from judgelib.questions.query import Query, criteria_asked
-from judgelib.questions.row_file import Row, RowFile, new_file
+from judgelib.questions.row_file import Row, RowFile
 from judgelib.questions.selection import SelectedRows, Selection
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import Themes, no_such_theme, themes_on
@@ -65,8 +65,8 @@ def failures(
     selection = Selection(where, values, theme, label)
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be 1 or more, not {limit}.")
-    with new_file(config, Path(out), overwrite=overwrite) as file:
-        return write_failures(config, day, selection, criterion, file, Path(out), limit=limit)
+    file = RowFile.at(config, Path(out), overwrite=overwrite)
+    return write_failures(config, day, selection, criterion, file, limit=limit)
 
 
 def write_failures(
@@ -74,13 +74,13 @@ def write_failures(
     day: date | str,
     selection: Selection,
     criterion: str | None,
-    file: IO[bytes],
-    path: Path,
+    file: RowFile,
     *,
     limit: int | None = None,
     is_withheld: Callable[[str, str | None], bool] = lambda _id, _trace: False,
 ) -> list[Failures]:
-    """To an open file, in the format that the path names. A row may be withheld by id or trace."""
+    """`is_withheld` is given each row's id and trace."""
+    path = file.path
     queries, unpublished, period = list[Query](), list[Failures](), Period.of(day)
     for name in _with_label(config, criteria_asked(config, criterion), selection.label):
         try:
@@ -95,10 +95,9 @@ def write_failures(
         query, themes = _with_theme(queries, period.first, selection.theme)
         queries, unpublished = [query], []
     asked = [_Asked(query, period, selection, themes, path, is_withheld) for query in queries]
-    rows = RowFile(path)
-    rows.write(_columns(config), _rows(asked, limit), file)
-    if rows.cut_cells:
-        note = f"Cells that were cut to fit a spreadsheet: {rows.cut_cells:,}. JSONL cuts none."
+    file.write(_columns(config), _rows(asked, limit))
+    if file.cut_cells:
+        note = f"Cells that were cut to fit a spreadsheet: {file.cut_cells:,}. JSONL cuts none."
         asked[-1].result.notes.append(note)
     return [own.result for own in asked] + unpublished
 

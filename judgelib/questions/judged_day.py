@@ -10,7 +10,14 @@ import polars as pl
 from judgelib.config import Config
 from judgelib.days.fragments import FragmentGroups
 from judgelib.days.scan import deduplicate, scan
-from judgelib.engine.executors.exchange import Partition, by_hash, exchange, frames_of, load, transform
+from judgelib.engine.executors.exchange import (
+    Partition,
+    by_hash,
+    exchange,
+    frames_of,
+    load,
+    transform,
+)
 from judgelib.engine.executors.in_process import InProcess
 from judgelib.errors import InputError
 from judgelib.logs.copies import rank_fragments
@@ -93,10 +100,10 @@ class JudgedDay:
         logs, day, executor = self._config.logs, self._counted.day, self._executor
         groups = FragmentGroups(self.fragments, executor.cpus(), 1)
         with ThreadPoolExecutor(1) as beside:
-            read = beside.submit(transform, executor, iter, [verdicts])
+            read = beside.submit(lambda: transform(executor, iter, [verdicts])[1])
             partitions = scan(executor, groups, self._config, [day])[1]
         count, sought, missing = len(partitions), 0, 0
-        parts = exchange(executor, frames_of, read.result()[1], by_hash("id", count), count)[1]
+        parts = exchange(executor, frames_of, read.result(), by_hash("id", count), count)[1]
         nothing = next(read_index([], logs, [], ForgottenIds()))
         nothing = as_traces(nothing, logs, rank_fragments([])) if logs.group else nothing
         for logged, judged in compress(zip(partitions, parts, strict=True), parts):

@@ -27,7 +27,7 @@ def known_values(config: Config, period: Period, criterion: str | None) -> dict[
         columns = uncrossed(dimension)
         for column, value in zip(columns, uncrossed(segment, len(columns)), strict=True):
             found[column].add(value)
-    redactor, found = redactor_of(config.logs, config.redact), dict(sorted(found.items()))
+    redactor, known = redactor_of(config.logs, config.redact), dict(sorted(found.items()))
     with suppress(InputError):  # The logs may have expired.
         if query:
             fragments = JudgedDay(config, days[-1]).fragments
@@ -35,9 +35,9 @@ def known_values(config: Config, period: Period, criterion: str | None) -> dict[
             templates.append(query.judge(days[-1].version).template)
             few = Candidates(config, templates, [fragments]).values
             names = [name for own in fragments[:1] for name in own.columns]
-            found |= few | {name: set() for name in names if name not in few and name not in found}
+            known |= few | {name: set() for name in names if name not in few and name not in found}
     return {
         column: sorted({redactor.name(value, column) for value in sorted(values)[:MOST_VALUES]})
-        for column, values in found.items()
+        for column, values in known.items()
         if redactor.name(column) == column
     }

@@ -68,7 +68,9 @@ class LoggedRows:
     def _redacted(self, fields: Fields) -> Fields:
         return {name: self._redactor.value(value, Found(), name) for name, value in fields.items()}
 
-    def _items(self, index: pl.DataFrame, columns: list[str] | None) -> Iterator[list[list[Fields]]]:
+    def _items(
+        self, index: pl.DataFrame, columns: list[str] | None
+    ) -> Iterator[list[list[Fields]]]:
         """Batches, in which an item is a trace's rows or a single row."""
         if self._logs.group:
             return (traces for _, traces in read_traces(self._fragments, index, columns))

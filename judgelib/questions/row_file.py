@@ -3,12 +3,13 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
@@ -22,7 +23,7 @@ from judgelib.logs.fields import json_text
 from judgelib.logs.traces import Fields
 from judgelib.store.bucket import Bucket
 
-ENDINGS = ".csv", ".jsonl", ".parquet"
+_ENDINGS = ".csv", ".jsonl", ".parquet"
 _CLASH = "logs."  # put before the name of a column of the logs that is also one of ours
 _ROW_GROUP_BYTES = 8 << 20
 _TYPES = {
@@ -40,53 +41,46 @@ class Row(NamedTuple):
     logged: Fields
 
 
-@contextmanager
-def new_file(config: Config, path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
-    """It appears, whole, only if the block ends well."""
-
-    def check_free() -> None:
-        if os.path.lexists(target) and not overwrite:
-            raise InputError(f"{target} exists. Name another file, or add --overwrite.")
-
-    target = path.expanduser()
-    if path.suffix.lower() not in ENDINGS:
-        raise InputError(f"End the file's name in {', '.join(ENDINGS)}, not as {path.name}.")
-    for what, location in {"logs": config.logs.path, "store": config.store}.items():
-        if Bucket(location).is_local and _lies_in(target, Path(Bucket(location).root)):
-            raise InputError(f"{path} would be part of the {what}. Name a file elsewhere.")
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no local folder {path.parent}.")
-    check_free()
-    draft = target.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        check_free()
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 class RowFile:
     """Rows wait in a nameless file, beside the path, until their columns and types are known."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path.expanduser()
+    def __init__(
+        self, path: Path, opening: Callable[[], AbstractContextManager[IO[bytes]]]
+    ) -> None:
+        """The path gives the format, and `opening` the place to write."""
+        self.path, self._opening = path, opening
         self.cut_cells = 0
 
-    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row], to: IO[bytes]) -> None:
-        with tempfile.TemporaryFile(dir=self._path.parent) as waiting:
-            logged = _keep(rows, waiting)
-            renamed = zip(_renamed(logged, ours), logged.values(), strict=True)
-            self._convert(_kept(waiting, ours, logged), pa.schema([*ours.items(), *renamed]), to)
+    @classmethod
+    def at(cls, config: Config, given: Path, *, overwrite: bool) -> Self:
+        path = given.expanduser()
+        if path.suffix.lower() not in _ENDINGS:
+            raise InputError(f"End the file's name in {', '.join(_ENDINGS)}, not as {path.name}.")
+        for what, location in {"logs": config.logs.path, "store": config.store}.items():
+            if Bucket(location).is_local and _lies_in(path, Path(Bucket(location).root)):
+                raise InputError(f"{given} would be part of the {what}. Name a file elsewhere.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {given}: there is no local folder {path.parent}.")
+        _check_free(path, overwrite)
+        return cls(path, partial(_whole_or_not, path, overwrite))
+
+    def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row]) -> None:
+        try:
+            with tempfile.TemporaryFile(dir=self.path.parent) as waiting:
+                logged = _keep(rows, waiting)
+                renamed = zip(_renamed(logged, ours), logged.values(), strict=True)
+                schema = pa.schema([*ours.items(), *renamed])
+                with self._opening() as file:
+                    self._convert(_kept(waiting, ours, logged), schema, file)
+                    file.flush()
+        except OSError as error:
+            raise InputError(f"Cannot write {self.path}: {error.strerror or error}.") from None
 
     def _convert(
         self, batches: Iterable[list[list[Any]]], schema: pa.Schema, to: IO[bytes]
     ) -> None:
         rows, names = chain.from_iterable(batches), schema.names
-        match self._path.suffix.lower():
+        match self.path.suffix.lower():
             case ".csv":
                 sheet = io.TextIOWrapper(to, encoding="utf-8-sig", newline="")
                 write_rows(sheet, chain([names], (map(self._cell, row) for row in rows)))
@@ -106,6 +100,23 @@ class RowFile:
         cell = trace_cell(text := json_text(value), "A .jsonl file has all of it.")
         self.cut_cells += cell != text
         return cell
+
+
+@contextmanager
+def _whole_or_not(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        _check_free(path, overwrite)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _check_free(path: Path, overwrite: bool) -> None:
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} exists. Name another file, or add --overwrite.")
 
 
 def _lies_in(path: Path, location: Path) -> bool:

@@ -149,7 +149,9 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
     today, *earlier = map_ahead(sample, [counted, *days], 2)
     ages = ((counted.day - day.day).days for day in days)
     assert today
-    return Themes(today, {n: own for n, own in zip(ages, earlier, strict=True) if own}, counted.name)
+    return Themes(
+        today, {n: own for n, own in zip(ages, earlier, strict=True) if own}, counted.name
+    )
 
 
 def _rows_sampled(day: FailureSample) -> float:

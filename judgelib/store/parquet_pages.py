@@ -85,7 +85,10 @@ def _pages(file: IO[bytes], start: int, last_row: int) -> Iterator[_Page]:
         if header.get(_SIZE, -1) < 0 or header.keys().isdisjoint((_DATA, _DATA_V2, _DICTIONARY)):
             raise pa.ArrowInvalid("a page's header is damaged")
         data = header.get(_DATA) or header.get(_DATA_V2) or {}
-        rows, encoding = data.get(_ROWS, 0), data.get(_ENCODING if _DATA in header else _ENCODING_V2)
+        rows, encoding = (
+            data.get(_ROWS, 0),
+            data.get(_ENCODING if _DATA in header else _ENCODING_V2),
+        )
         size = file.tell() - start + header[_SIZE]
         yield _Page(start, size, first, rows, encoding in _BY_DICTIONARY)
         start, first = start + size, first + rows

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import date, timedelta
 from functools import partial
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -48,7 +48,7 @@ def compare_routes(answers: Answers) -> APIRouter:
         needed = {"from": form.first, "column": form.column, "a": form.a, "b": form.b}
         if lacking := [name for name, value in needed.items() if not value]:
             raise InputError(f"A comparison needs these too: {', '.join(lacking)}.")
-        asked = form._asdict() | {"last": form.last or None, "pair_by": form.pair_by or None}
+        asked: dict[str, Any] = {name: value or None for name, value in form._asdict().items()}
         return answers.figures(form, partial(compare, config, **asked), doing="Comparing")
 
     @router.get("/compare")

@@ -65,7 +65,10 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
     def themes(request: Request, criterion: str = "", date: str = "") -> Response:
         here = Address.of(config, criterion, date)
         found = answers.themes(here.criterion, here.day).found
-        found = [replace(theme, examples=theme.examples[:1]) for theme in found]
+        found = [
+            replace(own, examples=[e for e in own.examples if e.reasoning != own.name][:1])
+            for own in found
+        ]
         shown, withheld = to_show(request, here.criterion, here.day, found)
         return page(request, "day_themes", here=here, themes=shown, withheld=withheld)
 
@@ -91,7 +94,9 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         format: Literal["json"] = "json",
     ) -> Response:
         days, columns = Period.of(first, to), [name for own in by for name in own.split(",")]
-        work = partial(rate, config, days.first, days.last, per=per, by=columns, criterion=criterion)
+        work = partial(
+            rate, config, days.first, days.last, per=per, by=columns, criterion=criterion
+        )
         question = "rate", days, per, tuple(columns), criterion
         return json_response(answers.figures(question, work, doing="Counting"))
 

@@ -92,7 +92,9 @@ def days_beside(store: Bucket, name: str, day: date) -> list[date | None]:
     days = metrics.published_days(store)
     sides = (own for own in days if own < day), (own for own in reversed(days) if own > day)
     return [
-        next((d for d in islice(own, _NEAR_DAYS) if store.stat(metrics.metrics_path(d, name))), None)
+        next(
+            (d for d in islice(own, _NEAR_DAYS) if store.stat(metrics.metrics_path(d, name))), None
+        )
         for own in sides
     ]
 

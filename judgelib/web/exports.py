@@ -7,6 +7,8 @@ import threading
 import weakref
 from collections.abc import Hashable, Iterator
 from concurrent.futures import wait
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,10 +17,10 @@ from fastapi import HTTPException, Response
 from fastapi.responses import StreamingResponse
 
 from judgelib.config import Config
-from judgelib.errors import Stopped
 from judgelib.labelling.sightings import Sightings
 from judgelib.labels.items import text_key
 from judgelib.questions.failures import Failures, write_failures
+from judgelib.questions.row_file import RowFile
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import forgotten_version
 from judgelib.web.addresses import Address
@@ -33,9 +35,7 @@ _CHUNK_BYTES = 1 << 20
 class _Export:
     """Its file lasts until it has been dropped, and the last download of it has ended."""
 
-    def __init__(
-        self, config: Config, here: Address, ending: str, waiting: set[Hashable]
-    ) -> None:
+    def __init__(self, config: Config, here: Address, ending: str, waiting: set[Hashable]) -> None:
         self._here, self._waiting = here, waiting
         self.forgotten = forgotten_version(Bucket(config.store))
         self.name = f"failures-{here.criterion}-{here.day}.{ending}"
@@ -49,14 +49,9 @@ class _Export:
 
     def _write(self, config: Config) -> Failures:
         here, path = self._here, Path(tempfile.gettempdir(), self.name)
-        asked = config, here.day, here.selection, here.criterion
-        try:
-            [result] = write_failures(*asked, self.file, path, is_withheld=self._is_waiting)
-            self.file.flush()
-        except OSError as error:
-            raise Stopped(
-                f"Cannot write to {path.parent}: {error.strerror}. Make room there, or set TMPDIR."
-            ) from None
+        asked = here.day, here.selection, here.criterion
+        file = RowFile(path, partial(nullcontext, self.file))
+        [result] = write_failures(config, *asked, file, is_withheld=self._is_waiting)
         return result
 
     def _is_waiting(self, id_: str, trace: str | None) -> bool:

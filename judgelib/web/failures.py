@@ -99,7 +99,7 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
         shown = [n for n, is_hidden in enumerate(sightings.withheld(items, name)) if not is_hidden]
         sightings.record(request.session.get("annotator", ""), (items[n] for n in shown), name)
         size = listed.size
-        has_next = listed.has_more((number * PAGE_ROWS))
+        has_next = listed.has_more(number * PAGE_ROWS)
         response = show(
             problem="",
             rows=[rows[n] for n in shown],

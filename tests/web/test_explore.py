@@ -23,7 +23,7 @@ from judgelib.web import answers, compare, exports
 from tests.conftest import DAY, Project, day, fill_in
 from tests.web.site import KEY, MARKUP, serving
 
-ODD = "o'k | \"x\" &=" + MARKUP
+ODD = 'o\'k | "x" &=' + MARKUP
 OLD = day(-1)
 
 
@@ -258,10 +258,16 @@ def test_slow_work_outlasts_its_request_and_is_not_begun_again(copy, site, monke
     assert (site.ready(started["url"]).json()["rows"], len(calls)) == (48, 2)
 
 
+def test_a_day_with_no_failures_says_so(copy, site):
+    publish(copy, rows_of(copy, DAY).filter(~pl.col("text").str.contains("BAD")))
+    assert "failed none of these rows" in site.ready(failures(column="plan", value="1")).text
+    assert "no themes" in site.ready("/day/themes").text
+
+
 def test_a_refusal_names_its_cause(site):
     refusals = {
         failures(column="plan", value="2' OR '1'='1"): "is true of no row",
-        failures(column="plan\" = 2 OR \"plan", value="2", in_row="any"): "no column",
+        failures(column='plan" = 2 OR "plan', value="2", in_row="any"): "no column",
         failures(column="plna", value="2"): "Did you mean",
         failures(column="plan"): "a value for each column",
         failures(theme="0"): "has no theme",

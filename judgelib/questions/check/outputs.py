@@ -50,7 +50,7 @@ class Outputs:
             elif earlier and not (overwrite or _HEADING.match(earlier)):
                 raise InputError(f"{own} exists. Name another file, or add --overwrite.")
         if out:
-            self._out = RowFile(config, Path(out), overwrite=True)
+            self._out = RowFile.at(config, Path(out), overwrite=True)
             if not (overwrite or _is_replaceable(Path(out).expanduser())):
                 raise InputError(f"{out} exists. Name another file, or add --overwrite.")
 
