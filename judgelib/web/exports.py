@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Hashable, Iterator
 from concurrent.futures import wait
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -50,7 +49,7 @@ class _Export:
     def _write(self, config: Config) -> Failures:
         here, path = self._here, Path(tempfile.gettempdir(), self.name)
         asked = here.day, here.selection, here.criterion
-        file = RowFile(path, partial(nullcontext, self.file))
+        file = RowFile(path, lambda: nullcontext(self.file))
         [result] = write_failures(config, *asked, file, is_withheld=self._is_waiting)
         return result
 

@@ -222,3 +222,10 @@ def test_a_segment_is_a_traces_first_value_unless_another_row_is_asked_for(proje
         rows = written(project, segments=[("tool", "b")], in_row=in_row)
         assert sorted(row["id"] for row in rows) == expected
         assert "--segment" not in json.dumps(rows)
+
+
+def test_a_day_of_many_partitions_gives_the_same_rows(judged, monkeypatch):
+    judged.write_logs(judged.rows(60, bad=30)[25:], f"{DAY}.parquet")
+    whole = written(judged)
+    monkeypatch.setattr("judgelib.engine.executors.exchange.PARTITION_ROWS", 4)
+    assert sorted(written(judged), key=str) == sorted(whole, key=str)
