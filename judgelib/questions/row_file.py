@@ -1,12 +1,15 @@
 """Writing rows of plain values as CSV, JSONL or Parquet, in a file that appears whole."""
 
+import io
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
@@ -39,54 +42,54 @@ class Row(NamedTuple):
 
 
 class RowFile:
-    """Rows wait in a nameless file until all their columns and types are known."""
+    """Rows wait in a nameless file, beside the path, until their columns and types are known."""
 
-    def __init__(self, config: Config, path: Path, *, overwrite: bool) -> None:
-        self._path, self._overwrite = path.expanduser(), overwrite
+    def __init__(
+        self, path: Path, opening: Callable[[], AbstractContextManager[IO[bytes]]]
+    ) -> None:
+        """The path gives the format, and `opening` the place to write."""
+        self.path, self._opening = path, opening
         self.cut_cells = 0
+
+    @classmethod
+    def at(cls, config: Config, given: Path, *, overwrite: bool) -> Self:
+        path = given.expanduser()
         if path.suffix.lower() not in _ENDINGS:
             raise InputError(f"End the file's name in {', '.join(_ENDINGS)}, not as {path.name}.")
         for what, location in {"logs": config.logs.path, "store": config.store}.items():
-            if Bucket(location).is_local and _lies_in(self._path, Path(Bucket(location).root)):
-                raise InputError(f"{path} would be part of the {what}. Name a file elsewhere.")
-        if not self._path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no local folder {path.parent}.")
-        self._check_free()
+            if Bucket(location).is_local and _lies_in(path, Path(Bucket(location).root)):
+                raise InputError(f"{given} would be part of the {what}. Name a file elsewhere.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {given}: there is no local folder {path.parent}.")
+        _check_free(path, overwrite)
+        return cls(path, partial(_whole_or_not, path, overwrite))
 
     def write(self, ours: Mapping[str, pa.DataType], rows: Iterable[Row]) -> None:
-        draft = self._path.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
         try:
-            with tempfile.TemporaryFile(dir=self._path.parent) as waiting:
+            with tempfile.TemporaryFile(dir=self.path.parent) as waiting:
                 logged = _keep(rows, waiting)
                 renamed = zip(_renamed(logged, ours), logged.values(), strict=True)
                 schema = pa.schema([*ours.items(), *renamed])
-                self._convert(_kept(waiting, ours, logged), schema, draft)
-            self._check_free()
-            draft.replace(self._path)
+                with self._opening() as file:
+                    self._convert(_kept(waiting, ours, logged), schema, file)
+                    file.flush()
         except OSError as error:
-            raise InputError(f"Cannot write {self._path}: {error.strerror or error}.") from None
-        finally:
-            draft.unlink(missing_ok=True)
+            raise InputError(f"Cannot write {self.path}: {error.strerror or error}.") from None
 
-    def _check_free(self) -> None:
-        if os.path.lexists(self._path) and not self._overwrite:
-            raise InputError(f"{self._path} exists. Name another file, or add --overwrite.")
-
-    def _convert(self, batches: Iterable[list[list[Any]]], schema: pa.Schema, to: Path) -> None:
+    def _convert(
+        self, batches: Iterable[list[list[Any]]], schema: pa.Schema, to: IO[bytes]
+    ) -> None:
         rows, names = chain.from_iterable(batches), schema.names
-        match self._path.suffix.lower():
+        match self.path.suffix.lower():
             case ".csv":
-                with to.open("w", encoding="utf-8-sig", newline="") as sheet:
-                    write_rows(sheet, chain([names], (map(self._cell, row) for row in rows)))
+                sheet = io.TextIOWrapper(to, encoding="utf-8-sig", newline="")
+                write_rows(sheet, chain([names], (map(self._cell, row) for row in rows)))
+                sheet.detach()
             case ".jsonl":
-                with to.open("wb") as lines:
-                    for row in rows:
-                        lines.write(msgspec.json.encode(dict(zip(names, row, strict=True))) + b"\n")
+                for row in rows:
+                    to.write(msgspec.json.encode(dict(zip(names, row, strict=True))) + b"\n")
             case _:
-                with (
-                    to.open("wb") as file,
-                    pq.ParquetWriter(file, schema, compression="zstd") as writer,
-                ):
+                with pq.ParquetWriter(to, schema, compression="zstd") as writer:
                     for batch in batches:
                         columns = map(_column, zip(*batch, strict=True), schema.types, strict=True)
                         writer.write_table(pa.table(list(columns), schema=schema))
@@ -99,6 +102,23 @@ class RowFile:
         return cell
 
 
+@contextmanager
+def _whole_or_not(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".judgelib-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        _check_free(path, overwrite)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _check_free(path: Path, overwrite: bool) -> None:
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} exists. Name another file, or add --overwrite.")
+
+
 def _lies_in(path: Path, location: Path) -> bool:
     """The location may be a glob, and either may lead through links."""
     spellings = path.resolve(), path.parent.resolve() / path.name, Path(os.path.abspath(path))  # noqa: PTH100
@@ -108,22 +128,21 @@ def _lies_in(path: Path, location: Path) -> bool:
 
 def _keep(rows: Iterable[Row], waiting: IO[bytes]) -> dict[str, pa.DataType]:
     """Returns the type of each column of the logs: text, unless its values fit another."""
-    kinds = dict[str, set[type]]()
+    seen = dict[tuple[str, type], None]()  # a set that keeps the columns' order
     for row in rows:
         waiting.write(msgspec.json.encode(row) + b"\n")
+        seen |= dict.fromkeys(zip(row.logged, map(type, row.logged.values()), strict=True))
         for name, value in row.logged.items():
-            kinds.setdefault(name, set()).add(_kind(value))
+            if type(value) is int and abs(value) > 2**53:
+                seen[name, _Long if value.bit_length() < 64 else str] = None
+    kinds = dict[str, set[type]]()
+    for name, kind in seen:
+        kinds.setdefault(name, set()).add(kind)
     return {name: _type(own - {type(None)}) for name, own in kinds.items()}
 
 
 class _Long:
     """The kind of a whole number that fits 64 bits, and that a float would round."""
-
-
-def _kind(value: Any) -> type:
-    if type(value) is int and abs(value) > 2**53:
-        return _Long if value.bit_length() < 64 else str
-    return type(value)
 
 
 def _type(kinds: set[type]) -> pa.DataType:
@@ -152,8 +171,9 @@ def _renamed(logged: Iterable[str], ours: Iterable[str]) -> Iterator[str]:
         yield new
 
 
-def _column(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
+def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if pa.types.is_timestamp(kind):
         return pa.array([value and datetime.fromisoformat(value) for value in values], kind)
-    is_text = kind == pa.large_string()
-    return pa.array([json_text(v) if is_text and v is not None else v for v in values], kind)
+    if kind == pa.large_string() and not set(map(type, values)) <= {str, type(None)}:
+        values = [None if value is None else json_text(value) for value in values]
+    return pa.array(values, kind)

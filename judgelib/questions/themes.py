@@ -4,11 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from judgelib.dates import Period
+from judgelib.errors import InputError
+from judgelib.questions.baseline import NoBaseline, baseline_of
 from judgelib.questions.failed_rows import FailureSample, sample_failures
 from judgelib.questions.query import Query
 from judgelib.stats.arrays import divide
@@ -17,6 +21,7 @@ from judgelib.stats.drop import HISTORY_DAYS, measure_falls
 from judgelib.stats.grouping import Grouping, Numbers, fit_grouping
 from judgelib.store.day_counts import DayCounts
 from judgelib.store.formats import DamagedFile, digest
+from judgelib.threads import map_ahead
 
 SAMPLE = 2000  # failures of the day, and as many of its baseline
 _BASELINE_ROWS = 900_000  # once so many verdicts have been read, no more days are
@@ -54,8 +59,9 @@ class Themes:
 
     def __init__(self, today: FailureSample, before: Mapping[int, FailureSample], key: str) -> None:
         """`before` holds the baseline's days by their age. `key` goes into each theme's id."""
-        self.found: list[Theme] = []
+        self.found: list[Theme] = []  # those that grew first, and then the largest
         self._groups: dict[str, int] = {}
+        self._sampled: dict[str, int] = {}
         days = {0: today, **before}
         rows = pl.concat(day.rows.with_columns(age=age) for age, day in sorted(days.items()))
         is_today = rows["age"].to_numpy() == 0
@@ -65,11 +71,21 @@ class Themes:
         if self._grouping:
             self._measure(self._grouping, days, rows, key)
 
+    def __contains__(self, theme: str) -> bool:
+        return theme in self._groups
+
+    def named(self, theme: str) -> Theme:
+        return next(own for own in self.found if own.id == theme)
+
+    def sampled(self, theme: str) -> dict[str, bool]:
+        """Whether each failure that the themes were fitted on belongs to this one, by id."""
+        return {id_: group == self._groups[theme] for id_, group in self._sampled.items()}
+
     def has(self, theme: str, reasoning: pl.Series) -> pl.Series:
         """Which failures belong to one of the themes that were found."""
         assert self._grouping
         parts = (reasoning[at : at + SAMPLE] for at in range(0, len(reasoning), SAMPLE))
-        groups = np.concatenate(list(map(self._grouping.assign, parts)))
+        groups = np.concatenate([np.zeros(0, np.intp), *map(self._grouping.assign, parts)])
         return pl.Series(groups == self._groups[theme])
 
     def _measure(
@@ -77,7 +93,7 @@ class Themes:
     ) -> None:
         rows = rows.with_columns(group=grouping.assign(rows["reasoning"]))
         key, today = digest([key, rows.select("id", "group").rows()]), rows.filter(age=0)
-        groups = np.unique(today["group"])
+        groups, self._sampled = np.unique(today["group"]), dict(today["id", "group"].iter_rows())
         sizes, grew = _growth(days, rows, groups)
         before = math.fsum(day.traffic for age, day in days.items() if age)
         described = grouping.describe(today["reasoning"], today["group"].to_numpy())
@@ -99,9 +115,20 @@ class Themes:
         self.found.sort(key=_order)
 
 
-def find_themes(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> list[Theme]:
-    """Those that grew first, and then the largest. There are none if the judge gave no reasons."""
-    return themes_of(query, counted, baseline).found
+def themes_on(query: Query, day: date) -> Themes:
+    """As `why` finds them, but also for a day with no baseline."""
+    [counted], baseline = query.days(Period.of(day)), []
+    with suppress(NoBaseline):
+        baseline = baseline_of(query, day)
+    return themes_of(query, counted, baseline)
+
+
+def no_such_theme(day: date, theme: str) -> InputError:
+    return InputError(
+        f"{day} has no theme {theme!r}. Ids change when that day or the week before it is judged "
+        f"again, or a row is forgotten. `judgelib why CONFIG --date {day}` gives the current "
+        "ones."
+    )
 
 
 def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -> Themes:
@@ -111,12 +138,20 @@ def themes_of(query: Query, counted: DayCounts, baseline: Sequence[DayCounts]) -
         if rows < _BASELINE_ROWS and 0 < (counted.day - day.day).days <= HISTORY_DAYS:
             days.append(day)
             rows += day.counts[0].n_judged
-    before = {}
-    for day in days:
+
+    def sample(day: DayCounts) -> FailureSample | None:
+        if day is counted:
+            return sample_failures(query.config, day, SAMPLE)
         with suppress(DamagedFile):  # Its verdicts may have been pruned.
-            age = (counted.day - day.day).days
-            before[age] = sample_failures(query.config, day, SAMPLE // len(days))
-    return Themes(sample_failures(query.config, counted, SAMPLE), before, counted.name)
+            return sample_failures(query.config, day, SAMPLE // len(days))
+        return None
+
+    today, *earlier = map_ahead(sample, [counted, *days], 2)
+    ages = ((counted.day - day.day).days for day in days)
+    assert today
+    return Themes(
+        today, {n: own for n, own in zip(ages, earlier, strict=True) if own}, counted.name
+    )
 
 
 def _rows_sampled(day: FailureSample) -> float:

@@ -16,12 +16,18 @@ from judgelib.alignment.history import UnknownVersion
 from judgelib.config import Config
 from judgelib.dates import parse_day
 from judgelib.errors import JudgelibError, Stopped
+from judgelib.labelling.sightings import Sightings
 from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment import alignment_routes
 from judgelib.web.alignment_api import alignment_api_routes
+from judgelib.web.answers import Answers
 from judgelib.web.background import StillWorking
+from judgelib.web.compare import compare_routes
+from judgelib.web.day import day_routes
+from judgelib.web.exports import Exports
+from judgelib.web.failures import failure_routes
 from judgelib.web.label_list import label_list_routes
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
@@ -52,11 +58,15 @@ def create_app(config: Config, key: str) -> FastAPI:
     sessions = Sessions(f"judgelib_{digest(config.store)[:8]}")
     labels = SharedLabels(config)
     load_templates()
+    answers, sightings = Answers(config, labels), Sightings(config, labels)
     routers = [
         alignment_routes(config, labels),
         alignment_api_routes(config),
         label_list_routes(config, labels),
         labelling_routes(config, labels),
+        day_routes(answers, sightings),
+        failure_routes(answers, sightings, Exports(config, sightings)),
+        compare_routes(answers),
     ]
     for router in routers:
         app.include_router(router, dependencies=[Depends(require_access)])
