@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from judgelib.config.file import ConfigFile
 from judgelib.config.model import Config
 from judgelib.config.section import Section
 from judgelib.errors import InputError, suggest
@@ -46,10 +47,21 @@ def load_config(path: str | Path) -> Config:
     """Read and check a config file. Local paths in it are relative to the file."""
     path = Path(path)
     try:
-        config = Config.model_validate(_read_yaml(path))
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over 1 MB, which is too large for a config.")
+        return parse_config(path.read_bytes(), path)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+
+
+def parse_config(source: bytes, path: Path) -> Config:
+    """The config that a file at this path would be, with this content."""
+    try:
+        config = Config.model_validate(read_tree(source, path))
     except ValidationError as error:
         problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
         raise InputError(f"{path} is not a valid config:{problems}") from None
+    config._file = ConfigFile(path.absolute(), source)
     config.logs.path = _beside(path, config.logs.path)
     config.store = _beside(path, config.store)
     for criterion in config.criteria.values():
@@ -57,11 +69,9 @@ def load_config(path: str | Path) -> Config:
     return config
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_tree(source: bytes, path: Path) -> dict[str, Any]:
+    """The keys and values of a config, unchecked. Errors name the path."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over 1 MB, which is too large for a config.")
-        source = path.read_bytes()
         tree = yaml.load(source, _WordLoader)
         if any(count > MAX_VALUES for count, _ in enumerate(_values(tree))):
             raise InputError(f"{path} expands to over {MAX_VALUES:,} values.")
@@ -72,8 +82,6 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             typed = _with_params(yaml.load(source, _TypedLoader))
             for name, endpoint in endpoints.items():
                 endpoint["params"] = typed[name]["params"]
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply.") from None
     except yaml.MarkedYAMLError as error:

@@ -14,6 +14,7 @@ from pydantic import (
 
 from judgelib.config.criterion import Criterion
 from judgelib.config.endpoint import Endpoint, Variable
+from judgelib.config.file import ConfigFile
 from judgelib.config.logs import Logs
 from judgelib.config.redact import Rules
 from judgelib.config.section import AnyCase, Names, Section, Share, Text
@@ -128,6 +129,12 @@ class Config(Section):
     alerts: Alerts | None = None
     """What makes a run exit with 4. Off if absent; `alerts: {}` takes the defaults."""
     inline: Inline = Field(default_factory=Inline)
+    _file: ConfigFile | None = None
+
+    @property
+    def file(self) -> ConfigFile | None:
+        """None for a config that was made in Python."""
+        return self._file
 
     @field_validator("sample", mode="before")
     @classmethod

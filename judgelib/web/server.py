@@ -53,4 +53,9 @@ def address(listener: socket.socket) -> str:
 
 
 def make_server(app: Starlette) -> uvicorn.Server:
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none"))
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", server_header=False, ws="none")
+    )
+    # It waits for every request before it ends, so one that waits for a run must be able to ask.
+    app.state.is_stopping = lambda: server.should_exit
+    return server

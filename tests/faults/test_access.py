@@ -16,7 +16,7 @@ from judgelib.cli import main
 from judgelib.testing import Response, completion
 
 KEY = "a key for tests"
-READS = ["/label", "/report", "/admin/judge-alignment", "/admin/judge-alignment/chart.png"]
+READS = ["/label", "/report", "/admin/judge-alignment", "/admin/api/judge-alignment/runs"]
 WRITES = ["/admin/api/judge-alignment/run", "/logout"]
 WRITES += [f"/label/{action}" for action in ("save", "skip", "undo", "revisit", "verdict")]
 NOT_ONE_DAY = ["2027-W01", "2027W01", "2027-01", "2027", "202701", "2027010112", "86400"]
