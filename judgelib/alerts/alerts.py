@@ -3,20 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
-import polars as pl
-
 from judgelib import gate
-from judgelib.alerts.drops import find_drops
+from judgelib.alerts.falls import find_fall
 from judgelib.alerts.history import History
-from judgelib.alerts.mean_drops import find_mean_drops
-from judgelib.alerts.wording import describe_drops, describe_mean_drops, describe_mix
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
 from judgelib.config.model import Alerts
 from judgelib.store.bucket import Bucket
+from judgelib.store.calibrations import Calibration
 from judgelib.store.classes import ClassFigure, ClassFigures
 from judgelib.store.drifts import latest_drift
-from judgelib.store.formats import read_table
 from judgelib.store.metrics import read_publication
 from judgelib.store.runs import Alert, DayResult
 
@@ -39,15 +35,16 @@ def find_alerts(
             [("held", day.note or "")] if day.action == "held" and day.needs_attention else []
         )
         if day.date == main_day or day.action == "published":
-            findings += _of_figures(rules, day)
+            findings += of_figures(rules, day)
             findings += _of_change(store, history, day, len(criteria)) if rules.drop else []
         if day.date == main_day:
-            findings += _of_judge(store, rules, by_name[day.criterion], main_day)
+            own = by_name[day.criterion]
+            findings += of_judge(store, rules, own.judge.version, own.calibration, main_day)
         alerts += [Alert(kind, day.date, day.criterion, message) for kind, message in findings]
     return alerts
 
 
-def _of_figures(rules: Alerts, day: DayResult) -> _Findings:
+def of_figures(rules: Alerts, day: DayResult) -> _Findings:
     if day.ci_low is not None and day.ci_high is not None:
         interval = f"The interval, {day.ci_low:.1%} to {day.ci_high:.1%},"
         if rules.floor is not None and day.ci_high < rules.floor:
@@ -76,28 +73,20 @@ def _of_change(store: Bucket, history: History, day: DayResult, criteria: int) -
     publication = read_publication(store, day.date, day.criterion)
     if publication is None:
         return
-    if not publication.basis.counted.passing:
-        if changes := find_mean_drops(history, publication.basis, criteria):
-            yield "drop", describe_mean_drops(changes)
-        return
-    figures = pl.DataFrame(read_table(store, publication.table_path))
-    drops = find_drops(history, publication.basis, figures, criteria)
-    if not drops.rows.is_empty():
-        yield "drop", describe_drops(drops.rows)
-    if drops.mix:
-        shift = describe_mix(drops.mix, figures.row(0, named=True), drops.has_mix_lowered_rate)
-        if drops.has_mix_lowered_rate:
-            yield "mix", shift
-        else:
-            day.note = f"{day.note} {shift}" if day.note else shift
+    fall = find_fall(store, history, publication, criteria)
+    yield from fall.messages.items()
+    if fall.note:
+        day.note = f"{day.note} {fall.note}" if day.note else fall.note
 
 
-def _of_judge(store: Bucket, rules: Alerts, criterion: ResolvedCriterion, day: date) -> _Findings:
-    newest = criterion.calibration.last_day if criterion.calibration else day
+def of_judge(
+    store: Bucket, rules: Alerts, version: str, calibration: Calibration | None, day: date
+) -> _Findings:
+    newest = calibration.last_day if calibration else day
     if (age := (day - newest).days) > rules.max_calibration_days:
         fix = "Draw fresh ones with `judgelib labels sample`."
         yield "calibration", f"The newest labels are {age} days old. {fix}"
-    check = latest_drift(store, criterion.judge.version) if rules.drift else None
+    check = latest_drift(store, version) if rules.drift else None
     if check and check.has_moved:
         fix = "Run `judgelib calibrate`, and backfill."
         yield "drift", f"The judge has moved. {check.finding} {fix}"

@@ -1,15 +1,15 @@
 """Drops and shifts in the mix, as sentences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from judgelib.alerts.drops import BASELINE
 from judgelib.metrics.mix_shifts import MixShift
-from judgelib.questions.causes import Cause
 from judgelib.stats.change import Change
 from judgelib.store.day_counts import WHOLE_DAY
+from judgelib.store.explanations import SafeCause
 
 _NAMED_SEGMENTS = 3
 
@@ -45,12 +45,11 @@ def describe_mix(shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: 
     )
 
 
-def describe_cause(cause: Cause, names: Sequence[tuple[str, str | None, str | None]]) -> str:
-    """Each of `names` is a column, its value unless that is held back, and its `in_row`."""
+def describe_cause(cause: SafeCause) -> str:
     name, *others = (
         (f"one value of {column}" if value is None else _name(column, value))
         + f" in {in_row} row" * bool(in_row)
-        for column, value, in_row in names
+        for column, value, in_row in cause.names
     )
     name += f" (the same rows as {', '.join(others)})" if others else ""
     what = {
@@ -58,7 +57,7 @@ def describe_cause(cause: Cause, names: Sequence[tuple[str, str | None, str | No
         "mix": f"went from {cause.share_before:.1%} to {cause.share_after:.1%} of the traffic",
         "new": "is worse than the traffic was before. That column is new on this day",
     }[cause.kind]
-    more = " `judgelib why` shows the value." * (names[0][1] is None)
+    more = " `judgelib why` shows the value." * (cause.names[0].value is None)
     return f"The leading cause is {name}, which {what}.{more}"
 
 

@@ -55,13 +55,13 @@ class Search:
         classes = Classes.of(criterion) if criterion.ordered and not criterion.passing else None
         self.mean = classes and Measure.mean(classes.values)  # what is searched, if not a rate
         self._in_any_row: dict[str, Slice] = {}
-        self._reads_logs = reads_logs
+        self.reads_logs = reads_logs
         if reads_logs:
             try:
                 self._search_the_logs()
                 return
             except InputError as error:  # They have expired, perhaps with their folder.
-                self._reads_logs = False
+                self.reads_logs = False
                 self.notes = [f"{error} Only the stored segments were searched."]
         self.days, self._in_any_row = self.baseline, {}
         self._start([name for name in self._config.logs.segment_columns if self._is_stored([name])])
@@ -202,7 +202,7 @@ class Search:
             return self._count(partial(self.query.without, without, columns), columns)
         taken = [part.column for part in without]
         crosses = {column: list(dict.fromkeys([*taken, column])) for column in columns}
-        if self._reads_logs or all(map(self._is_stored, crosses.values())):
+        if self.reads_logs or all(map(self._is_stored, crosses.values())):
             with suppress(InputError):  # a cross may have too many slices
                 query = self.slicing_by(list(crosses.values()))
                 return self._count(partial(_uncrossed, query, crosses, without), columns)

@@ -56,7 +56,7 @@ class Slicing:
         if part[0] not in self.dimensions:
             return {} if part == WHOLE_DAY and not self.dimensions else None
         columns = self.dimensions[part[0]]
-        values = dict(zip(columns, _uncrossed(part[1], len(columns)), strict=True))
+        values = dict(zip(columns, uncrossed(part[1], len(columns)), strict=True))
         return values if values.pop(WHERE, INSIDE) == INSIDE else None
 
     def part_of(self, values: dict[str, str]) -> Part:
@@ -68,7 +68,7 @@ class Slicing:
         """The day's slices, if its stored segments have all the columns that they need."""
         if not self.dimensions:
             return counted
-        stored = {name: _uncrossed(name) for name in counted.dimensions}
+        stored = {name: uncrossed(name) for name in counted.dimensions}
         parts = {WHOLE_DAY: WHOLE_DAY}
         for dimension, columns in self.dimensions.items():
             for name in sorted(stored, key=lambda name: len(stored[name])):
@@ -84,7 +84,7 @@ class Slicing:
         return pool_days([counted], parts.get)
 
     def _slices(self, segments: list[str], have: list[str], want: list[str]) -> list[str] | None:
-        rows = [_uncrossed(segment, len(have)) for segment in segments]
+        rows = [uncrossed(segment, len(have)) for segment in segments]
         values = dict(zip(have, map(list, zip(*rows, strict=True)), strict=True))
         if self.where and (inside := _filtered(self.where, values)):
             values[WHERE] = inside
@@ -95,7 +95,7 @@ class Slicing:
 
 def without_columns(counted: DayCounts, columns: Set[str]) -> DayCounts:
     """Less its breakdowns by any of these."""
-    gone = {name for name in counted.dimensions if not columns.isdisjoint(_uncrossed(name))}
+    gone = {name for name in counted.dimensions if not columns.isdisjoint(uncrossed(name))}
     return pool_days([counted], lambda part: None if part[0] in gone else part) if gone else counted
 
 
@@ -123,7 +123,7 @@ def _kept(where: str, texts: dict[str, pl.Series]) -> list[str] | None:
     return None
 
 
-def _uncrossed(name: str, parts: int | None = None) -> list[str]:
+def uncrossed(name: str, parts: int | None = None) -> list[str]:
     if parts == 1 or CROSS not in name:
         return [name]
     return [part.replace(r"\|", "|") for part in re.split(re.escape(CROSS), name)]

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from judgelib.config.logs import OVERALL
-from judgelib.report.detail import MOST_SEGMENTS, Breakdown, PublishedDay
-from judgelib.report.trend import Row, Trend
-from judgelib.store.bucket import Bucket
-from judgelib.store.class_rows import read_overall_classes
+from judgelib.report.detail import MOST_SEGMENTS, Breakdown
+from judgelib.report.published import Published, PublishedDay, Row
+from judgelib.report.trend import Trend
 from judgelib.store.formats import read_table
-from judgelib.threads import map_ahead
 
 
 @dataclass(frozen=True)
@@ -23,17 +21,14 @@ class ClassTrend:
     breakdowns: list[Breakdown]  # each row has a segment's `figures`: its mean, or else its shares
 
 
-def read_classes(store: Bucket, trend: Trend, shown: PublishedDay) -> ClassTrend | None:
+def read_classes(published: Published, trend: Trend, shown: PublishedDay) -> ClassTrend | None:
     if not shown.publication.basis.counted.classes:
         return None
-    table = pl.DataFrame(read_table(store, shown.publication.classes_path))
+    table = pl.DataFrame(read_table(published.store, shown.publication.classes_path))
     has_mean = "mean" in table["measure"]
     whole = table.filter(pl.col("measure").is_in(["mean", "share"]), dimension=OVERALL)
     today = whole.sort(pl.col("measure") != "mean", maintain_order=True).to_dicts()
-    days = map_ahead(
-        lambda d: read_overall_classes(store, d["date"], d["criterion"]), trend.days, 4
-    )
-    rows = [row for day in days for row in day]
+    rows = [row for day in published.classes(trend.days) for row in day]
     shares = {
         label: [row for row in rows if (row["measure"], row["label"]) == ("share", label)]
         for label in whole.filter(measure="share")["label"]

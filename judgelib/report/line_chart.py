@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from judgelib.report.markup import TEMPLATES
+from judgelib.report.markup import render
 
 Values = Sequence[float | None]  # one for each slot, where None leaves a gap
 _MOST_DOTS, _MOST_NAMES, _STEPS = 62, 7, 4
@@ -55,17 +55,16 @@ def line_chart(
     known = [*(v for v in drawn if v is not None), *covers, *(levels or {}).values()]
     plane = _Plane(len(slots), _ticks(min(known, default=0), max(known, default=1)))
     step = math.ceil(len(slots) / _MOST_NAMES) or 1
-    return Markup(
-        TEMPLATES.get_template("chart.html").render(
-            description=description,
-            slots=slots,
-            lines=lines,
-            plane=plane,
-            label=label,
-            levels=levels or {},
-            keys=keys or {},
-            named=range(len(slots) - 1, -1, -step),  # from the last, which is the one looked for
-        )
+    return render(
+        "chart",
+        description=description,
+        slots=slots,
+        lines=lines,
+        plane=plane,
+        label=label,
+        levels=levels or {},
+        keys=keys or {},
+        named=range(len(slots) - 1, -1, -step),  # from the last, which is the one looked for
     )
 
 

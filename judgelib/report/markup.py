@@ -1,6 +1,9 @@
 """HTML templates in which every value is escaped, and a misspelt name is an error."""
 
 import jinja2
+from markupsafe import Markup
+
+from judgelib.report.figures import FILTERS
 
 
 def html_templates(package: str) -> jinja2.Environment:
@@ -14,4 +17,10 @@ def html_templates(package: str) -> jinja2.Environment:
     )
 
 
-TEMPLATES = html_templates("judgelib.report")
+_TEMPLATES = html_templates("judgelib.report")
+_TEMPLATES.filters |= FILTERS
+
+
+def render(name: str, **values: object) -> Markup:
+    """One of the report's own templates."""
+    return Markup(_TEMPLATES.get_template(f"{name}.html").render(values))

@@ -1,53 +1,89 @@
-"""The report as one HTML page, made from the store alone. Every value in it is escaped."""
+"""The report, as a file or as the body of the site's page. Every value in it is escaped."""
 
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import partial
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+
 from judgelib.config import Config
-from judgelib.dates import as_day
+from judgelib.dates import Period, Unit, as_day
 from judgelib.errors import InputError
-from judgelib.report import charts, detail
+from judgelib.report import detail, slow_parts
+from judgelib.report.alerts import sort_alerts
+from judgelib.report.charts import Charts
 from judgelib.report.classes import read_classes
-from judgelib.report.markup import html_templates
+from judgelib.report.drops import DropTests
+from judgelib.report.leads import Leads
+from judgelib.report.markup import render
+from judgelib.report.published import Published
 from judgelib.report.trend import Trend, read_trends
-from judgelib.stats.counts import NO_LABELS, Confusion, tail_of
-from judgelib.stats.error_rates import error_rates
-from judgelib.stats.fit import IntervalOptions
 from judgelib.store.bucket import Bucket
-from judgelib.store.calibrations import load_calibration
 from judgelib.store.drifts import latest_drift
 from judgelib.version import VERSION
 
-# The page states this itself. A server that sends a policy of its own must allow as much.
-CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-
-_TEMPLATES = html_templates("judgelib.report")
-_TEMPLATES.filters |= {
-    "percent": lambda share: "n/a" if share is None else f"{share:.1%}",
-    "grade": lambda mean: "n/a" if mean is None else f"{mean:.2f}",
-    "points": lambda change: f"{round(100 * change, 1) + 0:+.1f}".replace("-", "\N{MINUS SIGN}"),
-    "whole": lambda number: f"{number:,.0f}",
-    "dollars": lambda usd: "under $0.01" if 0 < usd < 0.005 else f"${usd:,.2f}",
-    "day": lambda day: f"{day.day} {day:%b %Y}",
-}
+_STYLES = "theme", "file", "chart", "report"
 
 
-def render_report(config: Config, first: date | None = None, last: date | None = None) -> str:
-    """The page for these days, by default the newest 365. It reads no logs and calls nothing."""
-    store, names = Bucket(config.store), list(config.criteria)
-    trends = read_trends(store, first, last)
+@dataclass(frozen=True)
+class Body:
+    """All that the file and the site's page have in common."""
+
+    title: str
+    period: Period  # from the first day shown to the last
+    html: Markup
+
+
+def report_body(
+    config: Config,
+    published: Published,
+    first: date | None,
+    last: date | None,
+    *,
+    per: Unit = "day",
+    config_path: str | None = None,
+) -> Body:
+    """For these days, by default the newest 365. With no `config_path`, it is for the site."""
+    trends, names = read_trends(published, first, last), list(config.criteria)
     trends.sort(key=lambda t: names.index(t.criterion) if t.criterion in names else len(names))
-    return _TEMPLATES.get_template("report.html").render(
-        sections=[_section(config, store, trend) for trend in trends],
-        first=min(trend.days[0]["date"] for trend in trends),
-        last=max(trend.latest["date"] for trend in trends),
+    period = Period(min(t.span.first for t in trends), max(t.span.last for t in trends))
+    asked = first or period.first, last or date.max
+    sections = [
+        _section(config, published, t, Leads(t.criterion, config_path, t.criterion in names), asked)
+        for t in trends
+    ]
+    html = render(
+        "report",
+        sections=sections,
+        per=per,
+        is_grouped=bool(config.logs.group),
+        period_rate=partial(slow_parts.period_rate, config),
+        explanation=partial(slow_parts.explanation, config),
+    )
+    has_rates = all(section["has_rate"] for section in sections)
+    return Body("Pass rates" if has_rates else "Corrected figures", period, html)
+
+
+def render_report(
+    config: Config,
+    first: date | None = None,
+    last: date | None = None,
+    config_path: str = "judgelib.yaml",
+) -> str:
+    """One page that needs nothing else, and holds no trace text. It calls nothing."""
+    published, static = Published(Bucket(config.store)), files("judgelib.report") / "static"
+    page = render(
+        "file",
+        body=report_body(config, published, first, last, config_path=config_path),
+        styles=Markup("".join((static / f"{name}.css").read_text("utf-8") for name in _STYLES)),
         timezone=config.logs.timezone,
         written_at=datetime.now(UTC),
         code_version=VERSION,
-        colours=charts.LABEL_COLOURS,
-        policy=CONTENT_SECURITY_POLICY,
     )
+    return str(page)
 
 
 def write_report(
@@ -55,12 +91,14 @@ def write_report(
     path: str | Path,
     first: date | str | None = None,
     last: date | str | None = None,
+    *,
+    config_path: str | Path = "judgelib.yaml",
 ) -> Path:
-    """Write the page to a local file, and return its path."""
+    """Write the page to a local file, and return its path. Its commands name `config_path`."""
     if "://" in str(path):
         raise InputError(f"Cannot write {path}: give a local file, and upload that.")
-    days = (as_day(day) if day else None for day in (first, last))
-    path, page = Path(path), render_report(config, *days)
+    first, last = (as_day(day) if day else None for day in (first, last))
+    path, page = Path(path), render_report(config, first, last, str(config_path))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(page, encoding="utf-8")
@@ -69,44 +107,32 @@ def write_report(
     return path
 
 
-def _section(config: Config, store: Bucket, trend: Trend) -> dict[str, Any]:
-    latest = trend.latest
-    # A night without traffic should not blank the segments and the examples.
-    shown = next((day for day in reversed(trend.days) if day["n_judged"]), latest)
-    day = detail.read_day(store, shown)
-    floor = config.alerts.floor if config.alerts else None
-    has_rate, classes = bool(day.publication.basis.counted.passing), read_classes(store, trend, day)
+def _section(
+    config: Config, published: Published, trend: Trend, leads: Leads, asked: tuple[date, date]
+) -> dict[str, Any]:
+    # A night without traffic should not blank the segments.
+    shown = next((day for day in reversed(trend.days) if day["n_judged"]), trend.latest)
+    day, tests = published.day(shown), DropTests(published, trend, len(config.criteria))
+    counted, classes = day.publication.basis.counted, read_classes(published, trend, day)
+    alerts, superseded = sort_alerts(config, published, trend, tests, *asked)
+    fell = {alert.date for alert in alerts if alert.kind in ("drop", "mix")}
+    newest_judge = [trend.days[0], *trend.judge_changes][-1]["date"]
     return {
         "trend": trend,
-        "has_rate": has_rate,
+        "leads": leads,
+        "tests": tests,
+        "charts": Charts(trend, {alert.date for alert in alerts}, leads),
+        "period": Period(newest_judge, trend.span.last),
+        "has_rate": bool(counted.passing),
         "classes": classes,
-        "mean_chart": classes and classes.means and charts.mean_chart(trend, classes.means),
-        "shares_chart": classes and charts.shares_chart(trend, classes.shares.values()),
-        "n_failed": detail.failed_rows(day),
         "shown": shown,
-        "floor": floor,
-        "rate_chart": has_rate and charts.rate_chart(trend, floor),
-        "unjudged_chart": charts.unjudged_chart(trend),
-        "cost_chart": charts.cost_chart(trend),
-        "drops": detail.explain_drops(store, trend, len(config.criteria)),
-        "breakdowns": detail.rank_segments(day) if has_rate else [],
-        "examples": detail.failing_examples(store, day),
-        "outcomes": day.publication.basis.counted.outcomes,
-        "calibration": _calibration(store, day),
-        "drift": latest_drift(store, latest["judge_version"]),
-    }
-
-
-def _calibration(store: Bucket, day: detail.PublishedDay) -> dict[str, Any] | None:
-    basis = day.publication.basis
-    if basis.test is None:
-        return None
-    stored = load_calibration(store, basis.counted.criterion, basis.test.calibration_id)
-    options = IntervalOptions(tail_of(basis.confidence), basis.seed)
-    return {
-        "id": basis.test.calibration_id,
-        "measured_at": stored.measured_at if stored else None,
-        "used": basis.test.used,
-        "test": Confusion.total(basis.test.overall, basis.audit or NO_LABELS),
-        "rates": error_rates(basis.test.readings[0].overall, options),
+        "floor": config.alerts.floor if config.alerts else None,
+        "alerts": alerts,
+        "superseded": superseded,
+        "drops": tests.drops(fell, classes.means if classes else []),
+        "breakdowns": detail.rank_segments(day) if counted.passing else [],
+        "n_failed": detail.failed_rows(day),
+        "outcomes": counted.outcomes,
+        "calibration": detail.calibration_of(published.store, day),
+        "drift": latest_drift(published.store, trend.latest["judge_version"]),
     }

@@ -1,21 +1,22 @@
-"""The days that a report covers: each one's overall figures, cost and alerts."""
+"""The days that a report covers: each one's overall figures and cost."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import Any
 
 from judgelib.dates import Period
 from judgelib.errors import InputError
-from judgelib.store.bucket import Bucket, Entry
-from judgelib.store.metrics import metrics_files, read_overall
-from judgelib.store.runs import Alert, RunRecord, read_runs
-from judgelib.threads import map_ahead
+from judgelib.report.published import Published, Row
+from judgelib.store.bucket import Entry
+from judgelib.store.runs import RunRecord
 
 USUAL_DAYS = 365
-Row = dict[str, Any]  # of a metrics file
+
+
+class NothingPublished(InputError):
+    """There is no day to report on."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,16 @@ class Trend:
 
     criterion: str
     days: list[Row]  # overall rows, oldest first
-    alerts: list[Alert]  # newest first
     calls: dict[date, float]
     usd: dict[date, float] | None  # None if any of the calls had no known price
 
     @property
     def latest(self) -> Row:
         return self.days[-1]
+
+    @property
+    def span(self) -> Period:
+        return Period(self.days[0]["date"], self.latest["date"])
 
     @property
     def judge_changes(self) -> list[Row]:
@@ -45,43 +49,37 @@ class Trend:
         return sum(day[column] for day in self.days)
 
 
-def read_trends(store: Bucket, first: date | None, last: date | None) -> list[Trend]:
+def read_trends(published: Published, first: date | None, last: date | None) -> list[Trend]:
     """One for each criterion that is published in the range, by default the newest year."""
     days: dict[str, list[Row]] = defaultdict(list)
-    for row in map_ahead(lambda file: read_overall(store, file), _files(store, first, last), 4):
+    for row in published.overall(_files(published, first, last)):
         days[row["criterion"]].append(row)
-    runs = read_runs(store)
-    return [_trend(name, rows, runs) for name, rows in days.items()]
+    return [_trend(name, rows, published.runs) for name, rows in days.items()]
 
 
-def _files(store: Bucket, first: date | None, last: date | None) -> list[Entry]:
+def _files(published: Published, first: date | None, last: date | None) -> list[Entry]:
     if first and last:
         Period(first, last)
-    days = metrics_files(store)
+    days = published.files
     wanted = [f for f, day in days.items() if (first or date.min) <= day <= (last or date.max)]
     if not wanted:
-        raise InputError(
+        raise NothingPublished(
             f"Nothing is published on those days, only from {min(days.values())} to "
             f"{max(days.values())}. Change --from and --to."
             if days
-            else f"Nothing is published in {store.root} yet. Run `judgelib run CONFIG` first."
+            else f"Nothing is published in {published.store.root} yet. Run `judgelib run CONFIG` "
+            "first."
         )
     first = first or days[wanted[-1]] - timedelta(USUAL_DAYS - 1)
     return [file for file in wanted if days[file] >= first]
 
 
 def _trend(criterion: str, days: list[Row], runs: Sequence[RunRecord]) -> Trend:
-    versions = {day["date"]: day["judge_version"] for day in days}
+    dates = {day["date"] for day in days}
     calls: dict[date, float] = defaultdict(float)
     usd: dict[date, float] = defaultdict(float)
-    alerts: dict[tuple[date, str], Alert] = {}
     is_priced = True
     for run in runs:
-        alerts |= {
-            (alert.date, alert.kind): alert
-            for alert in run.alerts
-            if alert.criterion == criterion and alert.date in versions
-        }
         # Spending is known only by endpoint, so its days share it by their sampled rows.
         for spend in (spend for spend in run.spends() if spend.calls):
             judged = [
@@ -89,9 +87,8 @@ def _trend(criterion: str, days: list[Row], runs: Sequence[RunRecord]) -> Trend:
             ]
             rows = sum(day.n_sampled for day in judged)
             for day in judged:
-                if day.criterion == criterion and day.date in versions and day.n_sampled:
+                if day.criterion == criterion and day.date in dates and day.n_sampled:
                     calls[day.date] += spend.calls * day.n_sampled / rows
                     usd[day.date] += (spend.usd or 0) * day.n_sampled / rows
                     is_priced &= spend.usd is not None
-    newest_first = [alerts[key] for key in sorted(alerts, reverse=True)]
-    return Trend(criterion, days, newest_first, dict(calls), dict(usd) if is_priced else None)
+    return Trend(criterion, days, dict(calls), dict(usd) if is_priced else None)

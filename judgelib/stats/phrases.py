@@ -49,3 +49,9 @@ def sentences_of(texts: pl.Series) -> pl.Series:
     """The distinct ones, in order."""
     found = texts.str.extract_all(_SENTENCE).explode().drop_nulls()
     return found.str.replace_all(r"\s+", " ").str.strip_chars().unique().sort()
+
+
+def words_of(text: str) -> list[str]:
+    """Its tokens, as they are spelled."""
+    words: list[str] = pl.Series([text]).str.extract_all(_TOKEN).to_list()[0]
+    return words

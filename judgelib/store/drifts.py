@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 
 from judgelib.stats.drift import DriftTest
-from judgelib.store.bucket import Bucket
+from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.formats import read_if_sound, read_record, unique_name, write_record
 
 EVER = datetime(1970, 1, 1, tzinfo=UTC)
@@ -61,6 +61,11 @@ class Move:
         if self.adopted_at:
             return EVER, self.adopted_at
         return (self.since, self.ended_at) if self.ended_at and self.is_silent else None
+
+
+def drift_files(store: Bucket) -> list[Entry]:
+    """Every check and every ended move, of any judge."""
+    return [*store.files("drift", ".json"), *store.files("moves", ".json")]
 
 
 def latest_drift(store: Bucket, version: str) -> DriftCheck | None:

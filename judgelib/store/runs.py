@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from judgelib.store.accuracy import LabelsUsed
-from judgelib.store.bucket import Bucket
+from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.classes import ClassFigures
 from judgelib.store.formats import read_if_sound, write_record
 from judgelib.store.misfits import Misfit
@@ -113,8 +113,13 @@ def save_run(store: Bucket, run: RunRecord) -> None:
     write_record(store, f"runs/{run.run_id}.json", run)
 
 
+def run_files(store: Bucket) -> list[Entry]:
+    """Oldest first."""
+    return store.files("runs", ".json")
+
+
 def read_runs(store: Bucket, *, last: int | None = None) -> list[RunRecord]:
     """Oldest first."""
-    paths = [file.path for file in store.files("runs", ".json")]
+    paths = [file.path for file in run_files(store)]
     runs = map_ahead(lambda path: read_if_sound(store, path, RunRecord), paths[-(last or 0) :], 8)
     return [run for run in runs if run]

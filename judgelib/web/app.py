@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -15,7 +15,6 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from judgelib.alignment.align import Aligner
 from judgelib.alignment.history import UnknownVersion
 from judgelib.config import Config
-from judgelib.dates import parse_day
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.labelling.session import LabellingSession
 from judgelib.labels.shared import SharedLabels
@@ -25,6 +24,7 @@ from judgelib.web.alignment import alignment_routes
 from judgelib.web.background import StillWorking
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
+from judgelib.web.report import report_routes
 
 MAX_BODY_BYTES = 1 << 20
 _HEADERS = {
@@ -56,6 +56,7 @@ def create_app(config: Config, key: str) -> FastAPI:
     routers = [
         alignment_routes(config, aligner, labelling),
         labelling_routes(config, labelling),
+        report_routes(config),
     ]
     for router in routers:
         app.include_router(router, dependencies=[Depends(require_access)])
@@ -65,14 +66,6 @@ def create_app(config: Config, key: str) -> FastAPI:
     @app.get("/")
     def home() -> Response:
         return RedirectResponse("/label")
-
-    @app.get("/report", dependencies=[Depends(require_access)])
-    def report(first: str = "", last: str = "") -> Response:
-        from judgelib.report.page import CONTENT_SECURITY_POLICY, render_report
-
-        policy = f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'"
-        html = render_report(config, *(parse_day(day) if day else None for day in (first, last)))
-        return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
     @app.get("/login")
     def login_page(request: Request) -> Response:

@@ -1,0 +1,130 @@
+"""The days on which a criterion fell, by the alert's own test on what is published now."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import islice
+from statistics import fmean
+
+import polars as pl
+
+from judgelib.alerts.drops import BASELINE
+from judgelib.alerts.falls import Fall, find_fall
+from judgelib.alerts.history import History
+from judgelib.report.published import Published, Row
+from judgelib.report.trend import Trend
+from judgelib.stats.change import Change, split_change
+from judgelib.stats.drop import HISTORY_DAYS, WEEK
+from judgelib.store.day_counts import WHOLE_DAY, Counts, Part
+from judgelib.store.metrics import Basis
+
+MOST_DROPS = 5
+_CANDIDATES = 8  # of the days that did not alert
+
+
+@dataclass(frozen=True)
+class ChangeParts:
+    """The parts of a day's change, on the corrected scale, by one breakdown."""
+
+    dimension: str
+    mix: float
+    within: float
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A day against the week before. It is a drop if its fall has messages."""
+
+    overall: Row
+    fall: Fall
+    is_mean: bool
+    splits: list[ChangeParts]
+    has_other_week: bool  # than when its change was published
+
+    @property
+    def whole(self) -> Change | None:
+        """None where only segments fell surely."""
+        return self.fall.parts.get(WHOLE_DAY)
+
+    @property
+    def segments(self) -> list[tuple[Part, Change]]:
+        return [pair for pair in self.fall.parts.items() if pair[0] != WHOLE_DAY]
+
+
+class DropTests:
+    """A day is tested again only when it, or one that it is tested against, has changed."""
+
+    def __init__(self, published: Published, trend: Trend, criteria: int) -> None:
+        self._published, self._trend, self._criteria = published, trend, criteria
+        self._history, self._rows = History(published.store), {d["date"]: d for d in trend.days}
+
+    def of(self, day: date) -> Tested:
+        state = self._published.state_of(self._trend.criterion, day, HISTORY_DAYS)
+        return self._published.memory.get(state, lambda: self._test(self._rows[day]))
+
+    def drops(self, alerted: Collection[date], means: Sequence[Row]) -> list[Tested]:
+        """The newest days that alerted, then the steepest, if they pass the test. Newest first."""
+        changes = {d["date"]: d[BASELINE] for d in self._trend.days if _has_fallen(d)}
+        changes |= {d: c for d, c in _changes(means).items() if self._rows[d]["n_passed"] is None}
+        steepest = sorted(changes.keys() - alerted, key=lambda day: (changes[day], day))
+        tested = map(self.of, [*sorted(alerted, reverse=True), *steepest[:_CANDIDATES]])
+        found = islice((day for day in tested if day.fall.messages), MOST_DROPS)
+        return sorted(found, key=lambda drop: drop.overall["date"], reverse=True)
+
+    def _test(self, row: Row) -> Tested:
+        publication = self._published.publication(row)
+        basis, history = publication.basis, self._history
+        fall = find_fall(self._published.store, history, publication, self._criteria)
+        splits = _splits(basis, row) if fall.messages and row[BASELINE] is not None else []
+        then = basis.baselines.get(BASELINE, [])[:1]
+        now = [counts[0] for age, counts in history.before(basis).items() if age <= WEEK]
+        has_other_week = bool(then) and _totals(then) != _totals(now)
+        return Tested(row, fall, not basis.counted.passing, splits, has_other_week)
+
+
+def _has_fallen(row: Row) -> bool:
+    return bool((row[f"{BASELINE}_high"] or 0) < 0)
+
+
+def _changes(means: Sequence[Row]) -> dict[date, float]:
+    """Roughly how far each mean fell, since the classes table holds no changes."""
+    known = {row["date"]: row["estimate"] for row in means if row["estimate"] is not None}
+    weeks = {
+        day: [known[d] for age in range(1, WEEK + 1) if (d := day - timedelta(age)) in known]
+        for day in known
+    }
+    changes = {day: known[day] - fmean(week) for day, week in weeks.items() if week}
+    return {day: change for day, change in changes.items() if change < 0}
+
+
+def _totals(days: Sequence[Counts]) -> list[int]:
+    rows = ((c.n_rows, c.n_judged, c.n_passed) for c in days)
+    return [sum(column) for column in zip(*rows, strict=True)]
+
+
+def _splits(basis: Basis, overall: Row) -> list[ChangeParts]:
+    """Raw rates over the overall TPR + TNR - 1, so a judge's bias by segment counts as mix."""
+    youden = overall["tpr"] + overall["tnr"] - 1
+    both = _rates(basis.baselines[BASELINE], "before").join(
+        _rates(basis.counted.counts, "after"), ["dimension", "segment"], "full", coalesce=True
+    )
+    return [
+        ChangeParts(part["dimension"][0], *(share / youden for share in split_change(part)))
+        for part in both.sort("dimension", "segment").partition_by("dimension")
+        if part["rows_before"].sum() and part["rows_after"].sum()
+    ]
+
+
+def _rates(counts: list[Counts], period: str) -> pl.DataFrame:
+    rows = [
+        (
+            c.dimension,
+            c.segment,
+            round(c.applicable_rows),
+            c.passed / c.judged if c.judged else None,
+        )
+        for c in counts[1:]
+    ]
+    names = ["dimension", "segment", f"rows_{period}", f"rate_{period}"]
+    kinds = [pl.String, pl.String, pl.Int64, pl.Float64]
+    return pl.DataFrame(rows, dict(zip(names, kinds, strict=True)), orient="row")
