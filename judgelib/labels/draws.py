@@ -88,12 +88,13 @@ def dev_weights(label_store: LabelStore, name: str, criterion: Criterion) -> dic
 def open_draws(
     label_store: LabelStore, name: str, criterion: Criterion
 ) -> list[tuple[Draw, list[int]]]:
-    """The unfinished draws that are not wholly retired, each with the places that need a label."""
+    """Unfinished sheets that are not wholly retired, each with the places that need a label."""
     before = label_store.retired_before(name)
     return [
         (draw, places)
         for draw in label_store.draws_for(name)
-        if not (draw.audit and before and draw.last < before)
+        if not draw.stream
+        and not (draw.audit and before and draw.last < before)
         and (places := draw_state(label_store, draw, criterion).open)
     ]
 
@@ -110,7 +111,7 @@ def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> Dra
     name, rule = draw.criterion, VoteRule(criterion)
     plain = label_store.item_states(name, criterion)
     results = [
-        rule.resolve(label_store.votes(name, audit).on(id_)) if audit else plain.get(id_)
+        (label_store.blind_votes(audit).results(rule) if audit else plain).get(id_)
         for audit, id_ in (row.same_as or (draw.audit, row.item.id) for row in draw.rows)
     ]
     asked = [place for place, row in enumerate(draw.rows) if not row.same_as]
@@ -118,7 +119,7 @@ def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> Dra
     for place in asked:
         if results[place]:
             reached, gap = place + 1, 0
-        elif (gap := gap + 1) == LONGEST_GAP:
+        elif (gap := gap + 1) == LONGEST_GAP and not draw.stream:  # which is asked in order
             break
     if draw.is_declared or not gap:
         reached = len(draw.rows)

@@ -6,7 +6,7 @@ from datetime import date
 
 from judgelib.config import Config
 from judgelib.errors import InputError
-from judgelib.judge.prompt import Judge
+from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.readable import readable
 from judgelib.labels.examples import pin_examples
 from judgelib.labels.fields import segment_of
@@ -17,18 +17,27 @@ from judgelib.labels.times import read_days, time_cell
 from judgelib.logs.index import NO_SEGMENT
 from judgelib.redaction.redactor import Found, redactor_for
 
+KEY_DIGITS = 16  # sightings are many, and 64 bits tell their texts apart
+
 
 class ItemView:
     """An item as one criterion sees it."""
 
-    def __init__(self, config: Config, name: str) -> None:
-        self._judge = Judge.from_config(config, name)
+    def __init__(self, config: Config, name: str, judge: Judge | None = None) -> None:
+        """By default with the config's judge."""
+        self._judge = judge or Judge.from_config(config, name)
         self._cluster = config.logs.cluster
         # In the template's order, so that a page shows a question before its answer.
         self.columns = sorted(self._judge.template.names, key=self._judge.template.code.find)
 
     def text(self, item: Item) -> str | None:
         return self._judge.render_item(item.fields)
+
+    def text_key(self, item: Item) -> str:
+        """What its twins share. Blank if the template does not fit it."""
+        with suppress(InputError):
+            return text_key(text) if (text := self.text(item)) else ""
+        return ""
 
     def redacted(self, text: str) -> str:
         """A pattern may match a value only as it is written out, such as with its key."""
@@ -50,6 +59,10 @@ class ItemView:
         with suppress(InputError):
             return self.keys(item)
         return ()
+
+
+def text_key(text: str | None) -> str:
+    return content_key(text or "").hex()[:KEY_DIGITS]
 
 
 def item_day(config: Config, item: Item) -> date | None:

@@ -63,11 +63,16 @@ class Redaction:
         return replace(
             change,
             items=list(map(self.item, change.items)),
+            viewings=[replace(v, id=self.item_id(v.id)) for v in change.viewings],
             votes=[replace(v, id=self.item_id(v.id), note=self.text(v.note)) for v in change.votes],
             placements=[
                 replace(placed, id=self.item_id(placed.id)) for placed in change.placements
             ],
             sightings=list(map(self.item_id, change.sightings)),
+            seen={
+                viewer: [row._replace(id=self.item_id(row.id)) for row in rows]
+                for viewer, rows in change.seen.items()
+            },
             draws=list(map(self._draw, change.draws)),
             audit_samples=[
                 replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples

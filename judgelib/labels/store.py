@@ -11,11 +11,13 @@ import msgspec
 from judgelib.config import Config
 from judgelib.config.criterion import Criterion
 from judgelib.labels.audit_samples import as_draw
+from judgelib.labels.blind_votes import BlindVotes
 from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
 from judgelib.labels.redacting import Redaction
+from judgelib.labels.seen import Seen
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
-from judgelib.labels.votes import Consensus, VoteRule, Votes
+from judgelib.labels.votes import Cast, Consensus, VoteRule, Votes, standing
 from judgelib.store.bucket import Bucket
 
 
@@ -76,6 +78,11 @@ class LabelStore:
         self._journal.append(change)
         self._apply(change)
 
+    @property
+    def revision(self) -> int:
+        """It rises with each change that may move a figure, as a sighting does not."""
+        return sum(bool(c.votes or c.items or c.draws or c.retirements) for c in self._changes)
+
     def redacted(self, change: LabelChange) -> LabelChange:
         return self._redaction.change(change) if self._redaction else change
 
@@ -112,7 +119,8 @@ class LabelStore:
             self._states[key] = {}, set(votes.ids())
         states, stale = self._states[key]
         for id_ in stale:
-            if result := rule.resolve(votes.on(id_)):
+            # A label that was taken back in sight of the verdict still counts in test.
+            if result := rule.resolve(votes.on(id_) or self.counted_votes(name, id_)):
                 states[id_] = self._state_of(name, id_, result, rule)
             else:
                 states.pop(id_, None)
@@ -121,6 +129,29 @@ class LabelStore:
 
     def votes(self, name: str, audit: str = "") -> Votes:
         return self._votes[name, audit]
+
+    def blind_votes(self, audit: str) -> BlindVotes:
+        """Those of a held-out draw that count: its voters had not seen the row's verdict."""
+        return self._blind_votes[audit]
+
+    def audits(self, name: str) -> list[str]:
+        """All that a criterion's votes are filed under."""
+        return ["", *(draw.id for draw in self.draws_for(name, "test"))]
+
+    def counted(self, name: str, id_: str, audit: str = "") -> Sequence[Cast]:
+        """An item's history, without the votes that a sight of its verdict keeps from counting."""
+        if audit:
+            return self.blind_votes(audit).history(id_)
+        history, until = self.votes(name).history(id_), self.blind_until(name, id_)
+        return [cast for cast in history if cast.at < until] if until else history
+
+    def counted_votes(self, name: str, id_: str, audit: str = "") -> list[Vote]:
+        return standing(cast.vote for cast in self.counted(name, id_, audit))
+
+    def blind_until(self, name: str, id_: str) -> int | None:
+        """When a test item's verdict was first shown."""
+        placed = self._assignments[name].get(id_)
+        return self.verdict_shown_at.get(id_) if placed and placed.split == "test" else None
 
     def draws_for(self, name: str, purpose: str | None = None) -> list[Draw]:
         """Oldest first."""
@@ -170,7 +201,7 @@ class LabelStore:
         rule, just_shown = VoteRule(criterion), set(change.sightings)
         for_dev, labelled = self._drawn_for_dev(name), []
         for new in new_items:
-            result = rule.resolve(votes.get(new.id, []))
+            result = rule.resolve(standing(votes.get(new.id, [])))
             is_open = new.id in self.verdict_shown_at or new.id in just_shown or new.id in for_dev
             allowed = OPEN_SPLITS if is_open else new.allowed
             labelled.append(new._replace(label=result.label if result else None, allowed=allowed))
@@ -200,6 +231,8 @@ class LabelStore:
         self._retired_before: dict[str, date] = {}
         self._first_voted_at: dict[tuple[str, str], int] = {}
         self.verdict_shown_at: dict[str, int] = {}  # by item, the first time
+        self.seen = Seen()
+        self._blind_votes: defaultdict[str, BlindVotes] = defaultdict(lambda: BlindVotes(self.seen))
         self._votes: defaultdict[tuple[str, str], Votes] = defaultdict(Votes)
         self._assignments: defaultdict[str, dict[str, SplitAssignment]] = defaultdict(dict)
         self._key_splits: dict[str, dict[str, str]] = {}
@@ -208,15 +241,21 @@ class LabelStore:
     def _apply(self, change: LabelChange) -> None:
         self._changes.append(change)
         self.items.update((item.id, item) for item in change.items)
-        self.draws.update((old.id, as_draw(self.store, old)) for old in change.audit_samples)
-        self.draws.update((draw.id, draw) for draw in change.draws)
+        for draw in *(as_draw(self.store, old) for old in change.audit_samples), *change.draws:
+            self.draws[draw.id] = draw
+            self._blind_votes[draw.id].ask(draw)
         self._retired_before.update((cut.criterion, cut.before) for cut in change.retirements)
         for id_ in change.sightings:
             self.verdict_shown_at.setdefault(id_, change.at)
+        self.seen.add(change)
         for vote in change.votes:
             self._votes[vote.criterion, vote.audit].add(vote, change.at)
-            if not vote.audit:
+            if vote.audit:
+                self._blind_votes[vote.audit].add(vote, change.at)
+            else:
                 self._first_voted_at.setdefault((vote.criterion, vote.id), change.at)
+        for viewing in change.viewings:
+            self._votes[viewing.criterion, viewing.audit].show(viewing.annotator, viewing.id)
         for assignment in change.placements:
             self._assign(assignment)
         for _, stale in self._states.values():

@@ -16,6 +16,7 @@ from judgelib.logs.sql import compile_sql
 from judgelib.store.day_counts import WHOLE_DAY, DayCounts, Part
 
 WHERE, INSIDE = "--where", "yes"  # the filter's column, and its value for the rows that it keeps
+SEGMENT = "--segment"  # begins the name of a column that seeks a value in each row of a trace
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class Slicing:
         """The whole traffic keeps the config's segments, by which labels may be weighted."""
         if not self.dimensions:
             return logs
-        # A trace takes a column's first value, so the filter keeps one if any of its rows.
-        inside = {WHERE: f"CASE WHEN ({self.where}\n) THEN '{INSIDE}' END"} if self.where else {}
+        inside = {WHERE: marking(self.where)} if self.where else {}
         segments = list(self.dimensions.values())
         return logs.model_copy(update={"derive": logs.derive | inside, "segments": segments})
 
@@ -91,6 +91,11 @@ class Slicing:
         if not values.keys() >= set(want):
             return None
         return list(map(crossed, zip(*map(values.get, want), strict=True)))
+
+
+def marking(where: str) -> str:
+    """A column's SQL. A trace takes its first value, and so is INSIDE if any of its rows is."""
+    return f"CASE WHEN ({where}\n) THEN '{INSIDE}' END"
 
 
 def without_columns(counted: DayCounts, columns: Set[str]) -> DayCounts:
