@@ -60,7 +60,7 @@ def safe_words(name: str, failures: Sequence[Failure], judge: Judge) -> str | No
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as COMMON
 
     examples = " ".join(text for text, _ in judge.examples)
-    traces = [" ".join(_words(f"{failure.trace} {examples}")) for failure in failures]
+    traces = [" ".join(_words(_unescaped(f"{failure.trace} {examples}"))) for failure in failures]
     given = set(_words(" ".join([judge.rubric, judge.input, *judge.labels])))
     evidence, used = Counter[str](), Counter[str]()
     for failure, trace in zip(failures, traces, strict=True):
@@ -68,7 +68,7 @@ def safe_words(name: str, failures: Sequence[Failure], judge: Judge) -> str | No
         evidence.update(word for word in said if word not in trace)
     own = {word for word, n in evidence.items() if n >= _LEAST_ROWS and 2 * n > used[word]}
 
-    name = normalize("NFKC", name)
+    name = normalize("NFKC", name).replace("...", GAP)
     spelled, words = words_of(name), _words(name)
     hidden = {n for n, word in enumerate(words) if word not in own | given | COMMON}
     for start in range(len(words) - _PHRASE + 1):
@@ -80,11 +80,16 @@ def safe_words(name: str, failures: Sequence[Failure], judge: Judge) -> str | No
     for n, word in enumerate(spelled):
         between, _, name = name.partition(word)
         shown += _plain(between) + (GAP if n in hidden else word)
-    return re.sub(rf"{GAP}(\W*{GAP})+", GAP, shown + _plain(name))
+    return re.sub(rf"{GAP}(\W*{GAP})*(\.$)?", GAP, shown + _plain(name))
 
 
 def _words(text: str) -> list[str]:
     return [word.casefold() for word in words_of(normalize("NFKC", text))]
+
+
+def _unescaped(trace: str) -> str:
+    """A judge reads the escapes of JSON, and quotes the letters that they stand for."""
+    return re.sub(r"\\u(?![dD][89a-fA-F])([0-9a-fA-F]{4})", lambda m: chr(int(m[1], 16)), trace)
 
 
 def _plain(between_words: str) -> str:

@@ -1,5 +1,7 @@
 """`judgelib why`: what explains a day's change."""
 
+import re
+import shlex
 from datetime import date
 from itertools import count
 from typing import NamedTuple
@@ -8,7 +10,6 @@ import click
 
 import judgelib
 from judgelib.cli.shared import DAY, emit, json_option, say
-from judgelib.report.shell import shell_command
 
 _EXAMPLE_CHARACTERS = 200
 _NOTABLE = 0.05  # of a change in the share that is not applicable
@@ -70,14 +71,12 @@ def show_why(found: list[judgelib.Why], config: judgelib.Config, path: str) -> N
             if cause.share_before and cause.share_after and abs(after - before) >= _NOTABLE:
                 say(f"   {after:.1%} of its rows are not applicable (was {before:.1%}).")
             if cause.where:
-                say(
-                    f"   {shell_command([*failures, '--where', cause.where, '--out', next(files)])}"
-                )
+                say(f"   {_command([*failures, '--where', cause.where, '--out', next(files)])}")
             else:
                 say(f"   {_NO_SQL if config.logs.group else _REDACTED}")
         for theme in (theme for theme in answer.themes if theme.grew):
             _show_theme(theme)
-            say(f"   {shell_command([*failures, '--theme', theme.id, '--out', next(files)])}")
+            say(f"   {_command([*failures, '--theme', theme.id, '--out', next(files)])}")
         say()
         if answer.themes and not answer.themes[0].grew:
             say("No theme of the judge's reasoning grew.")
@@ -136,3 +135,12 @@ def _show_theme(theme: judgelib.Theme) -> None:
     )
     for example in theme.examples:
         say(f"   - {shortened(f'{example.id}: {example.reasoning}', _EXAMPLE_CHARACTERS)}")
+
+
+def _command(words: list[str]) -> str:
+    """For a shell. SQL reads better in double quotes, where those are safe."""
+    quoted = (
+        f'"{word}"' if "'" in word and not re.search(r'["$`\\!]', word) else shlex.quote(word)
+        for word in words
+    )
+    return " ".join(quoted)

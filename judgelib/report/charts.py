@@ -27,11 +27,10 @@ class Charts:
     leads: Leads
 
     def rate(self, floor: float | None) -> Markup:
-        levels = {} if floor is None else {"Floor": floor}
-        return self._with_raw("pass rate", self.trend.days, "raw_rate", levels)
+        return self._with_raw("pass rate", self.trend.days, "raw_rate", floor)
 
     def mean(self, means: Sequence[Row]) -> Markup:
-        return self._with_raw("mean", means, "raw", {})
+        return self._with_raw("mean", means, "raw", None)
 
     def shares(self, shares: Mapping[str, Sequence[Row]]) -> Markup:
         lines = [
@@ -55,9 +54,7 @@ class Charts:
             return self._bars("The cost of judging", usd, "${:,.6g}".format, top=0)
         return self._bars("The calls made", self.trend.calls, _short, top=5)
 
-    def _with_raw(
-        self, what: str, rows: Sequence[Row], raw: str, levels: Mapping[str, float]
-    ) -> Markup:
+    def _with_raw(self, what: str, rows: Sequence[Row], raw: str, floor: float | None) -> Markup:
         own = self._estimates(f"Corrected {what}", rows, "c0")
         raws = Line(f"The judge's raw {what}", self._column(rows, raw), "raw")
         write, label = (grade, _short) if what == "mean" else (percent, _percent)
@@ -71,8 +68,8 @@ class Charts:
             self._slots(titles),
             [own, raws],
             label=label,
-            levels=levels,
-            keys={"band": interval} | self._keys,
+            levels={} if floor is None else {"": floor},
+            keys={"band": interval} | ({} if floor is None else {"level": "Floor"}) | self._keys,
         )
 
     def _bars(
@@ -128,7 +125,11 @@ def periods_chart(
         Slot(
             _on_the_axis(row["first"], days),
             f"{day_name(row['first'])} to {day_name(row['last'])}\n"
-            + _title(write, row["estimate"], row["ci_low"], row["ci_high"], row["raw"]),
+            + (
+                _title(write, row["estimate"], row["ci_low"], row["ci_high"], row["raw"])
+                if row["n_days"]
+                else row["status"].replace("_", " ")
+            ),
             link(row),
         )
         for row in periods

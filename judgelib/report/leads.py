@@ -1,13 +1,12 @@
 """How a figure leads to its traces: by a link on the site, and by a command in a file."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from urllib.parse import urlencode
 
-from judgelib.questions.column_values import sql_for
 from judgelib.questions.slices import uncrossed
-from judgelib.report.shell import shell_command
 from judgelib.store.formats import digest
 
 Pairs = Sequence[tuple[str, str]]  # columns and their values
@@ -28,25 +27,25 @@ class Leads:
     def day(self, day: date) -> str | None:
         return self.link("/day", date=day)
 
-    def failures(self, day: date, pairs: Pairs = ()) -> str | None:
+    def failures(self, day: date, pairs: Pairs = (), **options: str | None) -> str | None:
+        """`options` are `theme` and `in_row`."""
         named = [own for pair in pairs for own in zip(("column", "value"), pair, strict=True)]
-        link = self.link("/failures", date=day)
-        return f"{link}&{urlencode(named)}" if link and named else link
+        return self.link("/failures", *named, date=day, **options)
 
-    def link(self, path: str, **query: object) -> str | None:
-        query = {"criterion": self.criterion} | query
-        return f"{path}?{urlencode(query)}" if self.has_links else None
+    def link(self, path: str, *repeated: tuple[str, str], **named: object) -> str | None:
+        query = [("criterion", self.criterion), *named.items(), *repeated]
+        return f"{path}?{urlencode([p for p in query if p[1]])}" if self.has_links else None
 
-    def command(self, day: date, pairs: Pairs = (), theme: str | None = None) -> str | None:
-        """None too for a redacted value, since a filter needs the real one."""
-        tests = [sql_for(*pair) or "" for pair in pairs]
-        if self.config_path is None or not self.is_known or not all(tests):
+    def command(self, day: date, pairs: Pairs = (), **options: str | None) -> str | None:
+        """For the rows that `failures` links to."""
+        if self.config_path is None or not self.is_known:
             return None
-        words = ["--date", str(day), "--criterion", self.criterion]
-        words += ["--where", " AND ".join(tests)] if tests else []
-        words += ["--theme", theme] if theme else []
-        words += ["--out", f"failures-{digest(words)[:4]}.csv"]  # No two commands share a file.
-        return shell_command(["judgelib", "failures", self.config_path, *words])
+        words = ["--criterion", self.criterion, "--date", str(day)]
+        words += [word for pair in pairs for word in ("--segment", *pair)]
+        for name, value in options.items():
+            words += [f"--{name.replace('_', '-')}", value] if value else []
+        words += ["--out", f"failures-{digest(words)[:4]}.csv"]  # so that each has its own file
+        return shlex.join(["judgelib", "failures", self.config_path, *words])
 
     @staticmethod
     def pairs(dimension: str, segment: str) -> Pairs:

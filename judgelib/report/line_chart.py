@@ -14,7 +14,7 @@ from markupsafe import Markup
 from judgelib.report.markup import render
 
 Values = Sequence[float | None]  # one for each slot, where None leaves a gap
-_MOST_DOTS, _MOST_NAMES, _STEPS = 62, 7, 4
+_MOST_DOTS, _MOST_NAMES = 62, 7
 
 
 class Slot(NamedTuple):
@@ -53,14 +53,17 @@ def line_chart(
     """
     drawn = (v for line in lines for own in (line.values, line.lows, line.highs) for v in own)
     known = [*(v for v in drawn if v is not None), *covers, *(levels or {}).values()]
-    plane = _Plane(len(slots), _ticks(min(known, default=0), max(known, default=1)))
+    is_low = lines[0].look == "bars"
+    ticks = _ticks(min(known, default=0), max(known, default=1), 2 if is_low else 5)
     step = math.ceil(len(slots) / _MOST_NAMES) or 1
     return render(
         "chart",
         description=description,
         slots=slots,
         lines=lines,
-        plane=plane,
+        plane=_Plane(len(slots), ticks),
+        is_low=is_low,
+        is_dense=len(slots) > 2 * _MOST_DOTS,
         label=label,
         levels=levels or {},
         keys=keys or {},
@@ -121,11 +124,11 @@ def _wide(run: list[tuple[float, float]]) -> list[tuple[float, float]]:
     return run if run[1:] else [(run[0][0] + side, run[0][1]) for side in (-0.15, 0.15)]
 
 
-def _ticks(low: float, high: float) -> list[float]:
-    """Round values at equal steps, which reach both."""
+def _ticks(low: float, high: float, steps: int) -> list[float]:
+    """Round values that reach both, in about so many equal steps."""
     if high - low < 1e-9:
         low, high = min(low, 0), max(high, 0) or 1
-    unit = 10 ** math.floor(math.log10((high - low) / _STEPS))
-    step = next(unit * n for n in (1, 2, 5, 10) if unit * n * (_STEPS + 1) >= high - low)
+    unit = 10 ** math.floor(math.log10((high - low) / steps))
+    step = next(unit * n for n in (1, 2, 5, 10, 20) if unit * n * steps >= high - low - 1e-9)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     return [round(n * step, 12) for n in range(first, last + 1)]

@@ -59,7 +59,6 @@ def report_body(
         "report",
         sections=sections,
         per=per,
-        is_grouped=bool(config.logs.group),
         period_rate=partial(slow_parts.period_rate, config),
         explanation=partial(slow_parts.explanation, config),
     )

@@ -7,18 +7,13 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
-from judgelib.config import Config
 from judgelib.dates import UNITS, Period, Unit, parse_day
 from judgelib.report import slow_parts
 from judgelib.report.leads import Leads
 from judgelib.report.page import report_body
 from judgelib.report.published import Memory, Published
 from judgelib.report.trend import NothingPublished
-from judgelib.stats.drop import WEEK
-from judgelib.store.bucket import Bucket
-from judgelib.store.calibrations import calibration_paths
-from judgelib.store.forgotten import forgotten_ids
-from judgelib.store.layout import LABEL_JOURNAL
+from judgelib.web.answers import Answers
 from judgelib.web.background import Background
 from judgelib.web.pages import page, wants_page
 
@@ -26,9 +21,9 @@ _PRESETS = {"7 days": 7, "30 days": 30, "90 days": 90, "Year": 365}
 _PROGRAMS_WAIT = 3600  # seconds, since they do not know to ask again
 
 
-def report_routes(config: Config) -> APIRouter:
-    router, store, memory = APIRouter(), Bucket(config.store), Memory()
-    bodies, parts = Background(), Background()  # apart, so that slow parts cannot crowd out a page
+def report_routes(answers: Answers) -> APIRouter:
+    config, store = answers.config, answers.store
+    router, memory, bodies = APIRouter(), Memory(), Background()
 
     @router.get("/report")
     def report(request: Request, first: str = "", last: str = "", per: Unit = "day") -> Response:
@@ -59,33 +54,21 @@ def report_routes(config: Config) -> APIRouter:
             timezone=config.logs.timezone,
         )
 
-    def part(
-        criterion: str, state: Hashable, work: Callable[[Leads], str], doing: str
-    ) -> HTMLResponse:
+    def part(work: Callable[..., str], criterion: str, *asked: Hashable, doing: str) -> Response:
         config.criterion(criterion)
-        leads = Leads(criterion, None)
-        html = parts.answer((criterion, state), partial(work, leads), doing=doing)
-        return HTMLResponse(html)
+        answer = partial(work, config, Leads(criterion, None), *asked)
+        return HTMLResponse(answers.figures((work, criterion, asked), answer, doing=doing))
 
     @router.get("/report/period")
     def period(criterion: str, first: str, last: str, per: Unit | None = None) -> Response:
         days = Period.of(first, last)
-        labels = *store.files(LABEL_JOURNAL), *calibration_paths(store)[1]
-        state = days, per, Published(store).state, hash(labels)
-
-        def work(leads: Leads) -> str:
-            if per:
-                return slow_parts.rates_per(config, leads, days, per)
-            return slow_parts.period_rate(config, leads, days)
-
-        return part(criterion, state, work, "Counting the period")
+        if per:
+            return part(slow_parts.rates_per, criterion, days, per, doing=f"Counting each {per}")
+        return part(slow_parts.period_rate, criterion, days, doing="Counting the period")
 
     @router.get("/report/causes")
     def causes(criterion: str, date: str) -> Response:
-        day = parse_day(date)
-        state = day, Published(store).state_of(criterion, day, WEEK), forgotten_ids(store)
-        work = partial(slow_parts.explanation, config, day=day)
-        return part(criterion, state, work, "Looking for causes")
+        return part(slow_parts.explanation, criterion, parse_day(date), doing="Looking for causes")
 
     return router
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import judgelib
-from judgelib.alerts import causes, delivery
+from judgelib.alerts import delivery, explaining
 from judgelib.alerts.safe_names import is_name, safe_name
 from judgelib.dates import Period
 from judgelib.errors import Interrupted
@@ -43,7 +43,7 @@ def test_a_sentence_is_neither_posted_nor_recorded(project, posts):
 
     for error in pl.exceptions.PanicException("BAD row"), Interrupted(15):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(causes, "Search", Mock(side_effect=error))
+            patch.setattr(explaining.Explainer, "causes", Mock(side_effect=error))
             result = project.cli("run", "--date", DAY, "--json", code=4)
         assert [a["column"] for a in json.loads(result.stdout)["alerts"]] == [None]
         assert "BAD" not in result.output

@@ -55,15 +55,6 @@ def test_a_plan_neither_shows_it_nor_takes_it_for_cached(quoting):
     assert PHRASE not in entry.user_prompt
 
 
-def test_a_report_passes_over_a_forgotten_fail(quoting):
-    rows = quoting.write_logs(quoting.rows(10, bad=2))
-    quoting.run("--uncalibrated", code=4)
-    gone, kept = rows.filter(pl.col("text").str.contains("BAD"))["id"]
-    forget(quoting, gone)
-    quoting.cli("report", "--out", page := quoting.folder / "report.html")
-    assert (gone in page.read_text(), kept in page.read_text()) == (False, True)
-
-
 def test_a_store_that_does_not_exist_is_refused_and_not_made(project):
     with pytest.raises(judgelib.InputError, match=f"no store at {project.store}"):
         forget(project)

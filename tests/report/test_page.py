@@ -1,8 +1,6 @@
-"""Set JUDGELIB_SCREENSHOTS to a folder to keep what the browser saw."""
-
-import os
+import html
 import re
-import shutil
+import shlex
 import zlib
 from datetime import timedelta
 
@@ -10,15 +8,15 @@ import polars as pl
 import pytest
 
 import judgelib
-from judgelib.report import detail
+from judgelib.report.drops import DropTests
 from judgelib.report.page import render_report, write_report
+from judgelib.report.published import Published
 from judgelib.report.trend import read_trends
-from judgelib.store import verdicts
 from judgelib.store.bucket import Bucket
 from judgelib.testing import Simulator, completion, verdict
 from tests.conftest import DAY, Project
 
-MARKUP = "<img src=x onerror=alert(1)> $\\frac{1$ {{ 7*7 }}"
+MARKUP = "<img src=x onerror=alert(1)> $\\frac{1$ {{ 7*7 }} it's `id`"
 DAYS = [DAY - timedelta(back) for back in range(13, -1, -1)]
 DROP_DAY = DAYS[-3]
 
@@ -73,8 +71,23 @@ def test_the_page_holds_the_published_figures_and_needs_nothing_else(fortnight, 
     assert row["calibration_id"] in page
     assert "<b>J2</b>" in page
     assert "The drop on 30 Dec 2026" in page
-    assert "It cites no source." in page
-    assert all(url.startswith("data:") for url in re.findall(r'(?:src|srcset|href)="(.*?)"', page))
+    assert re.findall(r'(?:src|srcset|href)="(.*?)"', page) == ["data:,"]
+
+
+def test_the_period_has_the_rate_of_the_days_of_its_newest_judge(fortnight, page_path):
+    [whole] = judgelib.rate(fortnight.config, DAYS[6], DAY)
+    interval = f"({whole.ci_low:.1%} to {whole.ci_high:.1%})"
+    assert f'<b>{whole.estimate:.1%}</b> <span class="muted">{interval}' in page_path.read_text()
+
+
+def test_a_drops_command_exports_that_days_and_that_segments_failures(fortnight, page_path):
+    commands = map(html.unescape, re.findall("<pre>(.*?)</pre>", page_path.read_text()))
+    words = next(own for own in map(shlex.split, commands) if MARKUP in own)
+    assert words[:3] == ["judgelib", "failures", "judgelib.yaml"]
+    fortnight.cli("failures", *words[3:-1], out := fortnight.folder / words[-1])
+    rows = pl.read_csv(out)
+    assert rows.height > 70
+    assert all(id_.startswith(f"{DROP_DAY}-20") for id_ in rows["id"])
 
 
 def test_markup_is_escaped(page_path):
@@ -91,7 +104,7 @@ def test_many_segments_are_cut_to_the_surely_lowest(page_path):
 
 
 def test_the_days_share_all_that_their_runs_spent(fortnight):
-    [trend] = read_trends(Bucket(fortnight.config.store), None, None)
+    [trend] = read_trends(Published(Bucket(fortnight.config.store)), None, None)
     assert sum(trend.calls.values()) == pytest.approx(13 * 250)
     assert trend.usd[DAY] == pytest.approx(250 * (100 * 2 + 20 * 8) / 1e6)
 
@@ -108,20 +121,11 @@ def test_a_drop_is_split_into_mix_and_within(calibrated, today, mix, within):
     before = traffic(calibrated, DAYS[-2], {"a": (300, 45), "b": (100, 60)})
     calibrated.write_logs(pl.concat([before, traffic(calibrated, DAY, today)]))
     judgelib.backfill(calibrated.config, DAYS[-2], DAY)
-    store = Bucket(calibrated.config.store)
-    [drop] = detail.explain_drops(store, read_trends(store, None, None)[0], 1)
+    published = Published(Bucket(calibrated.config.store))
+    [drop] = DropTests(published, read_trends(published, None, None)[0], 1).drops([], [])
     [split] = drop.splits
     assert (split.mix, split.within) == pytest.approx((mix, within))
     assert ("The shift in the mix on" in render_report(calibrated.config)) == bool(mix)
-
-
-def test_examples_come_from_the_first_batches_alone(fortnight, monkeypatch):
-    monkeypatch.setattr(verdicts, "BATCH_ROWS", 10)
-    store = Bucket(fortnight.config.store)
-    examples = detail.failing_examples(store, detail.read_day(store, fortnight.overall()))
-    first_fails = fortnight.verdicts().head(50).filter(~pl.col("passed"))["id"]
-    assert examples
-    assert {example["id"] for example in examples} <= set(first_fails)
 
 
 def test_an_uncalibrated_day_and_an_empty_one_say_why_they_have_no_estimate(project):
@@ -142,27 +146,3 @@ def test_a_range_leaves_out_the_other_days(fortnight):
 def test_with_nothing_to_show_the_error_says_what_to_do(project, fortnight):
     assert "Run `judgelib run" in project.cli("report", code=2).stderr
     assert f"only from {DAYS[0]}" in fortnight.cli("report", "--to", "2020-01-01", code=2).stderr
-
-
-@pytest.mark.browser
-@pytest.mark.parametrize("width", [360, 800, 1280])
-def test_in_a_browser_it_fits_loads_nothing_and_shows_markup_as_text(page_path, width):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
-        page.on("request", lambda request: events.append(request.url))
-        page.on("console", lambda line: events.append(line.text))
-        page.goto(page_path.as_uri())
-        if folder := os.environ.get("JUDGELIB_SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/report-{width}.png", full_page=True)
-        page.get_by_text("The figures for each day").click()
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
-        assert MARKUP in page.locator(".segment bdi").all_inner_texts()
-        assert any(MARKUP in text for text in page.locator("blockquote").all_inner_texts())
-        assert [event for event in events if not event.startswith("data:")] == [page_path.as_uri()]

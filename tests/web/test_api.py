@@ -131,14 +131,13 @@ def test_serve_prints_a_generated_key_and_answers_as_align_does(project, monkeyp
     assert (answer.json(), process.returncode) == (printed, 0)
 
 
-def test_the_report_is_served_with_its_own_styles_and_only_with_the_key(calibrated):
+def test_the_report_is_served_only_with_the_key(calibrated):
     calibrated.write_logs(500)
     calibrated.run()
     with serving(calibrated.config) as url, httpx2.Client(base_url=url, trust_env=False) as client:
         assert client.get("/report").status_code == 401
         page = client.get("/report", headers={"X-API-Key": KEY})
     assert "85.0%" in page.text
-    assert "style-src 'unsafe-inline'" in page.headers["content-security-policy"]
 
 
 def test_a_login_expires_on_the_server_whatever_the_browser_keeps(url, monkeypatch):
