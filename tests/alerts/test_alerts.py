@@ -9,6 +9,7 @@ import judgelib
 from judgelib.alerts import webhook
 from judgelib.testing import Response, completion, error
 from tests.conftest import DAY, marked_verdict
+from tests.report.reader import Reader
 
 WEEK = [DAY - timedelta(back) for back in range(6, -1, -1)]
 
@@ -67,6 +68,7 @@ def test_a_wide_interval_unjudged_rows_and_an_old_calibration_each_alert(calibra
     calibrated.write_logs(calibrated.rows(200, day=day))
     record = calibrated.run(day=day, code=4)
     assert [kind for _, kind in kinds(record)] == ["width", "unjudged", "calibration"]
+    assert Reader(calibrated).alerts() == [["calibration", "unjudged", "width"], []]
 
 
 def test_a_rerun_keeps_its_exit_code_and_does_not_post_again(calibrated, posts):

@@ -8,6 +8,7 @@ import judgelib
 from judgelib.report.page import render_report
 from judgelib.testing import error, verdict
 from tests.conftest import DAY, marked_verdict
+from tests.report.reader import Reader
 
 
 def lenient(_request):
@@ -47,7 +48,9 @@ def test_a_judge_that_has_moved_exits_4_alerts_and_shows_in_the_report(known, se
     known.set(alerts={})
     assert [alert["kind"] for alert in known.run(code=4)["alerts"]] == ["drift"]
     assert "The judge had moved" in render_report(known.config)
+    assert Reader(known).alerts() == [["drift"], []]
     drift(known)
+    assert Reader(known).alerts() == [[], ["drift"]]
     assert known.run()["alerts"] == []
 
 

@@ -3,6 +3,7 @@ import polars as pl
 import judgelib
 from judgelib.testing import Response
 from tests.conftest import day
+from tests.report.reader import Reader
 
 
 def test_drawn_labels_that_refute_imported_ones_correct_the_days_that_rested_on_them(team):
@@ -127,6 +128,7 @@ def test_a_misfit_that_a_backfill_finds_is_posted_by_the_next_run_until_it_arriv
     for _ in range(3):
         team.run(1, code=4)
     assert [post["alerts"][0]["kind"] for post in posts] == ["misfit"] * 2
+    assert Reader(team.project).alerts() == [["misfit"], []]
 
 
 def test_a_days_own_draw_is_not_outvoted_by_one_from_before_its_late_rows(team):

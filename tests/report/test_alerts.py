@@ -1,30 +1,11 @@
 """The report calls an alert current only while it is true of the figures shown."""
 
-import re
-
 import polars as pl
 
 import judgelib
-from judgelib.report.page import report_body
-from judgelib.report.published import Memory, Published
-from judgelib.store.bucket import Bucket
 from tests.conftest import DAY, day
 from tests.report.nights import drop, write_day
-
-
-class Reader:
-    """Remembers what it has read, as a server does."""
-
-    def __init__(self, project):
-        self.project, self.memory = project, Memory()
-
-    def alerts(self):
-        """The kinds of the current ones, and of the superseded."""
-        config = self.project.config
-        published = Published(Bucket(config.store), self.memory)
-        self.page = str(report_body(config, published, None, None).html)
-        parts = self.page.partition('class="superseded"')[::2]
-        return [sorted(re.findall(r'class="tag">(\w+)', part)) for part in parts]
+from tests.report.reader import Reader
 
 
 def test_thresholds_labels_and_the_week_before(calibrated):

@@ -9,8 +9,12 @@ import polars as pl
 import pytest
 
 import judgelib
+from judgelib.dates import Period
+from judgelib.report.leads import Leads
+from judgelib.report.slow_parts import rates_per
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, Project, day
+from tests.report.reader import Reader
 from tests.web.site import REPORT, Labeller, serving
 
 LABELS = {
@@ -113,6 +117,8 @@ def test_the_report_has_a_rate_only_where_labels_pass_and_counts_no_na_as_a_fail
     assert f"<b>{overall(published, 'topic', 'share', 'bug')['estimate']:.1%}</b>" in parts["topic"]
     fails = published.verdicts(criterion="cited")["label"].eq("fail").sum()
     assert f"the {fails} rows that it failed" in parts["cited"]
+    weeks = rates_per(published.config, Leads("topic", None), Period.of(DAY), "week")
+    assert f"<td>{overall(published, 'topic', 'share', 'bug')['estimate']:.1%}<br>" in weeks
 
 
 def test_calibrate_gives_a_scale_its_confusion_and_advice_on_a_named_share(own):
@@ -181,6 +187,8 @@ def test_a_fall_in_the_mean_alerts_and_so_does_a_wide_share(own):
     alerts = {a["kind"]: a["message"] for a in own.run(day=day(1), code=4)["alerts"]}
     assert re.match(r"The mean fell against the week before: overall -1\.\d\d", alerts["drop"])
     assert re.match(r"The interval for '\d'", alerts["width"])
+    assert (reader := Reader(own)).alerts() == [["drop", "width"], []]
+    assert f'href="/failures?criterion=tone&amp;date={day(1)}">See that day' in reader.page
 
 
 def test_a_day_with_no_rows_is_published_with_no_figures(own):
