@@ -7,14 +7,13 @@ from typing import Annotated
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from judgelib.alignment.history import UnknownVersion
 from judgelib.config import Config
-from judgelib.dates import parse_day
 from judgelib.errors import JudgelibError, Stopped
 from judgelib.labelling.sightings import Sightings
 from judgelib.labels.shared import SharedLabels
@@ -31,6 +30,7 @@ from judgelib.web.failures import failure_routes
 from judgelib.web.label_list import label_list_routes
 from judgelib.web.labelling import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
+from judgelib.web.report import report_routes
 
 MAX_BODY_BYTES = 1 << 20
 _HEADERS = {
@@ -64,6 +64,7 @@ def create_app(config: Config, key: str) -> FastAPI:
         alignment_api_routes(config),
         label_list_routes(config, labels),
         labelling_routes(config, labels),
+        report_routes(Answers(config, labels)),  # its own, so that it crowds out no other page
         day_routes(answers, sightings),
         failure_routes(answers, sightings, Exports(config, sightings)),
         compare_routes(answers),
@@ -76,14 +77,6 @@ def create_app(config: Config, key: str) -> FastAPI:
     @app.get("/")
     def home() -> Response:
         return RedirectResponse("/label")
-
-    @app.get("/report", dependencies=[Depends(require_access)])
-    def report(first: str = "", last: str = "") -> Response:
-        from judgelib.report.page import CONTENT_SECURITY_POLICY, render_report
-
-        policy = f"{CONTENT_SECURITY_POLICY}; frame-ancestors 'none'"
-        html = render_report(config, *(parse_day(day) if day else None for day in (first, last)))
-        return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
     @app.get("/login")
     def login_page(request: Request) -> Response:
