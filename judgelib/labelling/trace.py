@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
 def lay_out(view: ItemView, item: Item) -> list[Part]:
     """The columns that the template reads, or else only the text that it makes of them."""
-    judge, judged = view._judge, view.text(item) or ""
+    judge, judged = view.judge, view.text(item) or ""
     is_cut = judge.truncate and len(judged) > judge.truncate[0]
     uncut = (replace(judge, truncate=None).render_item(item.fields) or "") if is_cut else judged
     columns = _columns(judge, item) if len(uncut) <= MOST_CHARACTERS else None
@@ -91,6 +91,6 @@ def _covers_template(column: Column, code: str) -> bool:
 def _would_leak(view: ItemView, columns: list[Column], uncut: str) -> bool:
     """A pattern may match a value only as it is written out, or beside the template's own words."""
     values = {column.name: column.value for column in columns}
-    return rendered(view._judge.template, values) != uncut or any(
+    return rendered(view.judge.template, values) != uncut or any(
         view.redacted(column.text) != column.text for column in columns
     )

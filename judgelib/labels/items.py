@@ -25,13 +25,13 @@ class ItemView:
 
     def __init__(self, config: Config, name: str, judge: Judge | None = None) -> None:
         """By default with the config's judge."""
-        self._judge = judge or Judge.from_config(config, name)
+        self.judge = judge or Judge.from_config(config, name)
         self._cluster = config.logs.cluster
         # In the template's order, so that a page shows a question before its answer.
-        self.columns = sorted(self._judge.template.names, key=self._judge.template.code.find)
+        self.columns = sorted(self.judge.template.names, key=self.judge.template.code.find)
 
     def text(self, item: Item) -> str | None:
-        return self._judge.render_item(item.fields)
+        return self.judge.render_item(item.fields)
 
     def text_key(self, item: Item) -> str:
         """What its twins share. Blank if the template does not fit it."""
@@ -41,7 +41,7 @@ class ItemView:
 
     def redacted(self, text: str) -> str:
         """A pattern may match a value only as it is written out, such as with its key."""
-        return str(redactor_for(self._judge.redact).value(text, Found()))
+        return str(redactor_for(self.judge.redact).value(text, Found()))
 
     def text_to_read(self, item: Item) -> str:
         """For exports and reports, which must work even if the template no longer fits."""

@@ -1,6 +1,5 @@
 import { carryOver, edits, version } from "./alignment_edits.js";
 import { $, complain, post } from "./common.js";
-import "./notice.js";
 
 const RUNS = "/admin/api/judge-alignment/runs";
 const POLL_MS = { running: 400, idle: 3000 };

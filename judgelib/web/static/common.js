@@ -1,3 +1,5 @@
+import "./notice.js";
+
 export const $ = (selector) => document.querySelector(selector);
 
 export async function post(path, body = {}) {

@@ -9,7 +9,7 @@ export function leaveFor(path, text) {
 const text = sessionStorage.getItem(KEY);
 if (text) {
   sessionStorage.removeItem(KEY);
-  const notice = Object.assign(document.createElement("p"), { id: "notice", className: "notice", role: "status" });
+  const notice = Object.assign(document.createElement("p"), { id: "notice", role: "status" });
   const close = Object.assign(document.createElement("button"), { className: "plain", textContent: "Close" });
   close.addEventListener("click", () => notice.remove());
   document.querySelector("#problem").after(notice);
