@@ -12,6 +12,7 @@ import psutil
 
 from benchmarks.interfaces import batch, interfaces
 from benchmarks.limits import in_flight, kills, leases, limits
+from benchmarks.pages import pages
 from benchmarks.questions import questions
 from benchmarks.redaction import redaction
 from benchmarks.scale import cached, cluster, memory
@@ -40,6 +41,7 @@ ALL = [
     filters,
     traces,
     questions,
+    pages,
     s3,
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}

@@ -14,18 +14,10 @@ import polars as pl
 import judgelib
 from benchmarks.batch_service import BatchService
 from benchmarks.harness import DAY, JUDGELIB, Bench, bench, measure, show, simulated_judge
-from benchmarks.labelling import (
-    KEY,
-    REPORT,
-    RUN,
-    drawn_commands,
-    logged_in,
-    near_the_judge,
-    next_trace,
-)
+from benchmarks.labelling import drawn_commands, near_the_judge
 
 Step = tuple[str, Callable[[], object]]
-_ONCE = ("labels import", "labels sample", "labels retire", "run, new", "sample_audit", "serve")
+_ONCE = ("labels import", "labels sample", "labels retire", "run, new", "sample_audit")
 
 
 class Size(NamedTuple):
@@ -43,7 +35,7 @@ def interfaces() -> None:
     for size in SIZES:
         with bench() as b:
             _fill(b, size)
-            for interface in _commands, _functions, _routes:
+            for interface in _commands, _functions:
                 for name, step in interface(b, size):
                     times = [_timed(step) for _ in range(1 if name.startswith(_ONCE) else 4)]
                     seconds[f"{interface.__name__[1:-1]} {name}"].append(median(times[-3:]))
@@ -144,30 +136,6 @@ def _functions(b: Bench, size: Size) -> Iterator[Step]:
     ]
     yield from ((step.func.__name__, step) for step in steps)
     yield "init", lambda: judgelib.init(b.logs, _new_name(b))
-
-
-def _routes(b: Bench, _: Size) -> Iterator[Step]:
-    server, clients = logged_in(b.path), []
-    yield "serve, until it listens", lambda: clients.append(server.__enter__())
-
-    def ask(method: str, path: str, **body: str) -> str:
-        return clients[0].request(method, path, json=body or None).raise_for_status().text
-
-    def act(action: str) -> None:
-        item = next_trace(clients[0], "drawn")
-        ask("POST", f"/label/{action}", queue="drawn", criterion="good", id=item, label="pass")
-
-    try:
-        yield "POST /login", partial(ask, "POST", "/login", key=KEY, annotator="benchmark")
-        pages = ["/login", "/label", REPORT, f"{REPORT}?format=html", f"{REPORT}/chart.png"]
-        for path in *pages, "/report":
-            yield f"GET {path}", partial(ask, "GET", path)
-        for action in "verdict", "save", "undo", "skip", "revisit":
-            yield f"GET /label, POST /label/{action}", partial(act, action)
-        yield f"POST {RUN}", partial(ask, "POST", RUN)
-        yield "POST /logout", partial(ask, "POST", "/logout")
-    finally:
-        server.__exit__(None, None, None)
 
 
 def _new_name(b: Bench) -> os.PathLike[str]:

@@ -1,23 +1,18 @@
-"""How fast saves, pages, a cached `align` and draws are, in a store with many generated labels.
+"""How fast an import, a cached `align` and draws are, in a store with many generated labels.
 
 python -m benchmarks.labelling [--labels 10000]
 """
 
 import argparse
-import os
 import random
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
 
-import httpx2
 import polars as pl
 import yaml
 
@@ -25,9 +20,7 @@ from benchmarks.endpoint import simulator_process
 from benchmarks.harness import DAY
 from benchmarks.harness import measure as run_command
 
-KEY = "a key for this benchmark"
 JUDGELIB = str(Path(sys.executable).with_name("judgelib"))
-REPORT, RUN = "/admin/judge-alignment", "/admin/api/judge-alignment/run"
 DAYS = 7
 
 
@@ -45,7 +38,6 @@ def write_project(folder: Path, url: str, labels: int) -> None:
         "store": "store",
         "endpoint": {"base_url": url, "model": "simulated-judge"},
         "criteria": {"correct": {"rubric": "Pass a right answer.", "input": "{{ text }}"}},
-        "inline": {"enabled": True},
     }
     (folder / "judge.yaml").write_text(yaml.safe_dump(config))
 
@@ -73,31 +65,7 @@ def drawn_commands(config: Path, first: date) -> Iterator[tuple[str, list[object
     yield "labels retire", ["labels", "retire", config, "--before", first + (DAY - first) / 2]
 
 
-@contextmanager
-def logged_in(config: Path) -> Iterator[httpx2.Client]:
-    command = [JUDGELIB, "serve", str(config), "--port", "0"]
-    environment = os.environ | {"JUDGELIB_ADMIN_KEY": KEY}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            url = server.stdout.readline().split()[-1]
-            headers = {"X-API-Key": KEY}
-            with httpx2.Client(
-                base_url=url, headers=headers, trust_env=False, timeout=300
-            ) as client:
-                yield client
-        finally:
-            server.terminate()
-
-
-def next_trace(client: httpx2.Client, queue: str) -> str:
-    """The key of the trace on the labelling page, once the logs are read or a draw is made."""
-    while "will show by itself" in (page := client.get("/label", params={"queue": queue}).text):
-        time.sleep(0.3)
-    return re.findall(r'data-trace="(.+?)">Trace', page)[0]
-
-
-def measure(folder: Path, saves: int) -> dict[str, list[float]]:
+def measure(folder: Path) -> dict[str, list[float]]:
     config, timings = folder / "judge.yaml", {}
 
     def timed(name: str, action: Callable[..., object], *arguments: object, **options: object):
@@ -109,23 +77,7 @@ def measure(folder: Path, saves: int) -> dict[str, list[float]]:
     def judgelib(*arguments: object) -> None:
         run_command([JUDGELIB, *arguments])
 
-    def label(client: httpx2.Client, queue: str) -> None:
-        """A save's answer holds the next trace. The page then asks for its figures."""
-        next_trace(client, queue)
-        for _ in range(saves):
-            key = timed(f"labelling page, {queue}", next_trace, client, queue)
-            vote = {"queue": queue, "criterion": "correct", "id": key, "label": "pass"}
-            timed(f"save, {queue}", client.post, "/label/save", json=vote).raise_for_status()
-            client.post("/label/figures", json={"queue": queue}).raise_for_status()
-
     timed("labels import", judgelib, "labels", "import", config, folder / "labels.csv")
-    judgelib("align", config)
-    with logged_in(config) as client:
-        for edit in "Be strict.", "Be fair.":
-            client.post(RUN, json={"rubrics": {"correct": edit}}).raise_for_status()
-        label(client, "new")
-        for _ in range(20):
-            timed("alignment page", client.get, f"{REPORT}?format=html").raise_for_status()
     judgelib("align", config)
     for _ in range(3):
         timed("cached align", judgelib, "align", config)
@@ -133,20 +85,17 @@ def measure(folder: Path, saves: int) -> dict[str, list[float]]:
     judgelib("backfill", config, "--from", first, "--to", DAY, "--uncalibrated", "--yes")
     for name, arguments in drawn_commands(config, first):
         timed(name, judgelib, *arguments)
-    with logged_in(config) as client:
-        label(client, "drawn")
     return timings
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--labels", type=int, default=10_000)
-    parser.add_argument("--saves", type=int, default=200)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, simulator_process() as url:
         write_project(Path(folder), url, options.labels)
-        timings = measure(Path(folder), options.saves)
-    print(f"{options.labels:,} labels, inline mode on, three judge versions; in ms")
+        timings = measure(Path(folder))
+    print(f"{options.labels:,} labels; in ms")
     print(f"{'':24}{'times':>8}{'median':>8}{'95th':>8}{'worst':>8}")
     for name, times in timings.items():
         figures = statistics.median(times), sorted(times)[int(0.95 * len(times))], max(times)

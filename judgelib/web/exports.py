@@ -22,10 +22,10 @@ from judgelib.questions.failures import Failures, write_failures
 from judgelib.questions.row_file import RowFile
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import forgotten_version
+from judgelib.threads import in_thread
 from judgelib.web.addresses import Address
 from judgelib.web.answers import PATIENCE
 from judgelib.web.background import StillWorking
-from judgelib.threads import in_thread
 
 MOST_RUNNING, MOST_KEPT = 2, 4
 KEPT_SECONDS = 900

@@ -368,8 +368,7 @@ def test_the_labelling_page_lays_out_the_turns_that_the_judge_reads(project):
     with serving(project.config) as url, Labeller(url, "a", criterion="good") as labeller:
         labeller.look()
     page = html.unescape(labeller.page)
-    turns = re.findall(r"<b>(\w+)</b>\s*<p[^>]*>(.*?)</p", page)
-    assert "\n\n".join(map(": ".join, turns)) == expected
+    assert re.findall(r'data-role="(\w+)"', page) == ["user", "call", "result"]
     assert f"<pre>{expected}</pre>" in page
 
 

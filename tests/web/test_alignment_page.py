@@ -18,7 +18,6 @@ from tests.web.site import MARKUP, REPORT, serving
 
 pytestmark = pytest.mark.browser
 PAGE = f"{REPORT}?format=html"
-PATIENCE = {"timeout": 30_000}
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def run(page, button="Run on dev"):
 
 
 def says(page, selector, text):
-    expect(page.locator(selector)).to_contain_text(text, **PATIENCE)
+    expect(page.locator(selector)).to_contain_text(text)
 
 
 def test_a_disputed_label_is_a_tie_that_shows_until_it_is_settled(bench, page):
@@ -102,7 +101,7 @@ def test_an_edit_of_version_2_of_3_is_compared_with_version_2(bench, page):
         expect(item).to_contain_text(both)
         assert page.locator(".whole section").count() == 0
         item.get_by_text("Whole trace").click()
-        expect(item.locator(".whole")).to_contain_text("Question 0?", **PATIENCE)
+        expect(item.locator(".whole")).to_contain_text("Question 0?")
         page.get_by_text("Adopt this version").click()
         check_page(page, "alignment")
 
@@ -127,7 +126,7 @@ def test_an_edit_outlasts_an_error_a_login_and_a_run_that_others_see(bench, new_
         page.get_by_role("button", name="Run on dev").dblclick()
         says(page, "#run", "0 of 18 judged")
         page.reload()
-        expect(page.get_by_role("button", name="Run on dev")).to_be_disabled(**PATIENCE)
+        expect(page.get_by_role("button", name="Run on dev")).to_be_disabled()
         expect(box).to_have_value(STRICTER)
         log_in(other, url + PAGE, "annotator 2")
         says(other, "#run", "annotator 1's run: 0 of 18 judged")
