@@ -21,7 +21,10 @@ from judgelib.forgetting.forget import Forgetting as Forgetting, forget as forge
 from judgelib.labelling.export import export_labels as export_labels
 from judgelib.labelling.importing import Imported as Imported, import_labels as import_labels
 from judgelib.labelling.retiring import Retired as Retired, retire_labels as retire_labels
-from judgelib.labelling.sampling import AuditSheet as AuditSheet, sample_audit as sample_audit
+from judgelib.labelling.drawing.sampling import (
+    AuditSheet as AuditSheet,
+    sample_audit as sample_audit,
+)
 from judgelib.labelling.status import (
     LabelStatus as LabelStatus,
     label_status as label_status,
@@ -46,7 +49,7 @@ from judgelib.questions.causes import Cause as Cause
 from judgelib.questions.column_values import ColumnValue as ColumnValue
 from judgelib.questions.themes import Theme as Theme, ThemeExample as ThemeExample
 from judgelib.questions.why import Why as Why, why as why
-from judgelib.questions.failures import Failures as Failures, failures as failures
+from judgelib.questions.failures.writing import Failures as Failures, failures as failures
 from judgelib.questions.rate import Rate as Rate, rate as rate
 from judgelib.report.page import write_report as write_report
 from judgelib.runs.nightly import nightly as nightly

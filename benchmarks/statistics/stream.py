@@ -25,9 +25,9 @@ from benchmarks.statistics.score import Row, Trial, score
 from judgelib.alignment.criteria import resolve_criterion
 from judgelib.alignment.judges import current_judge
 from judgelib.engine.executors.placement import Placement
-from judgelib.labelling.forecast import MORE_LABELS, Forecast, forecast
-from judgelib.labelling.sightings import Sightings
-from judgelib.labelling.stream import DrawnStream
+from judgelib.labelling.drawing.forecast import MORE_LABELS, Forecast, forecast
+from judgelib.labelling.drawing.sightings import Sightings
+from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labels.records import Item, LabelChange, Vote
 from judgelib.labels.shared import SharedLabels
 from judgelib.stats.allocation import Traffic, draw_rows, pass_share

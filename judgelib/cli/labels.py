@@ -222,7 +222,7 @@ def _show_status(statuses: dict[str, judgelib.LabelStatus]) -> None:
 
 
 def _show_sample(sheet: judgelib.AuditSheet) -> None:
-    from judgelib.labelling.candidates import describe_passed_over
+    from judgelib.labelling.drawing.candidates import describe_passed_over
     from judgelib.labels.records import span
 
     say(f"{sheet.rows:,} rows of {span(sheet.day, sheet.last)} are in {sheet.path}.")

@@ -18,8 +18,8 @@ from judgelib.dates import Period, yesterday
 from judgelib.demo.stand_in import MODEL, judge
 from judgelib.demo.traffic import Trace, generate, true_label
 from judgelib.errors import InputError
+from judgelib.labelling.drawing.sampling import sample_audit
 from judgelib.labelling.importing import import_labels
-from judgelib.labelling.sampling import sample_audit
 from judgelib.labelling.status import label_status
 from judgelib.questions.unanswered import Unanswered
 from judgelib.questions.why import Why, why

@@ -16,7 +16,7 @@ from judgelib.labelling.entries import (
     record_viewings,
     ruling_in,
 )
-from judgelib.labelling.trace import Part, lay_out
+from judgelib.labelling.layout.trace import Part, lay_out
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import LabelChange, Vote
 from judgelib.labels.shared import SharedLabels

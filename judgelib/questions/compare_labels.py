@@ -9,8 +9,8 @@ import polars as pl
 
 from judgelib.config import Config
 from judgelib.dates import Period
-from judgelib.labelling.sampling import AuditSheet, draw_period, draw_sheet
-from judgelib.labelling.verdict_pool import Aim
+from judgelib.labelling.drawing.sampling import AuditSheet, draw_period, draw_sheet
+from judgelib.labelling.drawing.verdict_pool import Aim
 from judgelib.labels.files.label_file import sole_criterion
 from judgelib.questions.judged_day import JudgedDay, logs_of
 from judgelib.questions.query import Query

@@ -22,7 +22,7 @@ from judgelib.dates import Period
 from judgelib.days.passing import under_passing
 from judgelib.days.pooling import as_one_sample, pool_days
 from judgelib.errors import InputError
-from judgelib.labelling.candidates import describe_passed_over
+from judgelib.labelling.drawing.candidates import describe_passed_over
 from judgelib.labels.store import LabelStore
 from judgelib.logs.index import KEPT
 from judgelib.logs.items import sql_digests

@@ -15,22 +15,22 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from judgelib.alignment.history import UnknownVersion
 from judgelib.config import Config
 from judgelib.errors import JudgelibError, Stopped
-from judgelib.labelling.sightings import Sightings
+from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
-from judgelib.web.alignment import alignment_routes
-from judgelib.web.alignment_api import alignment_api_routes
-from judgelib.web.answers import Answers
+from judgelib.web.alignment.api import alignment_api_routes
+from judgelib.web.alignment.page import alignment_routes
 from judgelib.web.background import StillWorking
-from judgelib.web.compare import compare_routes
-from judgelib.web.day import day_routes
-from judgelib.web.exports import Exports
-from judgelib.web.failures import failure_routes
-from judgelib.web.label_list import label_list_routes
-from judgelib.web.labelling import labelling_routes
+from judgelib.web.explore.answers import Answers
+from judgelib.web.explore.compare import compare_routes
+from judgelib.web.explore.day import day_routes
+from judgelib.web.explore.exports import Exports
+from judgelib.web.explore.failures import failure_routes
+from judgelib.web.explore.report import report_routes
+from judgelib.web.labelling.label_list import label_list_routes
+from judgelib.web.labelling.page import labelling_routes
 from judgelib.web.pages import json_response, load_templates, page, wants_page
-from judgelib.web.report import report_routes
 
 MAX_BODY_BYTES = 1 << 20
 _HEADERS = {

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from judgelib.report.markup import html_templates
-from judgelib.web.trace_html import shown_parts, visible
+from judgelib.web.trace.markup import shown_parts, visible
 
 _TEMPLATES = html_templates("judgelib.web")
 _TEMPLATES.filters["figure"] = lambda value: "n/a" if value is None else f"{value:.2f}"

@@ -7,7 +7,7 @@ import pytest
 
 import judgelib
 from judgelib.errors import InputError
-from judgelib.labelling import candidates
+from judgelib.labelling.drawing import candidates
 from tests.conftest import Project, day
 from tests.labelling.drawing import (
     draw,

@@ -6,11 +6,11 @@ import pytest
 import judgelib
 from benchmarks.statistics import stream as simulation
 from judgelib.labelling import stream as stream_module
-from judgelib.labelling import verdict_pool
-from judgelib.labelling.forecast import forecast
-from judgelib.labelling.reserve import is_reserved
-from judgelib.labelling.sightings import Sightings
-from judgelib.labelling.stream import DrawnStream
+from judgelib.labelling.drawing import verdict_pool
+from judgelib.labelling.drawing.forecast import forecast
+from judgelib.labelling.drawing.reserve import is_reserved
+from judgelib.labelling.drawing.sightings import Sightings
+from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labels.draws import draw_numbers, drawn_labels
 from judgelib.labels.records import Item, LabelChange, Vote
 from judgelib.labels.shared import SharedLabels

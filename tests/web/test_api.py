@@ -12,7 +12,8 @@ from judgelib.errors import InputError
 from judgelib.labels.records import Sighting
 from judgelib.store.leases import held_names
 from judgelib.testing import Response, error, verdict
-from judgelib.web import access, alignment_runs
+from judgelib.web import access
+from judgelib.web.alignment import runs as alignment_runs
 from judgelib.web.app import MAX_BODY_BYTES
 from judgelib.web.server import listen
 from tests.labels.bench import DAY, NAME, STRICTER, lenient_judge, trace

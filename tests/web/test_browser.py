@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import judgelib
-from judgelib.labelling import seats
+from judgelib.labelling.page import holds as seats
 from judgelib.testing import verdict
 from tests.labelling.drawing import drawn, publish
 from tests.labels.bench import NAME, RUBRIC, STRICTER, lenient_judge, trace

@@ -19,7 +19,7 @@ from judgelib.labels.records import Sighting
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
 from judgelib.testing import Simulator, verdict
-from judgelib.web import answers, compare, exports
+from judgelib.web.explore import answers, compare, exports
 from tests.conftest import DAY, Project, day, fill_in
 from tests.web.site import KEY, MARKUP, serving
 
@@ -67,7 +67,7 @@ def published(tmp_path_factory):
 @pytest.fixture
 def copy(published, tmp_path, monkeypatch):
     """With no rows kept in reserve, as on a day so large that few of its rows are read."""
-    monkeypatch.setattr("judgelib.labelling.reserve.FREE_SHARE", 1)
+    monkeypatch.setattr("judgelib.labelling.drawing.reserve.FREE_SHARE", 1)
     shutil.copytree(published.folder, tmp_path / "copy")
     project = Project(tmp_path / "copy", "")
     project.settings = msgspec.json.decode(msgspec.json.encode(published.settings))

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from judgelib.labelling import inline, pool, screens
+from judgelib.labelling.page import inline, pool, screens
 from judgelib.labelling.status import label_status
 from judgelib.labels.journal import Journal
 from judgelib.store.forgotten import Forgotten, id_digest, save_forgotten

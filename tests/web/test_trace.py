@@ -9,11 +9,11 @@ from itertools import count, product
 import pytest
 
 from judgelib.config import Config
-from judgelib.labelling.trace import lay_out
+from judgelib.labelling.layout.trace import lay_out
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Item
-from judgelib.web import markdown
 from judgelib.web.pages import _TEMPLATES
+from judgelib.web.trace import markdown
 from tests.labels.bench import trace
 from tests.web.site import MARKUP, serving
 

@@ -1,0 +1,1 @@
+"""The labelling page's state: its queues, who has which trace, and inline verdicts."""

@@ -1,0 +1,1 @@
+"""From the report to a day, its causes, its failures and an export; and comparisons."""

@@ -1,0 +1,80 @@
+"""The report as a page of the site. It never waits for its slow parts, which it fetches."""
+
+from collections.abc import Callable, Hashable
+from datetime import date, timedelta
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+
+from judgelib.dates import UNITS, Period, Unit, parse_day
+from judgelib.report import slow_parts
+from judgelib.report.leads import Leads
+from judgelib.report.page import report_body
+from judgelib.report.published import Memory, Published
+from judgelib.report.trend import NothingPublished
+from judgelib.web.background import Background
+from judgelib.web.explore.answers import Answers
+from judgelib.web.pages import page, wants_page
+
+_PRESETS = {"7 days": 7, "30 days": 30, "90 days": 90, "Year": 365}
+_PROGRAMS_WAIT = 3600  # seconds, since they do not know to ask again
+
+
+def report_routes(answers: Answers) -> APIRouter:
+    config, store = answers.config, answers.store
+    router, memory, bodies = APIRouter(), Memory(), Background()
+
+    @router.get("/report")
+    def report(request: Request, first: str = "", last: str = "", per: Unit = "day") -> Response:
+        start, end = (parse_day(day) if day else None for day in (first, last))
+        published, is_person = Published(store, memory), wants_page(request)
+        try:
+            body = bodies.answer(
+                (published.state, start, end, per),
+                partial(report_body, config, published, start, end, per=per),
+                doing="Reading the published days",
+                patience=2 if is_person and "x-api-key" not in request.headers else _PROGRAMS_WAIT,
+            )
+        except NothingPublished:
+            if not is_person:
+                raise
+            body = None
+        days = list(published.files.values())
+        return page(
+            request,
+            "report",
+            body=body,
+            days=days,
+            first=start or (body and body.period.first),
+            last=end or (body and body.period.last),
+            per=per,
+            units=UNITS,
+            presets=_presets(days[-1], start, end) if days else [],
+            timezone=config.logs.timezone,
+        )
+
+    def part(work: Callable[..., str], criterion: str, *asked: Hashable, doing: str) -> Response:
+        config.criterion(criterion)
+        answer = partial(work, config, Leads(criterion, None), *asked)
+        return HTMLResponse(answers.figures((work, criterion, asked), answer, doing=doing))
+
+    @router.get("/report/period")
+    def period(criterion: str, first: str, last: str, per: Unit | None = None) -> Response:
+        days = Period.of(first, last)
+        if per:
+            return part(slow_parts.rates_per, criterion, days, per, doing=f"Counting each {per}")
+        return part(slow_parts.period_rate, criterion, days, doing="Counting the period")
+
+    @router.get("/report/causes")
+    def causes(criterion: str, date: str) -> Response:
+        return part(slow_parts.explanation, criterion, parse_day(date), doing="Looking for causes")
+
+    return router
+
+
+def _presets(newest: date, first: date | None, last: date | None) -> list[tuple[str, date, bool]]:
+    """Each one's name and first day, and whether it is the period shown."""
+    starts = {name: newest - timedelta(days - 1) for name, days in _PRESETS.items()}
+    first = first or starts["Year"]
+    return [(name, day, day == first and last in (None, newest)) for name, day in starts.items()]

@@ -1,0 +1,1 @@
+"""A trace as HTML, in which its text stays text."""
