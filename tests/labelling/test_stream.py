@@ -5,7 +5,7 @@ import pytest
 
 import judgelib
 from benchmarks.statistics import stream as simulation
-from judgelib.labelling import stream as stream_module
+from judgelib.labelling.drawing import stream as stream_module
 from judgelib.labelling.drawing import verdict_pool
 from judgelib.labelling.drawing.forecast import forecast
 from judgelib.labelling.drawing.reserve import is_reserved
