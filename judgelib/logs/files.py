@@ -2,11 +2,10 @@
 
 import os
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -23,11 +22,29 @@ from judgelib.logs.reading import BATCH_BYTES
 from judgelib.logs.source import Fragment
 from judgelib.store.bucket import Bucket, Entry, OtherVersion
 from judgelib.store.day_counts import Source
-from judgelib.store.parquet_pages import Rows, among, large_columns, read_by_page
+from judgelib.store.parquet_pages import PagedFile
 
 _BUFFER_BYTES = 4 << 20
 _BATCH_ROWS = 8192  # a footer understates the size of text that is dictionary-encoded
 _HOST = platform.node()
+
+
+def read_batches(
+    parquet: pq.ParquetFile, fragments: Sequence[Fragment], columns: Sequence[str] | None, rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Some row groups, in which so many `rows` are stored."""
+    row_groups = [fragment.index for fragment in fragments]
+    size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
+    if rows <= size and columns != []:  # half the cost, for tiny files
+        batches = parquet.read_row_groups(row_groups, columns, use_threads=False).to_batches()
+    else:
+        batches = parquet.iter_batches(size, row_groups, columns, use_threads=False)
+    return filter(len, batches)
+
+
+type BatchReader = Callable[
+    [PagedFile, Sequence[Fragment], Sequence[str] | None, int], Iterator[pa.RecordBatch]
+]
 
 
 class DiskState(NamedTuple):
@@ -97,76 +114,19 @@ class LogFile:
         return False
 
     def read(
-        self, fragments: Sequence[Fragment], columns: Sequence[str] | None
+        self,
+        fragments: Sequence[Fragment],
+        columns: Sequence[str] | None,
+        read_batches: BatchReader = read_batches,
     ) -> Iterator[pa.Table]:
         from_folders = self.folder_values
-        with open_log(self) as log:
-            schema = log.parquet.schema_arrow
-            names = columns or list(dict.fromkeys([*schema.names, *from_folders]))
-            columns = columns and columns_to_read(columns, schema)
-            for batch in log.batches(fragments, columns, sum(f.rows for f in fragments)):
+        with open_log(self) as (parquet, check_version):
+            names = columns or list(dict.fromkeys([*parquet.schema_arrow.names, *from_folders]))
+            columns = columns and columns_to_read(columns, parquet.schema_arrow)
+            for batch in read_batches(parquet, fragments, columns, sum(f.rows for f in fragments)):
+                check_version()  # after the read, since a file may be rewritten in place
                 stored = dict(zip(batch.column_names, map(simplify, batch.columns), strict=True))
                 yield pick_columns(stored, batch.num_rows, names, from_folders)
-
-
-class OpenLog(NamedTuple):
-    """A Parquet file of the logs, and the bytes that it is read from."""
-
-    file: LogFile
-    parquet: pq.ParquetFile
-    source: Any
-
-    def check_version(self) -> None:
-        """An object store checks every request itself."""
-        if self.file.state and not self.file.state.matches(os.fstat(self.source.fileno())):
-            raise OtherVersion
-
-    def batches(
-        self, fragments: Sequence[Fragment], columns: Sequence[str] | None, rows: int
-    ) -> Iterator[pa.RecordBatch]:
-        """Some row groups, in which so many `rows` are stored."""
-        batches = chain.from_iterable(
-            self._few(own, own.only, columns) for own in fragments if own.only is not None
-        )
-        for batch in self._all(fragments, columns, rows) if fragments[0].only is None else batches:
-            self.check_version()  # after the read, since a file may be rewritten in place
-            yield batch
-
-    def _all(
-        self, fragments: Sequence[Fragment], columns: Sequence[str] | None, rows: int
-    ) -> Iterator[pa.RecordBatch]:
-        parquet, row_groups = self.parquet, [fragment.index for fragment in fragments]
-        size = max(1, min(_BATCH_ROWS, BATCH_BYTES // max(f.bytes_per_row for f in fragments)))
-        if rows <= size and columns != []:  # half the cost, for tiny files
-            batches = parquet.read_row_groups(row_groups, columns, use_threads=False).to_batches()
-        else:
-            batches = parquet.iter_batches(size, row_groups, columns, use_threads=False)
-        return filter(len, batches)
-
-    def _few(
-        self, fragment: Fragment, rows: Rows, columns: Sequence[str] | None
-    ) -> Iterator[pa.RecordBatch]:
-        """Large columns are read by the page, and the others up to the last of the rows."""
-        schema, place = self.parquet.schema_arrow, (self.parquet, fragment.index)
-        names = schema.names if columns is None else columns
-        large = {n: at for n, at in large_columns(*place, self.source).items() if n in names}
-        others, first = [name for name in names if name not in large], 0
-        pieces: dict[str, list[pa.Array]] = {}
-        for batch in self._all([fragment], others, fragment.rows) if others or not large else ():
-            if len(own := among(rows, first, len(batch))):
-                for name, column in dict(
-                    zip(batch.schema.names, batch.columns, strict=True)
-                ).items():
-                    pieces.setdefault(name, []).append(simplify(column).take(own))
-            if (first := first + len(batch)) > rows[-1]:
-                break
-        for name, number in large.items():
-            kind = simplify(pa.nulls(0, schema.field(name).type)).type
-            pages = read_by_page(rows, *place, self.source, number)
-            pieces[name] = [simplify(own).cast(kind, safe=False) for own in pages]
-        blank = {"": [pa.nulls(len(rows))]}  # a table of no columns has no rows
-        table = pa.table({name: pa.chunked_array(own) for name, own in (pieces or blank).items()})
-        yield from table.combine_chunks().to_batches()
 
 
 def is_named_parquet(path: str) -> bool:
@@ -185,22 +145,25 @@ def changed(location: str) -> LogsChanged:
 
 
 @contextmanager
-def open_log(file: LogFile) -> Iterator[OpenLog]:
-    with (
-        reading(file),
-        open_bytes(file) as source,
-        pq.ParquetFile(
+def open_log(file: LogFile) -> Iterator[tuple[PagedFile, Callable[[], None]]]:
+    """The file, and a check to call between reading rows and using them."""
+    with reading(file), open_bytes(file) as source:
+
+        def check_version() -> None:
+            # An object store checks every request itself.
+            if file.state and not file.state.matches(os.fstat(source.fileno())):
+                raise OtherVersion
+
+        with PagedFile(
             source,
             # Without a buffer, a whole column chunk is read at once.
             buffer_size=_BUFFER_BYTES if file.entry.size > _BUFFER_BYTES else 0,
             pre_buffer=False,
             coerce_int96_timestamp_unit="ms",  # nanoseconds overflow after 2262
             page_checksum_verification=True,
-        ) as parquet,
-    ):
-        log = OpenLog(file, parquet, source)
-        log.check_version()
-        yield log
+        ) as parquet:
+            check_version()
+            yield parquet, check_version
 
 
 def open_bytes(file: LogFile) -> Any:

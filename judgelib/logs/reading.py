@@ -1,7 +1,6 @@
 """Reading chosen columns and rows of the logs, in batches of bounded size."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, groupby
 from typing import NamedTuple
@@ -12,12 +11,10 @@ from numpy.typing import NDArray
 
 from judgelib.gathering import gather
 from judgelib.logs.source import Fragment
-from judgelib.store.parquet_pages import among
 from judgelib.threads import map_ahead
 
 Positions = NDArray[np.int64]
 BATCH_BYTES = 4 << 20
-_SPARSE = 500  # where one row in so many is wanted, most pages of a file hold none
 
 
 class Rows(NamedTuple):
@@ -52,19 +49,8 @@ def _start(
 ) -> Iterable[Rows]:
     """A small file is read at once, so that the requests for many of them overlap."""
     batches = _read_file(fragments, columns, positions)
-    if positions is not None:
-        wanted = [(f, among(positions, f.first, f.rows)) for f in fragments]
-        if all(len(rows) * _SPARSE <= f.rows for f, rows in wanted):
-            batches = _read_few([replace(f, only=np.unique(rows)) for f, rows in wanted], columns)
     is_small = sum(f.rows * f.bytes_per_row for f in fragments) < BATCH_BYTES // 4
     return list(batches) if is_small else batches
-
-
-def _read_few(fragments: Sequence[Fragment], columns: Sequence[str] | None) -> Iterator[Rows]:
-    left = np.concatenate([f.first + f.only for f in fragments if f.only is not None])
-    for table in fragments[0].file.read(fragments, columns):
-        found, left = np.split(left, [len(table)])
-        yield Rows(found, table)
 
 
 def _read_file(

@@ -13,7 +13,6 @@ import pyarrow as pa
 from judgelib.errors import InputError, suggest
 from judgelib.logs.fields import may_have
 from judgelib.store.day_counts import Source
-from judgelib.store.parquet_pages import Rows
 
 
 class Skipped(NamedTuple):
@@ -56,7 +55,6 @@ class Fragment:
     first: int = 0  # the position of its first row, once fragments are `numbered`
     own_columns: tuple[str, ...] | None = None  # where `columns` has those of other files too
     reach: int = 0  # `logs.group.days`
-    only: Rows | None = None  # the few of its rows that are to be read, if not all
 
     def may_hold(self, day: date) -> bool:
         """Whether it is needed for the day, as `days_around` has it."""

@@ -92,7 +92,7 @@ def survey(
                 return list(map(Footer, split(file)))
             if not is_named_parquet(file.entry.path) and (kind := file.kind()) != PARQUET:
                 raise OtherKind(kind, PARQUET)
-            with open_log(file) as (_, parquet, _):
+            with open_log(file) as (parquet, _):
                 names = (*column_names(parquet.schema_arrow), *file.folder_values)
                 columns = known_columns.setdefault(names, names)
                 return row_groups(file, parquet.metadata, columns, logs.time)

@@ -12,13 +12,14 @@ import polars as pl
 from judgelib.config import Config
 from judgelib.config.redact import Kind
 from judgelib.judge.prompt import Judge
+from judgelib.logs.few_rows import narrowed
 from judgelib.logs.fields import as_cell, find_value, json_column
 from judgelib.logs.index import redactor_of
 from judgelib.logs.items import row_sql, stamped, with_derived
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import Fragment
 from judgelib.logs.times import local_times
-from judgelib.logs.traces import ROWS, Fields, PlainTable, read_traces, records, trace_value
+from judgelib.logs.traces import ROWS, SPANS, Fields, PlainTable, read_traces, records, trace_value
 from judgelib.questions.slices import SEGMENT, WHERE
 from judgelib.redaction.redactor import Found, rule_names
 
@@ -50,18 +51,20 @@ class LoggedRows:
 
     def read(self, index: pl.DataFrame) -> Iterator[LoggedRow]:
         """One for each row of an index, which is in the order of its positions."""
-        for items in self._items(index, None):
+        for items in self._items(self._fragments, index, None):
             fields = list(map(self._fields, items))
             safe = map(self._redacted, fields) if self._redactor.rules else fields
             yield from map(LoggedRow, self._times(items), self._traces(fields), safe, strict=True)
 
     def for_the_judge(self, index: pl.DataFrame) -> Iterator[tuple[datetime | None, Fields]]:
-        """Each one's time, and all that the judge needs of it, which is not yet redacted."""
+        """Of a few rows: each one's time, and all that the judge needs, not yet redacted."""
         logs = self._logs
         is_enough = dict(self._judge.derived).items() <= row_sql(logs).items()
         columns = list({*self._shown, logs.time}) if is_enough and ROWS not in self._shown else None
         lacking = dict.fromkeys(set(self._shown) - dict(self._judge.derived).keys())
-        for items in self._items(index, columns):
+        positions = index[SPANS].explode() if logs.group else index["position"]
+        fragments = narrowed(self._fragments, positions.unique().sort().to_numpy())
+        for items in self._items(fragments, index, columns):
             fields = (stamped(lacking | self._fields(rows), logs) for rows in items)
             yield from zip(self._times(items), fields, strict=True)
 
@@ -69,12 +72,12 @@ class LoggedRows:
         return {name: self._redactor.value(value, Found(), name) for name, value in fields.items()}
 
     def _items(
-        self, index: pl.DataFrame, columns: list[str] | None
+        self, fragments: Sequence[Fragment], index: pl.DataFrame, columns: list[str] | None
     ) -> Iterator[list[list[Fields]]]:
         """Batches, in which an item is a trace's rows or a single row."""
         if self._logs.group:
-            return (traces for _, traces in read_traces(self._fragments, index, columns))
-        batches = read_rows(self._fragments, columns, index["position"].to_numpy())
+            return (traces for _, traces in read_traces(fragments, index, columns))
+        batches = read_rows(fragments, columns, index["position"].to_numpy())
         return ([[row] for row in records(table)] for _, table in batches)
 
     def _fields(self, rows: list[Fields]) -> Fields:

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from judgelib.errors import InputError, Stopped, cause_of
 from judgelib.store.bucket import Bucket, Entry
+from judgelib.store.parquet_pages import PagedFile
 
 log = logging.getLogger(__name__)
 
@@ -170,11 +171,11 @@ def write_table(store: Bucket, path: str, table: pa.Table) -> None:
 
 
 @contextmanager
-def open_table(store: Bucket, file: Entry | str) -> Iterator[pq.ParquetFile]:
+def open_table(store: Bucket, file: Entry | str) -> Iterator[PagedFile]:
     """Open a table, in today's format. One that is migrated, or has no size, is fetched whole."""
     path, size = (file, 0) if isinstance(file, str) else (file.path, file.size)
     try:
-        with pq.ParquetFile(store.open(path, size), page_checksum_verification=True) as parquet:
+        with PagedFile(store.open(path, size), page_checksum_verification=True) as parquet:
             stamp = (parquet.schema_arrow.metadata or {}).get(_FORMAT_KEY, b"")
             if not stamp.isdigit():
                 raise pa.ArrowInvalid("it has no format version")
@@ -183,7 +184,7 @@ def open_table(store: Bucket, file: Entry | str) -> Iterator[pq.ParquetFile]:
                 for step in steps:
                     table = step.change(table, path)
                 pq.write_table(table, migrated, compression="none", use_dictionary=False)
-            yield pq.ParquetFile(migrated.getvalue()) if steps else parquet
+            yield PagedFile(migrated.getvalue()) if steps else parquet
     except FileNotFoundError:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:

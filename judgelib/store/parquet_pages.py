@@ -19,7 +19,7 @@ _SIZE, _DATA, _DICTIONARY, _DATA_V2 = 3, 5, 7, 8
 _ROWS, _ENCODING, _ENCODING_V2, _BY_DICTIONARY = 1, 2, 4, (2, 8)
 _BOOLEANS, _BYTES, _STRUCT = (1, 2), 8, 12
 
-Rows = NDArray[np.int64]  # sorted, and counted from the start of a row group
+RowNumbers = NDArray[np.int64]  # sorted, and counted from the start of a row group
 
 
 class _Page(NamedTuple):
@@ -30,49 +30,59 @@ class _Page(NamedTuple):
     is_coded: bool  # whether it holds places in the dictionary
 
 
-def large_columns(parquet: pq.ParquetFile, group: int, source: Any) -> dict[str, int]:
-    """Those whose pages can be read apart, each with its number.
+class PagedFile(pq.ParquetFile):  # type: ignore[misc]
+    """A Parquet file whose footer and pages come from one opening, so from one version."""
 
-    The pages of a nested column do not say which rows they hold, and an object store would take a
-    request for each header.
-    """
-    flat = {field.name for field in parquet.schema_arrow if not field.type.num_fields}
-    stored = parquet.metadata.row_group(group)
-    return {
-        own.path_in_schema: number
-        for number, own in enumerate(map(stored.column, range(stored.num_columns)))
-        if isinstance(source, pa.OSFile) and own.total_uncompressed_size > LEAST_BYTES
-        if own.path_in_schema in flat and own.physical_type == "BYTE_ARRAY"
-    }
+    def __init__(self, source: Any, **options: Any) -> None:
+        super().__init__(source, **options)
+        self._source = source
+
+    def large_columns(self, group: int) -> dict[str, pq.ColumnChunkMetaData]:
+        """Those whose pages can be read apart.
+
+        The pages of a nested column do not say which rows they hold, and an object store would take
+        a request for each header.
+        """
+        stored = self.metadata.row_group(group)
+        chunks = list(map(stored.column, range(stored.num_columns)))
+        flat = {field.name for field in self.schema_arrow if not field.type.num_fields}
+        return {
+            name: own
+            for own in chunks
+            if isinstance(self._source, pa.OSFile) and own.total_uncompressed_size > LEAST_BYTES
+            if (name := own.path_in_schema) in flat and own.physical_type == "BYTE_ARRAY"
+            # Pyarrow takes the name of a column `a.b` for the field b of a struct a too.
+            if sum(f"{other.path_in_schema}.".startswith(f"{name}.") for other in chunks) == 1
+        }
+
+    def read_by_page(
+        self, group: int, name: str, rows: RowNumbers, kind: pa.DataType
+    ) -> Iterator[pa.Array]:
+        """Some rows of one of the `large_columns`, a page's at a time."""
+        source, stored, dictionary = self._source, self.large_columns(group)[name], b""
+        start = min(filter(None, (stored.dictionary_page_offset, stored.data_page_offset)))
+        with open(source.fileno(), "rb", buffering=512, closefd=False) as file:
+            for page in _pages(file, start, rows[-1]):
+                if page.start == start and not page.rows:
+                    dictionary = source.read_at(page.size, page.start)
+                elif len(own := among(rows, page.first, page.rows)):
+                    content = dictionary * page.is_coded + source.read_at(page.size, page.start)
+                    alone = pq.ParquetFile(
+                        _PageAtOffset(content, start, source.size()),
+                        metadata=self.metadata,
+                        read_dictionary=[name] * page.is_coded,  # else each row would get its text
+                        buffer_size=len(content),
+                        pre_buffer=False,
+                        page_checksum_verification=True,
+                    )
+                    batches = alone.iter_batches(page.rows, [group], [name], use_threads=False)
+                    if len(batch := next(batches, ())) != page.rows:
+                        raise pa.ArrowInvalid("a page lacks some of its rows")
+                    values = pa.concat_arrays([batch.column(0).slice(row, 1) for row in own])
+                    yield values.cast(kind, safe=False)  # which lets bad UTF-8 through
 
 
-def read_by_page(
-    rows: Rows, parquet: pq.ParquetFile, group: int, source: pa.OSFile, column: int
-) -> Iterator[pa.Array]:
-    """Some rows of one of the `large_columns`, a page's at a time, perhaps with a dictionary."""
-    stored = parquet.metadata.row_group(group).column(column)
-    start = min(filter(None, (stored.dictionary_page_offset, stored.data_page_offset)))
-    names, dictionary = [stored.path_in_schema], b""
-    with open(source.fileno(), "rb", buffering=512, closefd=False) as file:
-        for page in _pages(file, start, rows[-1]):
-            if page.start == start and not page.rows:
-                dictionary = source.read_at(page.size, page.start)
-            elif len(own := among(rows, page.first, page.rows)):
-                content = dictionary * page.is_coded + source.read_at(page.size, page.start)
-                alone = pq.ParquetFile(
-                    _Moved(content, start, source.size()),
-                    metadata=parquet.metadata,
-                    read_dictionary=names * page.is_coded,  # else each row would get its text
-                    buffer_size=len(content),
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                )
-                batches = alone.iter_batches(page.rows, [group], names, use_threads=False)
-                values = next(batches).column(0)
-                yield pa.concat_arrays([values.slice(row, 1) for row in own])
-
-
-def among(rows: Rows, first: int, count: int) -> Rows:
+def among(rows: RowNumbers, first: int, count: int) -> RowNumbers:
     """Those within so many from the `first`, counted from it."""
     return rows[slice(*np.searchsorted(rows, (first, first + count)))] - first
 
@@ -122,7 +132,7 @@ def _byte(file: IO[bytes]) -> int:
     return byte[0]
 
 
-class _Moved(io.RawIOBase):
+class _PageAtOffset(io.RawIOBase):
     """A file of some size, with nothing but some bytes at one place."""
 
     def __init__(self, content: bytes, start: int, size: int) -> None:

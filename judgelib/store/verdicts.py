@@ -1,7 +1,7 @@
 """Reading a day's row-level verdicts a batch at a time, since a day may hold millions."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 
 import polars as pl
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.day_counts import VERDICT_SCHEMA, DayCounts
 from judgelib.store.formats import DamagedFile, open_table
-from judgelib.store.parquet_pages import among, large_columns, read_by_page
+from judgelib.store.parquet_pages import among
 
 ROW = "row"  # a verdict's number in its file, which `forget` keeps
 BATCH_ROWS = 20_000
@@ -26,15 +26,15 @@ def verdict_batches(store: Bucket, path: str, columns: Sequence[str]) -> Iterato
 
 def reasoning_at(store: Bucket, path: str, rows: pl.Series) -> pl.Series:
     """That of some verdicts, in their order."""
-    column = "reasoning"
+    column, kind = "reasoning", VERDICT_SCHEMA.field("reasoning").type
     wanted, first = rows.sort().cast(pl.Int64).to_numpy(), 0
-    found = [pa.array([], VERDICT_SCHEMA.field(column).type)]
-    with open_table(store, _stored(store, path)) as parquet, _on_disk(store, path) as source:
+    found = [pa.array([], kind)]
+    with open_table(store, _stored(store, path)) as parquet:
         for group in range(parquet.num_row_groups):
             own = among(wanted, first, size := parquet.metadata.row_group(group).num_rows)
             first += size
-            if len(own) and column in (large := large_columns(parquet, group, source)):
-                found += read_by_page(own, parquet, group, source, large[column])
+            if len(own) and column in parquet.large_columns(group):
+                found += parquet.read_by_page(group, column, own, kind)
             elif len(own):
                 found += parquet.read_row_group(group, [column])[0].take(own).chunks
     return pl.Series(column, pa.concat_arrays(found)).gather(rows.rank("ordinal") - 1)
@@ -44,10 +44,6 @@ def _stored(store: Bucket, path: str) -> Entry:
     if (file := store.stat(path)) is None:
         raise DamagedFile(f"{store.locate(path)} is missing. Restore it.")
     return file
-
-
-def _on_disk(store: Bucket, path: str) -> AbstractContextManager[pa.OSFile | None]:
-    return pa.OSFile(store.locate(path)) if store.is_local else nullcontext()
 
 
 def batches_of(store: Bucket, file: Entry, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:

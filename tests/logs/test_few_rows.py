@@ -7,12 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import judgelib
-from judgelib.logs import files, reading
-from judgelib.logs.json import files as json_files
+from judgelib.logs import few_rows, reading
 from judgelib.logs.source import numbered
 from judgelib.logs.traces import records
 from judgelib.logs.traffic import open_logs
 from judgelib.store import parquet_pages
+from judgelib.store.bucket import Bucket
+from judgelib.store.verdicts import reasoning_at
 
 ROWS, WANTED = 3000, np.array([0, 1, 1023, 1024, 1700, 2999])
 
@@ -20,8 +21,7 @@ ROWS, WANTED = 3000, np.array([0, 1, 1023, 1024, 1700, 2999])
 @pytest.fixture
 def rows(project, monkeypatch):
     monkeypatch.setattr(parquet_pages, "LEAST_BYTES", 100)
-    monkeypatch.setattr(reading, "_SPARSE", 100)
-    monkeypatch.setattr(json_files, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(few_rows, "_SPARSE", 100)
     (project.folder / "logs").mkdir()
     project.set(logs__derive={"loud": "upper(text)"})
     sometimes = pl.when(pl.int_range(ROWS) % 3 > 0).then("text")
@@ -32,6 +32,7 @@ def rows(project, monkeypatch):
 
 def read(project, columns, positions=None):
     fragments = numbered(open_logs(project.config).fragments())
+    fragments = fragments if positions is None else few_rows.narrowed(fragments, positions)
     batches = list(reading.read_rows(fragments, columns, positions))
     found = np.concatenate([batch.positions for batch in batches])
     return dict(zip(found, (row for _, table in batches for row in records(table)), strict=True))
@@ -59,7 +60,7 @@ def test_pages_that_pyarrow_wrote(project, rows, options, monkeypatch):
     pq.write_table(table, project.folder / "logs/a.parquet", **small | options)
     assert_read_alike(project)
     project.set(logs__derive={})
-    monkeypatch.setattr(files.OpenLog, "_all", None)
+    monkeypatch.setattr(few_rows, "read_batches", None)
     assert read(project, ["text"], WANTED)[1700] == {"text": rows["text"][1700]}
 
 
@@ -68,9 +69,18 @@ def test_pages_that_polars_wrote(project, rows):
     assert_read_alike(project)
 
 
-def test_blocks_of_json(project, rows):
-    rows.write_ndjson(project.folder / "logs/a.jsonl")
-    assert_read_alike(project)
+@pytest.mark.parametrize("inner", [pl.col("note"), pl.struct(c="note")])
+def test_a_column_that_is_named_as_a_field_of_a_struct(project, rows, inner):
+    project.write_logs(rows.with_columns(pl.col("text").alias("a.b"), a=pl.struct(b=inner)))
+    for columns in None, ["a.b"]:
+        assert read(project, columns, WANTED)[1700]["a.b"] == rows["text"][1700]
+
+
+def test_reasoning_in_pages_with_a_dictionary(project, rows):
+    table = rows.select(reasoning="note").to_arrow().replace_schema_metadata({"judgelib.format": "4"})
+    pq.write_table(table, project.folder / "verdicts.parquet", row_group_size=2000)
+    found = reasoning_at(Bucket(str(project.folder)), "verdicts.parquet", pl.Series([2999, 0, 7]))
+    assert found.to_list() == rows["note"].gather([2999, 0, 7]).to_list()
 
 
 def test_a_damaged_header_is_an_error_that_names_the_file(project, rows):

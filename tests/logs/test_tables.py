@@ -19,12 +19,14 @@ from pyiceberg.types import StringType
 
 import judgelib
 from judgelib.errors import InputError, LogsChanged
-from judgelib.logs.files import OpenLog
+from judgelib.logs import few_rows
+from judgelib.logs.files import read_batches
 from judgelib.logs.opening import one_run, open_source
 from judgelib.logs.reading import read_rows
 from judgelib.logs.source import fingerprint, numbered
 from judgelib.logs.specimen import specimen
 from judgelib.logs.tables import source as table_logs
+from judgelib.logs.tables.files import TableFile
 from tests.conftest import DAY, day
 from tests.deploy.rig import BUCKET
 from tests.logs.lakes import Delta, Iceberg
@@ -119,9 +121,7 @@ def test_a_run_moves_on_from_a_snapshot_that_was_vacuumed(project, delta):
 
 
 @pytest.mark.parametrize("how", ["delta", "positions", "vector"])
-def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(
-    project, how, monkeypatch
-):
+def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(project, how, monkeypatch):
     folder, some = project.folder / "logs", rows(*range(10), place="a b:%")
     if how == "delta":
         lake = Delta(
@@ -140,10 +140,11 @@ def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(
     assert ids(project) == [1, 2, 6, 8, 9]
     assert not open_source(project.config).is_unchanged(DAY, before)
     fragments = numbered(open_source(project.config).fragments())
-    for sparse in 500, 1:
-        monkeypatch.setattr("judgelib.logs.reading._SPARSE", sparse)
-        [(_, last)] = read_rows(fragments, ["id"], pl.Series([3, 4]).to_numpy())
-        assert last["id"].to_pylist() == [8, 9]
+    monkeypatch.setattr(few_rows, "_SPARSE", 1)
+    wanted = pl.Series([1, 3, 4]).to_numpy()
+    for some in fragments, few_rows.narrowed(fragments, wanted):
+        [(_, found)] = read_rows(some, ["id"], wanted)
+        assert found["id"].to_pylist() == [2, 8, 9]
     if how != "vector":  # the library's own reading
         own = pa.table(lake.table.scan()) if how == "delta" else lake.table.scan().to_arrow()
         assert sorted(own["id"].to_pylist()) == ids(project)
@@ -183,13 +184,13 @@ def test_delta_files_with_absolute_paths_are_told_apart(project, delta):
 
 
 def test_of_a_struct_only_the_field_in_use_is_read(project, lake, monkeypatch):
-    def recording(log, fragments, columns, count, read=OpenLog.batches):
+    def recording(parquet, fragments, columns, count):
         asked.extend(columns)
-        return read(log, fragments, columns, count)
+        return read_batches(parquet, fragments, columns, count)
 
     lake.append(rows(1, meta={"user": {"plan": "pro", "n": 1}, "attrs": '{"k": 2}', "big": "x"}))
     asked = []
-    monkeypatch.setattr(OpenLog, "batches", recording)
+    monkeypatch.setattr(TableFile.read, "__defaults__", (recording,))
     found = read(project, ["meta.user.plan", "meta.attrs.k"])
     assert found == [{"meta.user.plan": "pro", "meta.attrs.k": 2}]
     assert sorted(asked) == ["meta.attrs", "meta.user.plan"]

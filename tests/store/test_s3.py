@@ -120,7 +120,7 @@ def test_only_the_listed_version_of_an_object_is_read(calibrated, s3, unused_byt
         else:
             s3.delete_object(Bucket=BUCKET, Key="logs/a.parquet")
 
-    with pytest.raises(LogsChanged), open_log(fragments[0].file) as (_, parquet, _):
+    with pytest.raises(LogsChanged), open_log(fragments[0].file) as (parquet, _):
         alter()
         assert parquet.read_row_group(1, ["id"])["id"][0].as_py() == rows["id"][40]
         list(read_rows(fragments, ["id"]))

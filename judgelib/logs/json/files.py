@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -28,7 +27,6 @@ from judgelib.logs.times import local_times
 from judgelib.store.bucket import OtherVersion
 from judgelib.store.day_counts import Source
 from judgelib.store.outlines import Block, Outline, Outlines
-from judgelib.store.parquet_pages import Rows, among
 from judgelib.threads import stop_if_unwanted
 
 BLOCK_BYTES = BATCH_BYTES
@@ -62,13 +60,12 @@ class JsonFile:
     ) -> Iterator[pa.Table]:
         names, from_folders = columns or self.columns, self.listed.folder_values
         with _open_text(self.listed) as stream:
-            for block, only in chain.from_iterable(map(self._blocks_of, fragments)):
+            for block in (block for f in fragments for block in self.blocks[f.index]):
                 stream.seek(block.start)
                 text = stream.read(block.size)
                 if zlib.crc32(text) != block.checksum:
                     raise OtherVersion
                 rows = parse_rows(text)
-                rows = rows if only is None else [rows[number] for number in only]
                 keys, lacking = set(from_folders).union(*rows), pa.nulls(len(rows), pa.string())
                 yield pa.table(
                     {
@@ -78,14 +75,6 @@ class JsonFile:
                         for name in names
                     }
                 )
-
-    def _blocks_of(self, fragment: Fragment) -> Iterator[tuple[Block, Rows | None]]:
-        first = 0
-        for block in self.blocks[fragment.index]:
-            only = None if fragment.only is None else among(fragment.only, first, block.rows)
-            if only is None or len(only):
-                yield block, only
-            first += block.rows
 
 
 def _outline(file: LogFile, logs: Logs) -> Outline:

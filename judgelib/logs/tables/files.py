@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import outer_names
-from judgelib.logs.files import DiskState, LogFile, changed, open_log, pick_columns
+from judgelib.logs.files import BatchReader, DiskState, LogFile, changed, open_log, pick_columns, read_batches
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import Footer, row_groups
 from judgelib.logs.tables.columns import (
@@ -50,7 +50,10 @@ class TableFile:
         return self.stored.reads_at_once
 
     def read(
-        self, fragments: Sequence[Fragment], columns: Sequence[str] | None
+        self,
+        fragments: Sequence[Fragment],
+        columns: Sequence[str] | None,
+        read_batches: BatchReader = read_batches,
     ) -> Iterator[pa.Table]:
         names = columns or [column.name for column in self.columns]
         holders = {holder for name in names for holder in (name, *outer_names(name))}
@@ -58,23 +61,17 @@ class TableFile:
         own = {name: stored for name, stored in self.names_in_file.items() if name in holders}
         masks = b"".join(zlib.decompress(self.kept[f.index]) for f in fragments if self.kept)
         is_kept, done = np.frombuffer(masks, np.bool_), 0
-        with open_log(self.stored) as log:
+        with open_log(self.stored) as (parquet, check_version):
             rows = len(is_kept) or sum(fragment.rows for fragment in fragments)
-            paths = paths_in_file(wanted, log.parquet.schema_arrow, names)
-            for batch in log.batches(list(map(self._as_stored, fragments)), paths, rows):
+            paths = paths_in_file(wanted, parquet.schema_arrow, names)
+            for batch in read_batches(parquet, fragments, paths, rows):
+                check_version()
                 stored = {name: simplify(batch[as_stored]) for name, as_stored in own.items()}
                 table = pick_columns(conform_all(wanted, stored, len(batch)), len(batch), names, {})
-                if self.kept and fragments[0].only is None:
+                if self.kept:
                     table = table.filter(is_kept[done : (done := done + len(batch))])
                 if table:
                     yield table
-
-    def _as_stored(self, fragment: Fragment) -> Fragment:
-        """Its `only` counts the rows that were deleted too."""
-        if fragment.only is None or not self.kept:
-            return fragment
-        kept = np.flatnonzero(np.frombuffer(zlib.decompress(self.kept[fragment.index]), np.bool_))
-        return replace(fragment, rows=int(kept[-1]) + 1, only=kept[fragment.only])
 
 
 def by_version(snapshot: Snapshot) -> dict[Source, DataFile]:
@@ -97,7 +94,7 @@ def table_footers(
         for column in snapshot.columns
         if not column.has_variant()
     )
-    with open_log(stored) as (_, parquet, _):
+    with open_log(stored) as (parquet, _):
         metadata, names = parquet.metadata, names_in_file(columns, parquet.schema_arrow)
     if not names:
         raise unsupported(snapshot.location, f"a file without field ids, {stored.location}")
