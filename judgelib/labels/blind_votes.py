@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from judgelib.labels.records import Draw, DrawnRow, Vote
-from judgelib.labels.seen import Seen
+from judgelib.labels.seen import SightingIndex
 from judgelib.labels.votes import Consensus, VoteRule, Votes, annotator_key
 
 _UNKNOWN = Consensus(None, 0.0)
@@ -17,7 +17,7 @@ class BlindVotes(Votes):
     votes is unknown, as a tie is: to drop it would thin the draw of the rows that people look at.
     """
 
-    def __init__(self, seen: Seen) -> None:
+    def __init__(self, seen: SightingIndex) -> None:
         super().__init__()
         self._seen = seen
         self._rows: dict[str, DrawnRow] = {}

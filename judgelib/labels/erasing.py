@@ -24,6 +24,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
         placements=[placed for placed in change.placements if placed.id not in ids],
         sightings=[id_ for id_ in change.sightings if id_ not in ids],
         seen={who: [s for s in rows if s.id not in ids] for who, rows in change.seen.items()},
+        withheld=[row for row in change.withheld if row.id not in ids],
         draws=[replace(draw, rows=list(map(erased, draw.rows))) for draw in change.draws],
         audit_samples=[replace(s, items=list(map(blanked, s.items))) for s in change.audit_samples],
     )
@@ -31,7 +32,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
 
 def ids_in(change: LabelChange) -> set[str]:
     links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
-    seen = [row for rows in change.seen.values() for row in rows]
+    seen = [row for rows in (*change.seen.values(), change.withheld) for row in rows]
     named = items_in(change), change.votes, change.placements, links, seen
     return {*change.sightings, *(own.id for some in (*named, change.viewings) for own in some)}
 

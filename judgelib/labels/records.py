@@ -70,8 +70,17 @@ class Sighting(NamedTuple):
     """A row whose verdict was shown, with the keys by which its twins are known."""
 
     id: str
-    day: date | None  # None stands for any day
+    day: date | None
     texts: tuple[str, ...] = ()
+
+
+class Download(msgspec.Struct, frozen=True):
+    """A file of too many verdicts to list. It stands for a sighting of all the rest of its day."""
+
+    viewer: str
+    day: date
+    left_out: frozenset[str]  # digests of ids, and keys of texts
+    lacks_reserve: bool
 
 
 class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -157,6 +166,8 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     placements: list[SplitAssignment] = []
     sightings: list[str] = []  # items whose verdict was shown to a labeller
     seen: dict[str, list[Sighting]] = {}  # by viewer; a blank name stands for everyone
+    withheld: list[Sighting] = []  # rows that a page came to, and kept back
+    downloads: list[Download] = []
     draws: list[Draw] = []
     audit_samples: list[AuditSample] = []
     retirements: list[Retirement] = []

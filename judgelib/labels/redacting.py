@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from judgelib.config import Config
 from judgelib.labels.fields import field_of, segment_of
-from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link
+from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link, Sighting
 from judgelib.labels.times import read_days
 from judgelib.logs.index import redactor_of
 from judgelib.logs.item_types import TYPES
@@ -69,10 +69,8 @@ class Redaction:
                 replace(placed, id=self.item_id(placed.id)) for placed in change.placements
             ],
             sightings=list(map(self.item_id, change.sightings)),
-            seen={
-                viewer: [row._replace(id=self.item_id(row.id)) for row in rows]
-                for viewer, rows in change.seen.items()
-            },
+            seen={viewer: self._sightings(rows) for viewer, rows in change.seen.items()},
+            withheld=self._sightings(change.withheld),
             draws=list(map(self._draw, change.draws)),
             audit_samples=[
                 replace(old, items=list(map(self.item, old.items))) for old in change.audit_samples
@@ -84,6 +82,9 @@ class Redaction:
             name: value if name in self._ours else self._redactor.value(value, Found(), name)
             for name, value in fields.items()
         }
+
+    def _sightings(self, rows: list[Sighting]) -> list[Sighting]:
+        return [row._replace(id=self.item_id(row.id)) for row in rows]
 
     def _draw(self, draw: Draw) -> Draw:
         return replace(draw, rows=list(map(self._row, draw.rows)))

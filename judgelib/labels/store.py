@@ -15,7 +15,7 @@ from judgelib.labels.blind_votes import BlindVotes
 from judgelib.labels.journal import Journal
 from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
 from judgelib.labels.redacting import Redaction
-from judgelib.labels.seen import Seen
+from judgelib.labels.seen import SightingIndex
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
 from judgelib.labels.votes import Cast, Consensus, VoteRule, Votes, standing
 from judgelib.store.bucket import Bucket
@@ -231,7 +231,7 @@ class LabelStore:
         self._retired_before: dict[str, date] = {}
         self._first_voted_at: dict[tuple[str, str], int] = {}
         self.verdict_shown_at: dict[str, int] = {}  # by item, the first time
-        self.seen = Seen()
+        self.seen = SightingIndex()
         self._blind_votes: defaultdict[str, BlindVotes] = defaultdict(lambda: BlindVotes(self.seen))
         self._votes: defaultdict[tuple[str, str], Votes] = defaultdict(Votes)
         self._assignments: defaultdict[str, dict[str, SplitAssignment]] = defaultdict(dict)
@@ -247,7 +247,7 @@ class LabelStore:
         self._retired_before.update((cut.criterion, cut.before) for cut in change.retirements)
         for id_ in change.sightings:
             self.verdict_shown_at.setdefault(id_, change.at)
-        self.seen.add(change)
+        self.seen.add(change, self.items)
         for vote in change.votes:
             self._votes[vote.criterion, vote.audit].add(vote, change.at)
             if vote.audit:

@@ -8,11 +8,11 @@ from benchmarks.statistics import stream as simulation
 from judgelib.labelling.drawing import stream as stream_module
 from judgelib.labelling.drawing import verdict_pool
 from judgelib.labelling.drawing.forecast import forecast
-from judgelib.labelling.drawing.reserve import is_reserved
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labels.draws import draw_numbers, drawn_labels
 from judgelib.labels.records import Item, LabelChange, Vote
+from judgelib.labels.seen import is_reserved
 from judgelib.labels.shared import SharedLabels
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, day, marked_verdict

@@ -21,7 +21,7 @@ from judgelib.labelling.drawing.reserve import without_browsed
 from judgelib.labelling.drawing.verdict_pool import GONE, Aim, VerdictPool, label_of, model_of
 from judgelib.labels.newest_days import newest_published
 from judgelib.labels.records import DrawnBy, span
-from judgelib.labels.seen import Seen
+from judgelib.labels.seen import SightingIndex
 from judgelib.logs.index import redactor_of, segment_columns
 from judgelib.logs.lookup import DayAndId, JudgedLookup
 from judgelib.redaction.redactor import rule_names, sealed
@@ -82,7 +82,7 @@ def find_candidates(
     size: int,
     random: np.random.Generator,
     aim: Aim | None = None,
-    seen: Seen | None = None,
+    seen: SightingIndex | None = None,
 ) -> Candidates:
     """For labels that must be blind, give what has been `seen`."""
     store, days = Bucket(config.store), read_published(config, names, period)

@@ -11,17 +11,9 @@ from datetime import date
 import polars as pl
 
 from judgelib.labelling.drawing.published import Published, PublishedDay
-from judgelib.labels.records import Sighting
-from judgelib.labels.seen import EVERYONE, Seen
-from judgelib.store.forgotten import id_digest
+from judgelib.labels.seen import RESERVE_ONE_IN, SightingIndex, is_reserved
 
-ONE_IN = 4
 FREE_SHARE = 0.005  # of a day's judged rows. As unknown rows, they widen an interval by so much
-
-
-def is_reserved(id_: str, day: date) -> bool:
-    # By the digest's end, since its start says which rows are judged. Ids may recur each day.
-    return (int(id_digest(id_)[-2:], 16) + day.toordinal()) % ONE_IN == 0
 
 
 def is_much_read(rows: int, day: Mapping[str, PublishedDay]) -> bool:
@@ -30,17 +22,24 @@ def is_much_read(rows: int, day: Mapping[str, PublishedDay]) -> bool:
 
 
 def without_browsed(
-    rows: pl.DataFrame, stratum: Sequence[str], days: Published, seen: Seen
+    rows: pl.DataFrame, stratum: Sequence[str], days: Published, seen: SightingIndex
 ) -> pl.DataFrame:
-    """Where a much-read day's rows of some verdicts were read, its reserve stands for them all."""
-    read = {day for day, own in days.items() if is_much_read(seen.rows_on[day], own)}
+    """Where a much-read day's rows of some verdicts were sought, its reserve stands for them all.
+
+    Rows that were kept back count as sought, or else the choice would depend on the reserve itself.
+    """
+    read = {
+        day
+        for day, own in days.items()
+        if seen.is_downloaded(day) or is_much_read(seen.rows_on[day], own)
+    }
     if not read:
         return rows
     keys = rows.select("id", "day").rows()
-    is_seen = pl.Series([key[1] in read and seen.by(EVERYONE, Sighting(*key)) for key in keys])
+    is_sought = pl.Series([day in read and seen.was_sought(id_, day) for id_, day in keys])
     reserved = pl.Series([day in read and is_reserved(id_, day) for id_, day in keys])
-    is_browsed = pl.col("is_seen").any().over("day", *stratum)
-    factor = pl.when(is_browsed).then(ONE_IN * pl.col("is_reserved")).otherwise(1)
-    marked = rows.with_columns(is_seen=is_seen, is_reserved=reserved)
+    is_browsed = pl.col("is_sought").any().over("day", *stratum)
+    factor = pl.when(is_browsed).then(RESERVE_ONE_IN * pl.col("is_reserved")).otherwise(1)
+    marked = rows.with_columns(is_sought=is_sought, is_reserved=reserved)
     kept = marked.with_columns(pl.col("weight") * factor).filter(pl.col("weight") > 0)
     return rows if kept.is_empty() else kept

@@ -3,21 +3,53 @@
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from datetime import date
+from itertools import compress
 
 from judgelib.config import Config
 from judgelib.labelling.drawing.published import Published, read_newest
-from judgelib.labelling.drawing.reserve import is_much_read, is_reserved
+from judgelib.labelling.drawing.reserve import is_much_read
 from judgelib.labelling.drawing.waiting import open_rows
-from judgelib.labels.items import KEY_DIGITS, ItemView
-from judgelib.labels.records import Item, LabelChange, Sighting
+from judgelib.labels.items import KEY_DIGITS, ItemView, text_key
+from judgelib.labels.records import Download, Item, LabelChange, Sighting
 from judgelib.labels.redacting import Redaction
-from judgelib.labels.seen import EVERYONE
+from judgelib.labels.seen import EVERYONE, is_reserved, marks
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
-from judgelib.store.item_ids import row_ids
+from judgelib.store.forgotten import id_digest
 
 _DAYS_KEPT = 60  # seconds, unless a row is of a newer day
+MOST_LISTED = 2000  # of a file's rows, since every reader of the labels loads each sighting
+
+
+class VerdictFile:
+    """A file of one day's verdicts: what to leave out of it, and then who has had it."""
+
+    def __init__(
+        self, shared: SharedLabels, redaction: Redaction, day: date, kept: set[str], is_new: bool
+    ) -> None:
+        self._shared, self._redaction, self._day = shared, redaction, day
+        self._kept, self._lacks_reserve = frozenset(kept), is_new
+        self._rows: dict[Sighting, bool] = {}  # the first few, and whether each was left out
+
+    def is_withheld(self, id_: str, trace: str | None) -> bool:
+        """Ask it of every row that would be written."""
+        id_, texts = self._redaction.item_id(id_), (text_key(trace),) if trace else ()
+        is_kept = self._lacks_reserve and is_reserved(id_, self._day)
+        is_kept = is_kept or not self._kept.isdisjoint([id_digest(id_), *texts])
+        if len(self._rows) < MOST_LISTED:
+            self._rows[Sighting(id_, self._day, texts)] = is_kept
+        return is_kept
+
+    def record(self, viewer: str) -> None:
+        """Call it before the file is sent, each time. A blank name stands for everyone."""
+        shown = [row for row, is_kept in self._rows.items() if not is_kept]
+        with self._shared.open() as labels:
+            change = _news(labels, viewer, shown, [r for r in self._rows if self._rows[r]])
+            if len(self._rows) == MOST_LISTED:
+                change.downloads = [Download(viewer, self._day, self._kept, self._lacks_reserve)]
+            labels.record(change)
 
 
 class Sightings:
@@ -39,38 +71,62 @@ class Sightings:
         Those are the drawn rows that wait for a label, and their twins; and, of the newest days,
         the unlabelled rows that a later draw will need: common texts, and the reserve.
         """
-        sightings, days = self._sightings(rows, criterion), self._newest_days(rows)
-        every = [published for own in days.values() for published in own.values()]
-        common = {text.key[:KEY_DIGITS] for day in every for text in day.common_texts}
+        sightings = self._sightings(rows, criterion)
+        days = self._newest_days([row.day for row in rows if row.day])
+        common = _common_texts(days)
         with self._shared.open() as labels:
-            unseen = [row for row in sightings if not labels.seen.by(EVERYONE, row)]
-            read = labels.seen.rows_on + Counter(row.day for row in unseen)
-            closed = {day for day, own in days.items() if is_much_read(read[day], own)}
+            seen = labels.seen
+            new = {row[:2] for row in sightings if not seen.was_sought(row.id, row.day)}
+            sought = seen.rows_on + Counter(day for _, day in new)
+            closed = {
+                day
+                for day, own in days.items()
+                if seen.is_downloaded(day) or is_much_read(sought[day], own)
+            }
             needed = {
                 row
-                for row in unseen
+                for row in sightings
                 if not common.isdisjoint(row.texts)
                 or (row.day and row.day in closed and is_reserved(row.id, row.day))
+                if not seen.by(EVERYONE, row)
             }
-            waiting = self._waiting(labels)
-            labelled = self._labelled(labels, criterion, needed)
-            return [
-                not waiting.isdisjoint(_marks(row))
-                or (row in needed and row not in labelled and not self._is_placed(labels, item))
+            waiting = {mark for row in self._waiting(labels) for mark in (row[:2], *row.texts)}
+            labelled = self._labelled(labels, criterion) if needed else set()
+            is_kept = [
+                not waiting.isdisjoint(marks(row))
+                or (
+                    row in needed
+                    and labelled.isdisjoint(marks(row))
+                    and not self._is_placed(labels, item)
+                )
                 for item, row in zip(rows, sightings, strict=True)
             ]
+            labels.record(_news(labels, EVERYONE, [], compress(sightings, is_kept)))
+            return is_kept
 
     def record(self, annotator: str, rows: Iterable[Item], criterion: str | None = None) -> None:
         """Call it before the verdicts are sent. A blank name stands for everyone."""
-        sightings = dict.fromkeys(self._sightings(rows, criterion))
+        sightings = self._sightings(rows, criterion)
         with self._shared.open() as labels:
-            if new := [row for row in sightings if labels.seen.is_new(annotator, row)]:
-                labels.record(LabelChange(seen={annotator: new}))
+            labels.record(_news(labels, annotator, sightings, []))
+
+    def file(self, day: date, criterion: str) -> VerdictFile:
+        """For an export. It keeps back what a page of a much-read day would."""
+        days = self._newest_days([day])
+        with self._shared.open() as labels:
+            waiting = self._waiting(labels)
+            common = _common_texts(days) if day in days else set()
+            kept = {
+                text for text in common if not labels.seen.by(EVERYONE, Sighting("", None, (text,)))
+            }
+            kept -= self._labelled(labels, criterion)
+        kept.update(text for row in waiting for text in row.texts)
+        kept.update(id_digest(row.id) for row in waiting if row.day == day)
+        return VerdictFile(self._shared, self._redaction, day, kept, day in days)
 
     def waiting(self) -> set[Hashable]:
-        """For a file of many rows: the id and day, and the `text_key`, of each drawn row."""
         with self._shared.open() as labels:
-            return self._waiting(labels)
+            return {mark for row in self._waiting(labels) for mark in (row[:2], *row.texts)}
 
     def _sightings(self, rows: Iterable[Item], criterion: str | None) -> list[Sighting]:
         views = [self._views[criterion]] if criterion else self._views.values()
@@ -80,29 +136,29 @@ class Sightings:
             found.append(Sighting(self._redaction.item_id(row.id), row.day, tuple(sorted(keys))))
         return found
 
-    def _newest_days(self, rows: Sequence[Item]) -> Published:
-        is_newer = any(all(row.day > day for day in self._days) for row in rows if row.day)
+    def _newest_days(self, wanted: Iterable[date]) -> Published:
+        is_newer = any(all(day > known for known in self._days) for day in wanted)
         if is_newer or time.monotonic() > self._days_until:
             self._days, self._days_until = read_newest(self._config), time.monotonic() + _DAYS_KEPT
         return self._days
 
-    def _waiting(self, labels: LabelStore) -> set[Hashable]:
+    def _waiting(self, labels: LabelStore) -> list[Sighting]:
         rows = [own[:2] for _, _, some in open_rows(self._config, labels) for own in some]
         # A declared sample, or a draw of release 0.1.0, has no keys of its own.
-        texts = (row.text or self._views[draw.criterion].text_key(row.item) for draw, row in rows)
-        return {*texts, *(row.source for _, row in rows)}
+        return [
+            Sighting(*row.source, (row.text or self._views[draw.criterion].text_key(row.item),))
+            for draw, row in rows
+        ]
 
-    def _labelled(
-        self, labels: LabelStore, criterion: str | None, rows: set[Sighting]
-    ) -> set[Sighting]:
-        """Those whose text has a drawn label, so that no draw would ask for it again."""
-        marks = set[Hashable]()
-        for draw in labels.draws.values() if rows else ():
+    def _labelled(self, labels: LabelStore, criterion: str | None) -> set[Hashable]:
+        """The texts that have a drawn label, so that no draw would ask for them again."""
+        found = set[Hashable]()
+        for draw in labels.draws.values():
             if draw.audit and draw.criterion in ([criterion] if criterion else self._views):
                 rule = VoteRule(self._config.criteria[draw.criterion])
                 results = labels.blind_votes(draw.id).results(rule)
-                marks.update(row.text or row.source for row in draw.rows if row.item.id in results)
-        return {row for row in rows if not marks.isdisjoint(_marks(row))}
+                found.update(row.text or row.source for row in draw.rows if row.item.id in results)
+        return found
 
     def _is_placed(self, labels: LabelStore, item: Item) -> bool:
         """Whether its text has a label in some split."""
@@ -114,5 +170,15 @@ class Sightings:
         )
 
 
-def _marks(row: Sighting) -> list[Hashable]:
-    return [*((id_, row.day) for id_ in row_ids(row.id)), *row.texts]
+def _common_texts(days: Published) -> set[str]:
+    every = (published for own in days.values() for published in own.values())
+    return {text.key[:KEY_DIGITS] for day in every for text in day.common_texts}
+
+
+def _news(
+    labels: LabelStore, viewer: str, shown: Iterable[Sighting], withheld: Iterable[Sighting]
+) -> LabelChange:
+    """Without what the store already has."""
+    new = [row for row in dict.fromkeys(shown) if labels.seen.is_new(viewer, row)]
+    kept = [Sighting(id_, day) for id_, day, _ in withheld if not labels.seen.was_sought(id_, day)]
+    return LabelChange(seen={viewer: new} if new else {}, withheld=kept)
