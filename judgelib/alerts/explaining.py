@@ -1,7 +1,7 @@
 """A drop's causes and themes with no trace text, for its alert and for the report."""
 
 import logging
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import date
 
 from judgelib.alerts.safe_names import safe_name
@@ -60,7 +60,7 @@ class Explainer:
             return kept
         if (found := self._search()).has_read_logs:
             return self._keep(replace(found, themes=kept.themes))
-        causes = [SafeCause(c.names, c.kind, c.share_before, c.share_after) for c in kept.causes]
+        causes = [cause.without_rates() for cause in kept.causes]
         return replace(kept, calibration_id=self._calibration_id, causes=causes)
 
     def causes_and_themes(self) -> Explanation:
@@ -92,7 +92,4 @@ def _safe(search: Search, causes: Causes, cause: Cause) -> SafeCause:
     slices = [ColumnValue(cause.column, cause.value, in_row=cause.in_row), *cause.same_rows[:2]]
     names = [SafeName(*safe_name(search, causes.slices[own]), own.in_row) for own in slices]
     names.sort(key=lambda name: name.value is None)  # They are the same rows, so any may lead.
-    return SafeCause(
-        *(names, cause.kind, cause.share_before, cause.share_after),
-        *(cause.contribution, cause.rate_before, cause.rate_after),
-    )
+    return SafeCause(names, *(getattr(cause, own.name) for own in fields(SafeCause)[1:]))

@@ -21,7 +21,7 @@ _MEASURES = {"mean": "Mean", "not_applicable": "Not applicable"}
 
 
 @click.command()
-@click.argument("config")
+@config_argument
 @click.option(
     "--out",
     type=click.Path(dir_okay=False),
@@ -32,9 +32,9 @@ _MEASURES = {"mean": "Mean", "not_applicable": "Not applicable"}
 @click.option("--from", "first", type=DAY, help="[default: a year before the last day]")
 @click.option("--to", "last", type=DAY, help="[default: the newest published day]")
 @json_option
-def report(config: str, out: str, first: date | None, last: date | None) -> None:
+def report(config: judgelib.Config, out: str, first: date | None, last: date | None) -> None:
     """Write the trends as one self-contained HTML page."""
-    path = judgelib.write_report(judgelib.load_config(config), out, first, last, config_path=config)
+    path = judgelib.write_report(config, out, first, last)
     emit({"path": str(path)}, lambda _: say(f"Wrote {path}."))
 
 

@@ -115,7 +115,7 @@ def run_demo(
         record = run(config, week.last, catch_up=DAYS - 1)
         align(config)
     path = str(folder / "judgelib.yaml")
-    paths = path, str(write_report(config, folder / "report.html", config_path=path))
+    paths = path, str(write_report(config, folder / "report.html"))
     is_stand_in = config.endpoint is not None and config.endpoint.model == MODEL
     answers = []
     with suppress(Unanswered):  # as when a real judge has failed on the days before

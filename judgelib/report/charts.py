@@ -8,8 +8,8 @@ from functools import cached_property
 from markupsafe import Markup
 
 from judgelib.report.figures import day_name, grade, percent
-from judgelib.report.leads import Leads
 from judgelib.report.line_chart import Line, Slot, Values, line_chart
+from judgelib.report.links import FailureLinks
 from judgelib.report.published import Row
 from judgelib.report.trend import Trend
 
@@ -24,7 +24,7 @@ class Charts:
 
     trend: Trend
     alerted: Collection[date]
-    leads: Leads
+    links: FailureLinks
 
     def rate(self, floor: float | None) -> Markup:
         return self._with_raw("pass rate", self.trend.days, "raw_rate", floor)
@@ -94,7 +94,7 @@ class Charts:
             Slot(
                 self._name(day),
                 f"{day_name(day)}\n{title if day in published else 'Not published'}",
-                self.leads.day(day) if day in published else None,
+                self.links.day(day) if day in published else None,
                 day in self.alerted,
                 judges.get(day),
             )

@@ -1,4 +1,4 @@
-"""A closer look at one day: its ranked segments, its fails, and the labels behind it."""
+"""A closer look at one day: its ranked segments, and the labels behind it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -34,15 +34,6 @@ def rank_segments(day: PublishedDay) -> list[Breakdown]:
         ranked = shown.sort("estimate", "raw_rate", "segment", nulls_last=True)
         breakdowns.append(Breakdown(part["dimension"][0], part.height, ranked.to_dicts()))
     return breakdowns
-
-
-def failed_rows(day: PublishedDay) -> int:
-    """How many the judge failed. A row that is not applicable is no fail."""
-    counted, whole = day.publication.basis.counted, day.publication.basis.counted.counts[0]
-    if not (counted.classes and whole.classes):
-        return whole.n_judged - whole.n_passed
-    by_label = zip(counted.classes.labels, whole.classes.rows, strict=True)
-    return sum(n for label, n in by_label if label not in counted.not_applicable) - whole.n_passed
 
 
 def calibration_of(store: Bucket, day: PublishedDay) -> dict[str, Any] | None:

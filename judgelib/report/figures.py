@@ -1,24 +1,27 @@
-"""How the report writes its numbers and days."""
+"""How the report and the pages write numbers and days."""
 
 from datetime import date
 
-_MINUS = "\N{MINUS SIGN}"
+_MINUS, _NONE = "\N{MINUS SIGN}", "\N{EN DASH}"
 
 
 def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
+    return _NONE if share is None else f"{share:.1%}"
 
 
 def grade(mean: float | None) -> str:
-    return "n/a" if mean is None else f"{mean:.2f}"
+    return _NONE if mean is None else f"{mean:.2f}"
 
 
-def points(change: float) -> str:
-    return f"{round(100 * change, 1) + 0:+.1f}".replace("-", _MINUS)
+def level(value: float | None, is_mean: bool = False) -> str:
+    return grade(value) if is_mean else percent(value)
 
 
-def grades(change: float) -> str:
-    return f"{round(change, 2) + 0:+.2f}".replace("-", _MINUS)
+def change(value: float | None, is_mean: bool = False) -> str:
+    """In grades, or else in points."""
+    if value is None:
+        return _NONE
+    return (f"{value:+z.2f}" if is_mean else f"{100 * value:+z.1f}").replace("-", _MINUS)
 
 
 def day_name(day: date) -> str:
@@ -27,9 +30,8 @@ def day_name(day: date) -> str:
 
 FILTERS = {
     "percent": percent,
-    "grade": grade,
-    "points": points,
-    "grades": grades,
+    "level": level,
+    "change": change,
     "day": day_name,
     "whole": "{:,.0f}".format,
     "dollars": lambda usd: "under $0.01" if 0 < usd < 0.005 else f"${usd:,.2f}",

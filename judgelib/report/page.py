@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,13 @@ from markupsafe import Markup
 from judgelib.config import Config
 from judgelib.dates import Period, Unit, as_day
 from judgelib.errors import InputError
-from judgelib.report import detail, slow_parts
+from judgelib.report import deferred_sections, detail
 from judgelib.report.alerts import sort_alerts
 from judgelib.report.charts import Charts
 from judgelib.report.classes import read_classes
+from judgelib.report.day_rows import count_failures
 from judgelib.report.drops import DropTests
-from judgelib.report.leads import Leads
+from judgelib.report.links import FailureLinks
 from judgelib.report.markup import render
 from judgelib.report.published import Published
 from judgelib.report.trend import Trend, read_trends
@@ -44,39 +44,34 @@ def report_body(
     last: date | None,
     *,
     per: Unit = "day",
-    config_path: str | None = None,
+    is_file: bool = False,
 ) -> Body:
-    """For these days, by default the newest 365. With no `config_path`, it is for the site."""
+    """For these days, by default the newest 365."""
     trends, names = read_trends(published, first, last), list(config.criteria)
     trends.sort(key=lambda t: names.index(t.criterion) if t.criterion in names else len(names))
     period = Period(min(t.span.first for t in trends), max(t.span.last for t in trends))
     asked = first or period.first, last or date.max
     sections = [
-        _section(config, published, t, Leads(t.criterion, config_path, t.criterion in names), asked)
+        _section(config, published, t, FailureLinks(config, t.criterion, is_file), asked)
         for t in trends
     ]
     html = render(
         "report",
         sections=sections,
         per=per,
-        period_rate=partial(slow_parts.period_rate, config),
-        explanation=partial(slow_parts.explanation, config),
+        period_rate=deferred_sections.period_rate,
+        explanation=deferred_sections.explanation,
     )
     has_rates = all(section["has_rate"] for section in sections)
     return Body("Pass rates" if has_rates else "Corrected figures", period, html)
 
 
-def render_report(
-    config: Config,
-    first: date | None = None,
-    last: date | None = None,
-    config_path: str = "judgelib.yaml",
-) -> str:
+def render_report(config: Config, first: date | None = None, last: date | None = None) -> str:
     """One page that needs nothing else, and holds no trace text. It calls nothing."""
     published, static = Published(Bucket(config.store)), files("judgelib.report") / "static"
     page = render(
         "file",
-        body=report_body(config, published, first, last, config_path=config_path),
+        body=report_body(config, published, first, last, is_file=True),
         styles=Markup("".join((static / f"{name}.css").read_text("utf-8") for name in _STYLES)),
         timezone=config.logs.timezone,
         written_at=datetime.now(UTC),
@@ -90,14 +85,12 @@ def write_report(
     path: str | Path,
     first: date | str | None = None,
     last: date | str | None = None,
-    *,
-    config_path: str | Path = "judgelib.yaml",
 ) -> Path:
-    """Write the page to a local file, and return its path. Its commands name `config_path`."""
+    """Write the page to a local file, and return its path."""
     if "://" in str(path):
         raise InputError(f"Cannot write {path}: give a local file, and upload that.")
     first, last = (as_day(day) if day else None for day in (first, last))
-    path, page = Path(path), render_report(config, first, last, str(config_path))
+    path, page = Path(path), render_report(config, first, last)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(page, encoding="utf-8")
@@ -107,7 +100,11 @@ def write_report(
 
 
 def _section(
-    config: Config, published: Published, trend: Trend, leads: Leads, asked: tuple[date, date]
+    config: Config,
+    published: Published,
+    trend: Trend,
+    links: FailureLinks,
+    asked: tuple[date, date],
 ) -> dict[str, Any]:
     # A night without traffic should not blank the segments.
     shown = next((day for day in reversed(trend.days) if day["n_judged"]), trend.latest)
@@ -115,12 +112,13 @@ def _section(
     counted, classes = day.publication.basis.counted, read_classes(published, trend, day)
     alerts, superseded = sort_alerts(config, published, trend, tests, *asked)
     fell = {alert.date for alert in alerts if alert.kind in ("drop", "mix")}
+    today = classes.today if classes else []
     newest_judge = [trend.days[0], *trend.judge_changes][-1]["date"]
     return {
         "trend": trend,
-        "leads": leads,
+        "links": links,
         "tests": tests,
-        "charts": Charts(trend, {alert.date for alert in alerts}, leads),
+        "charts": Charts(trend, {alert.date for alert in alerts}, links),
         "period": Period(newest_judge, trend.span.last),
         "has_rate": bool(counted.passing),
         "classes": classes,
@@ -130,7 +128,8 @@ def _section(
         "superseded": superseded,
         "drops": tests.drops(fell, classes.means if classes else []),
         "breakdowns": detail.rank_segments(day) if counted.passing else [],
-        "n_failed": detail.failed_rows(day),
+        "n_failed": links.is_known
+        and count_failures(config.criteria[trend.criterion], shown, today),
         "outcomes": counted.outcomes,
         "calibration": detail.calibration_of(published.store, day),
         "drift": latest_drift(published.store, trend.latest["judge_version"]),

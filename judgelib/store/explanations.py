@@ -24,10 +24,20 @@ class SafeCause:
     kind: str
     share_before: float
     share_after: float
+    not_applicable_before: float = 0.0
+    not_applicable_after: float = 0.0
     # These rest on labels, and are None once the day has others.
     contribution: float | None = None
     rate_before: float | None = None
     rate_after: float | None = None
+    difference: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+
+    def without_rates(self) -> SafeCause:
+        shares = self.share_before, self.share_after
+        left_out = self.not_applicable_before, self.not_applicable_after
+        return SafeCause(self.names, self.kind, *shares, *left_out)
 
 
 @dataclass(frozen=True)

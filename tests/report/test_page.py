@@ -83,7 +83,7 @@ def test_the_period_has_the_rate_of_the_days_of_its_newest_judge(fortnight, page
 def test_a_drops_command_exports_that_days_and_that_segments_failures(fortnight, page_path):
     commands = map(html.unescape, re.findall("<pre>(.*?)</pre>", page_path.read_text()))
     words = next(own for own in map(shlex.split, commands) if MARKUP in own)
-    assert words[:3] == ["judgelib", "failures", "judgelib.yaml"]
+    assert words[:3] == ["judgelib", "failures", str(fortnight.config.file.path)]
     fortnight.cli("failures", *words[3:-1], out := fortnight.folder / words[-1])
     rows = pl.read_csv(out)
     assert rows.height > 70
@@ -134,7 +134,7 @@ def test_an_uncalibrated_day_and_an_empty_one_say_why_they_have_no_estimate(proj
     project.run("--uncalibrated", code=4)
     out = project.folder / "page.html"
     project.cli("report", "--out", out)
-    assert "This judge has no calibration" in out.read_text()
+    assert "No label has measured this judge" in out.read_text()
     assert "endpoint.price" in out.read_text()
 
 

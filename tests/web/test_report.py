@@ -33,7 +33,7 @@ def test_a_drop_leads_to_its_own_traces_and_never_holds_up_the_page(calibrated, 
         expect(page.locator(".over b")).to_have_text(f"{whole.estimate:.1%}", **PATIENT)
         expect(page.locator(".drop")).to_contain_text("Looking for its causes")
         may_search.set()
-        expect(page.locator(".drop")).to_contain_text("It got worse", **PATIENT)
+        expect(page.locator(".drop")).to_contain_text("Its pass rate went from", **PATIENT)
         check_page(page, "report")
 
         page.locator(".drop").get_by_role("link", name="a", exact=True).last.click()
@@ -46,7 +46,7 @@ def test_a_drop_leads_to_its_own_traces_and_never_holds_up_the_page(calibrated, 
         page.get_by_label("From").fill(str(day(-1)))
         page.get_by_label("Per", exact=False).last.select_option("month")
         page.get_by_role("button", name="Show").click()
-        expect(page.locator(".part .slots a")).to_have_count(2, **PATIENT)
+        expect(page.locator("[data-load] .slots a")).to_have_count(2, **PATIENT)
         page.locator(".card > .chart .slots a").first.click()
         expect(page).to_have_url(f"{url}/day?criterion=good&date={day(-1)}")
 

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from judgelib.dates import UNITS, Period, Unit, parse_day
-from judgelib.report import slow_parts
-from judgelib.report.leads import Leads
+from judgelib.report import deferred_sections
+from judgelib.report.links import FailureLinks
 from judgelib.report.page import report_body
 from judgelib.report.published import Memory, Published
 from judgelib.report.trend import NothingPublished
@@ -56,19 +56,23 @@ def report_routes(answers: Answers) -> APIRouter:
 
     def part(work: Callable[..., str], criterion: str, *asked: Hashable, doing: str) -> Response:
         config.criterion(criterion)
-        answer = partial(work, config, Leads(criterion, None), *asked)
+        answer = partial(work, FailureLinks(config, criterion), *asked)
         return HTMLResponse(answers.figures((work, criterion, asked), answer, doing=doing))
 
     @router.get("/report/period")
     def period(criterion: str, first: str, last: str, per: Unit | None = None) -> Response:
         days = Period.of(first, last)
         if per:
-            return part(slow_parts.rates_per, criterion, days, per, doing=f"Counting each {per}")
-        return part(slow_parts.period_rate, criterion, days, doing="Counting the period")
+            return part(
+                deferred_sections.rates_per, criterion, days, per, doing=f"Counting each {per}"
+            )
+        return part(deferred_sections.period_rate, criterion, days, doing="Counting the period")
 
     @router.get("/report/causes")
     def causes(criterion: str, date: str) -> Response:
-        return part(slow_parts.explanation, criterion, parse_day(date), doing="Looking for causes")
+        return part(
+            deferred_sections.explanation, criterion, parse_day(date), doing="Looking for causes"
+        )
 
     return router
 
