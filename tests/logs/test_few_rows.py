@@ -77,7 +77,9 @@ def test_a_column_that_is_named_as_a_field_of_a_struct(project, rows, inner):
 
 
 def test_reasoning_in_pages_with_a_dictionary(project, rows):
-    table = rows.select(reasoning="note").to_arrow().replace_schema_metadata({"judgelib.format": "4"})
+    table = (
+        rows.select(reasoning="note").to_arrow().replace_schema_metadata({"judgelib.format": "4"})
+    )
     pq.write_table(table, project.folder / "verdicts.parquet", row_group_size=2000)
     found = reasoning_at(Bucket(str(project.folder)), "verdicts.parquet", pl.Series([2999, 0, 7]))
     assert found.to_list() == rows["note"].gather([2999, 0, 7]).to_list()

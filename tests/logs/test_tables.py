@@ -121,7 +121,9 @@ def test_a_run_moves_on_from_a_snapshot_that_was_vacuumed(project, delta):
 
 
 @pytest.mark.parametrize("how", ["delta", "positions", "vector"])
-def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(project, how, monkeypatch):
+def test_rows_that_are_marked_deleted_are_gone_and_change_the_fingerprint(
+    project, how, monkeypatch
+):
     folder, some = project.folder / "logs", rows(*range(10), place="a b:%")
     if how == "delta":
         lake = Delta(

@@ -101,7 +101,7 @@ def test_one_edited_row_of_a_long_sheet_is_the_one_that_is_judged(calibrated, se
     judgelib.check(calibrated.config, save(calibrated, texts.to_frame(), "a.csv"), min=0.5)
     path = save(calibrated, texts.scatter(400, "BAD").to_frame(), "a.csv")
     [found] = judgelib.check(calibrated.config, path, min=0.5)
-    assert (found.raw_rate, server.calls) == (599 / 600, 2)
+    assert (found.candidate.raw, server.calls) == (599 / 600, 2)
 
 
 def test_labelled_items_days_and_checks_lend_each_other_their_replies(calibrated, server):

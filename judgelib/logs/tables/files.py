@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from judgelib.logs.arrow_types import simplify
 from judgelib.logs.fields import outer_names
-from judgelib.logs.files import BatchReader, DiskState, LogFile, changed, open_log, pick_columns, read_batches
+from judgelib.logs.files import (
+    BatchReader,
+    DiskState,
+    LogFile,
+    changed,
+    open_log,
+    pick_columns,
+    read_batches,
+)
 from judgelib.logs.source import Fragment
 from judgelib.logs.survey import Footer, row_groups
 from judgelib.logs.tables.columns import (

@@ -21,7 +21,7 @@ MOST_LISTED = 50_000
 _KEPT = {ROW: pl.UInt32, "id": pl.String, "label": pl.String}
 
 
-class Failure(NamedTuple):
+class ListedFailure(NamedTuple):
     """A verdict, with its row if the logs still have that."""
 
     id: str
@@ -64,11 +64,13 @@ class FailureList:
     def notes(self) -> list[str]:
         return list(self._selected.cautions(has_traces=bool(self._rows["position"].count())))
 
-    def read(self, first: int, count: int, judge: Judge) -> list[Failure]:
+    def read(self, first: int, count: int, judge: Judge) -> list[ListedFailure]:
         self._extend(first + count + 1)
         rows, selected = self._rows.slice(first, count).with_row_index("place"), self._selected
         rows = self._with_reasoning(rows)
-        found = {n: Failure(*own) for n, *own in rows["place", "id", "label", "reasoning"].rows()}
+        found = {
+            n: ListedFailure(*own) for n, *own in rows["place", "id", "label", "reasoning"].rows()
+        }
         if len(index := rows.drop_nulls("position").sort("position")):
             logged = LoggedRows(selected.config, judge, selected.fragments).for_the_judge(index)
             for n, (time, fields) in zip(index["place"], logged, strict=True):

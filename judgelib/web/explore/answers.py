@@ -13,17 +13,15 @@ from judgelib.questions.themes import Themes, themes_on
 from judgelib.stats.drop import WEEK
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import calibration_paths
-from judgelib.store.forgotten import forgotten_version
 from judgelib.store.metrics import metrics_files
-from judgelib.web.background import Background, StillWorking
+from judgelib.web.background import ASKING_SECONDS, Background, StillWorking
 
 PATIENCE = 1.5  # seconds; a request may wait for three answers in turn
 _KEPT_SECONDS = 600  # since logs expire, and judges move, with nothing published
-_ASKING_SECONDS = 10  # after so long, nobody is waiting for an answer any more
 
 
 class Answers:
-    """Raises StillWorking until an answer is ready. None is ever from before a `forget`."""
+    """Raises StillWorking until an answer is ready."""
 
     def __init__(self, config: Config, labels: SharedLabels) -> None:
         self.config, self.store, self._labels = config, Bucket(config.store), labels
@@ -32,7 +30,6 @@ class Answers:
 
     def of[T](self, key: Hashable, work: Callable[[], T], *, doing: str) -> T:
         """For work whose key says all that it rests on."""
-        key = key, forgotten_version(self.store)
         return self._background.answer(key, work, doing=doing, patience=PATIENCE)
 
     def figures[T](self, question: Hashable, work: Callable[[], T], *, doing: str) -> T:
@@ -40,9 +37,12 @@ class Answers:
 
         Whoever is waiting gets the answer that was begun: else steady labelling would end none.
         """
-        state, until = self._awaited.get(question, (None, 0))
-        state = state if time.monotonic() < until else self._state()
-        self._awaited[question] = state, time.monotonic() + _ASKING_SECONDS
+        for other, (_, until) in self._awaited.copy().items():
+            if until < time.monotonic():
+                self._awaited.pop(other, None)
+        awaited = self._awaited.get(question)
+        state = awaited[0] if awaited else self._state()
+        self._awaited[question] = state, time.monotonic() + ASKING_SECONDS
         is_awaited = False
         try:
             return self.of((question, state), work, doing=doing)

@@ -18,7 +18,8 @@ from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import Theme
 from judgelib.questions.unanswered import Unanswered
 from judgelib.questions.why import Why, why, without_themes
-from judgelib.web.explore.addresses import Address, Repeated, refuse_sql
+from judgelib.report.day_rows import measure_of
+from judgelib.web.explore.addresses import Repeated, day_in_url, refuse_sql
 from judgelib.web.explore.answers import Answers
 from judgelib.web.explore.day_figures import day_figures, days_beside
 from judgelib.web.pages import json_response, page
@@ -41,7 +42,7 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
 
     @router.get("/day")
     def day(request: Request, criterion: str = "", date: str = "") -> Response:
-        here = Address.of(config, criterion, date)
+        here = day_in_url(config, criterion, date)
         figures = day_figures(config, here.criterion, here.day)
         before, after = days_beside(answers.store, here.criterion, here.day)
         values = {"here": here, "criteria": config.criteria, "before": before, "after": after}
@@ -49,7 +50,7 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
 
     @router.get("/day/causes")
     def causes(request: Request, criterion: str = "", date: str = "") -> Response:
-        here = Address.of(config, criterion, date)
+        here = day_in_url(config, criterion, date)
 
         def search() -> Why:
             try:
@@ -58,12 +59,12 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
                 return Why(here.criterion, here.day, error.status, notes=[str(error)])
 
         found = answers.figures(("causes", here), search, doing="Searching the logs")
-        has_rate = bool(config.criteria[here.criterion].passing)
-        return page(request, "day_causes", here=here, why=found, has_rate=has_rate)
+        what = measure_of(config.criteria[here.criterion])
+        return page(request, "day_causes", here=here, why=found, what=what)
 
     @router.get("/day/themes")
     def themes(request: Request, criterion: str = "", date: str = "") -> Response:
-        here = Address.of(config, criterion, date)
+        here = day_in_url(config, criterion, date)
         found = answers.themes(here.criterion, here.day).found
         found = [
             replace(own, examples=[e for e in own.examples if e.reasoning != own.name][:1])

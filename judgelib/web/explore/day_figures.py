@@ -1,6 +1,6 @@
 """A published day's figures as its page lays them out, from the metrics files alone."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -8,10 +8,8 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from judgelib.config import Config
-from judgelib.config.logs import crossed
-from judgelib.logs.index import redactor_of
 from judgelib.questions.column_values import ColumnValue
-from judgelib.questions.slices import uncrossed
+from judgelib.report.day_rows import count_failures, segment_name, segment_values
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY, Part
@@ -62,21 +60,16 @@ def day_figures(config: Config, name: str, day: date) -> DayFigures | None:
     with suppress(FileNotFoundError):
         for own in read_table(store, metrics.current_classes_path(day, name)).to_pylist():
             classes[_part(own)].append(own)
-    has_rate, redactor = rows[0]["n_passed"] is not None, redactor_of(config.logs, config.redact)
+    has_rate = rows[0]["n_passed"] is not None
 
     def figure(row: Row) -> Row:
         means = (own for own in classes[_part(row)] if own["measure"] == "mean" and not has_rate)
         return next(means, row | {"raw": row["raw_rate"]})
 
     def segment(row: Row) -> Segment:
-        columns = uncrossed(row["dimension"])
-        logged = zip(columns, uncrossed(row["segment"], len(columns)), strict=True)
-        values = [ColumnValue(column, redactor.name(own, column)) for column, own in logged]
-        shares = (own for own in classes[_part(row)] if own["measure"] == "share")
-        given = Counter({own["label"]: own["n_verdicts"] for own in shares})
-        passed = row["n_passed"] if has_rate else sum(given[own] for own in criterion.upper_side)
-        failures = row["n_judged"] - passed - sum(given[own] for own in criterion.not_applicable)
-        return Segment(crossed(own.value for own in values), values, row, figure(row), failures)
+        values = segment_values(config, *_part(row))
+        failures = count_failures(criterion, row, classes[_part(row)])
+        return Segment(segment_name(config, *_part(row)), values, row, figure(row), failures)
 
     breakdowns = []
     for dimension, own in groupby(rows[1:], lambda row: row["dimension"]):

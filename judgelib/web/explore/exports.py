@@ -16,15 +16,12 @@ from fastapi import HTTPException, Response
 from fastapi.responses import StreamingResponse
 
 from judgelib.config import Config
-from judgelib.labelling.drawing.sightings import Sightings
-from judgelib.labels.items import text_key
+from judgelib.labelling.drawing.sightings import Sightings, VerdictFile
 from judgelib.questions.failures.writing import Failures, write_failures
 from judgelib.questions.row_file import RowFile
-from judgelib.store.bucket import Bucket
-from judgelib.store.forgotten import forgotten_version
+from judgelib.report.links import DayAddress
 from judgelib.threads import in_thread
 from judgelib.web.background import StillWorking
-from judgelib.web.explore.addresses import Address
 from judgelib.web.explore.answers import PATIENCE
 
 MOST_RUNNING, MOST_KEPT = 2, 4
@@ -35,9 +32,10 @@ _CHUNK_BYTES = 1 << 20
 class _Export:
     """Its file lasts until it has been dropped, and the last download of it has ended."""
 
-    def __init__(self, config: Config, here: Address, ending: str, waiting: set[Hashable]) -> None:
-        self._here, self._waiting = here, waiting
-        self.forgotten = forgotten_version(Bucket(config.store))
+    def __init__(
+        self, config: Config, here: DayAddress, ending: str, verdicts: VerdictFile
+    ) -> None:
+        self._here, self.verdicts = here, verdicts
         self.name = f"failures-{here.criterion}-{here.day}.{ending}"
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self.file.close)
@@ -51,11 +49,8 @@ class _Export:
         here, path = self._here, Path(tempfile.gettempdir(), self.name)
         asked = here.day, here.selection, here.criterion
         file = RowFile(path, lambda: nullcontext(self.file))
-        [result] = write_failures(config, *asked, file, is_withheld=self._is_waiting)
+        [result] = write_failures(config, *asked, file, is_withheld=self.verdicts.is_withheld)
         return result
-
-    def _is_waiting(self, id_: str, trace: str | None) -> bool:
-        return (id_, self._here.day) in self._waiting or text_key(trace) in self._waiting
 
 
 class Exports:
@@ -65,10 +60,10 @@ class Exports:
         self._config, self._sightings, self._lock = config, sightings, threading.RLock()
         self._exports: dict[str, tuple[Hashable, _Export]] = {}  # oldest first
 
-    def start(self, here: Address, ending: str, state: Hashable) -> str:
+    def start(self, here: DayAddress, ending: str, state: Hashable) -> str:
         """One that is being made is joined, if the `state` of the store and the logs is its own."""
-        waiting = self._sightings.waiting()
-        key = here, ending, state, forgotten_version(Bucket(self._config.store))
+        verdicts = self._sightings.file(here.day, here.criterion)
+        key = here, ending, state
         with self._lock:
             running = {k: name for name, (k, own) in self._exports.items() if not own.work.done()}
             if key in running:
@@ -78,7 +73,7 @@ class Exports:
             done = [name for name in self._exports if name not in running.values()]
             for name in done[: max(0, len(self._exports) + 1 - MOST_KEPT)]:
                 self._drop(name)
-            name, export = secrets.token_urlsafe(), _Export(self._config, here, ending, waiting)
+            name, export = secrets.token_urlsafe(), _Export(self._config, here, ending, verdicts)
             self._exports[name] = key, export
         expiry = threading.Timer(KEPT_SECONDS, self._drop, [name])
         expiry.daemon = True
@@ -90,8 +85,9 @@ class Exports:
         withheld = result.n_matching - result.n_written
         return {"rows": result.n_written, "withheld": withheld, "notes": result.notes}
 
-    def download(self, name: str) -> Response:
+    def download(self, name: str, viewer: str) -> Response:
         export = self._ready(name)
+        export.verdicts.record(viewer)
         headers = {
             "Content-Disposition": f"attachment; filename*=UTF-8''{quote(export.name)}",
             "Content-Length": str(export.file.tell()),
@@ -102,8 +98,7 @@ class Exports:
         _, export = self._exports.get(name, (None, None))
         if export and not wait([export.work], PATIENCE).done:
             raise StillWorking("Making the file")
-        if not export or export.forgotten != forgotten_version(Bucket(self._config.store)):
-            self._drop(name)
+        if not export:
             raise HTTPException(410, "That file is no longer kept. Export it again.")
         export.work.result()
         return export

@@ -16,14 +16,15 @@ from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.layout.trace import Part, lay_out
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Item
-from judgelib.questions.failures.failure_list import Failure, FailureList
+from judgelib.questions.failures.failure_list import FailureList, ListedFailure
 from judgelib.questions.failures.selection import SelectedRows, Selection
 from judgelib.questions.logged_rows import under_todays_rules
 from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import no_such_theme
+from judgelib.report.links import DayAddress
 from judgelib.web.background import StillWorking
-from judgelib.web.explore.addresses import Address, refuse_sql, selection_in_url
+from judgelib.web.explore.addresses import day_in_url, refuse_sql, selection_in_url
 from judgelib.web.explore.answers import Answers
 from judgelib.web.explore.exports import Exports
 from judgelib.web.pages import json_response, page
@@ -34,7 +35,7 @@ PAGE_ROWS = 20
 class Shown(NamedTuple):
     """A failure with its trace laid out, or with why it has none."""
 
-    failure: Failure
+    failure: ListedFailure
     parts: list[Part]
     text: str = ""
     problem: str = ""
@@ -43,7 +44,7 @@ class Shown(NamedTuple):
 class _Pages:
     """Those of one selection, as the store and the logs are now."""
 
-    def __init__(self, answers: Answers, here: Address) -> None:
+    def __init__(self, answers: Answers, here: DayAddress) -> None:
         self._answers, config, theme = answers, answers.config, here.selection.theme
         self._query = Query(config, here.criterion, Slicing())
         [self.counted] = self._query.days(Period.of(here.day))
@@ -79,13 +80,13 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
         selection: Annotated[Selection, Depends(selection_in_url)],
         criterion: str = "",
         date: str = "",
-    ) -> Address:
-        return replace(Address.of(config, criterion, date), selection=selection)
+    ) -> DayAddress:
+        return replace(day_in_url(config, criterion, date), selection=selection)
 
     @router.get("/failures")
     def failures(
         request: Request,
-        here: Annotated[Address, Depends(address)],
+        here: Annotated[DayAddress, Depends(address)],
         number: Annotated[int, Parameter(alias="page", ge=1, le=10**6)] = 1,
     ) -> Response:
         name = here.criterion
@@ -102,6 +103,7 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
         has_next = listed.has_more(number * PAGE_ROWS)
         response = show(
             problem="",
+            command=here.command(config),
             rows=[rows[n] for n in shown],
             withheld=len(rows) - len(shown),
             size=size,
@@ -118,7 +120,7 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
 
     @router.post("/failures/export")
     def start_export(
-        here: Annotated[Address, Depends(address)],
+        here: Annotated[DayAddress, Depends(address)],
         format: Literal["csv", "jsonl", "parquet"] = "csv",
     ) -> Response:
         state = _Pages(answers, replace(here, selection=replace(here.selection, theme=None))).key
@@ -129,13 +131,13 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
         return json_response(exports.summary(name) | {"url": f"/failures/export/{name}/file"})
 
     @router.get("/failures/export/{name}/file")
-    def download(name: str) -> Response:
-        return exports.download(name)
+    def download(request: Request, name: str) -> Response:
+        return exports.download(name, request.session.get("annotator", ""))
 
     return router
 
 
-def _laid_out(view: ItemView, row: Failure) -> Shown:
+def _laid_out(view: ItemView, row: ListedFailure) -> Shown:
     if not row.item:
         return Shown(row, [], problem="The logs no longer have this trace.")
     try:

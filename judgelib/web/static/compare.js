@@ -1,5 +1,5 @@
 import { $ } from "./common.js";
-import { whenReady } from "./explore.js";
+import { whenReady } from "./later.js";
 
 const fields = $("#question").elements;
 const presets = document.querySelectorAll("[data-from]");

@@ -1,5 +1,5 @@
 import { $, post } from "./common.js";
-import { whenReady } from "./explore.js";
+import { whenReady } from "./later.js";
 
 const buttons = document.querySelectorAll("#export button");
 
