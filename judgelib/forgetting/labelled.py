@@ -87,9 +87,10 @@ def hand_over(labels: LabelStore, ids: ForgottenIds) -> None:
                 heir = heirs.setdefault((draw.criterion, link), own)
                 rows[place] = replace(row, same_as=None if heir == own else heir)
                 if heir == own:
+                    counted = labels.counted(draw.criterion, link.id, link.audit, row.sighting)
                     change.votes += [
-                        replace(vote, id=own.id, audit=own.audit, note="")
-                        for _, vote in labels.counted(draw.criterion, link.id, link.audit)
+                        replace(vote, id=own.id, audit=own.audit, note="", cast_at=at)
+                        for at, vote in counted
                     ]
         if rows != draw.rows:
             change.draws.append(replace(draw, rows=rows))

@@ -70,25 +70,25 @@ class Corrections:
 
     def review(self, annotator: str, address: Address) -> Review:
         with self._shared.open() as labels:
-            ballot = _Ballot(self._config, labels, annotator, address)
-            record_viewings(labels, annotator, [ballot.entry.address])
-        entry, view, parts = ballot.entry, self._views[address.criterion], []
+            current = _ItemVotes(self._config, labels, annotator, address)
+            record_viewings(labels, annotator, [current.entry.address])
+        entry, view, parts = current.entry, self._views[address.criterion], []
         with suppress(InputError):
             parts = lay_out(view, entry.item)
-        last = {annotator_key(cast.vote.annotator): cast for cast in ballot.history}
+        last = {annotator_key(cast.vote.annotator): cast for cast in current.history}
         stored = [last[annotator_key(vote.annotator)] for vote in entry.votes]
-        choices = [*self._config.criteria[address.criterion].labels, *[None] * bool(ballot.own)]
+        choices = [*self._config.criteria[address.criterion].labels, *[None] * bool(current.own)]
         return Review(
             entry,
             parts,
             text=view.text_to_read(entry.item),
             votes=[Cast(cast.at, vote) for cast, vote in zip(stored, entry.votes, strict=True)],
-            earlier=[cast for cast in reversed(ballot.history) if cast not in stored],
-            own=ballot.own,
-            counted={cast.at for cast in ballot.counted},
-            is_late=ballot.is_late,
-            options=list(map(ballot.option, choices)),
-            state=ballot.state,
+            earlier=[cast for cast in reversed(current.history) if cast not in stored],
+            own=current.own,
+            counted={cast.at for cast in current.counted},
+            is_late=current.is_late,
+            options=list(map(current.option, choices)),
+            state=current.state,
         )
 
     def correct(
@@ -107,26 +107,26 @@ class Corrections:
         if label is not None and chosen is None:
             raise InputError(f"{label[:40]!r} is no label. {suggest(label, known)}")
         with self._shared.open() as labels:
-            ballot = _Ballot(self._config, labels, annotator, address)
-            change = labels.redacted(LabelChange(votes=[ballot.vote(chosen, note, is_ruling)]))
-            (vote,), own = change.votes, ballot.own
+            current = _ItemVotes(self._config, labels, annotator, address)
+            change = labels.redacted(LabelChange(votes=[current.vote(chosen, note, is_ruling)]))
+            (vote,), own = change.votes, current.own
             if _content(vote) != _content(own):  # or else it is a second press
-                if state != ballot.state:
+                if state != current.state:
                     raise OutOfDate(
                         "The votes on this item have changed, so yours was not saved. "
                         "Look at them, and save again."
                     )
-                if is_ruling and not ballot.option(chosen).may_rule:
+                if is_ruling and not current.option(chosen).may_rule:
                     raise InputError("There is nothing here that a ruling would settle.")
                 labels.record(change)
-        where = f"{ballot.entry.address.id} ({address.criterion})"
+        where = f"{current.entry.address.id} ({address.criterion})"
         if chosen is None:
-            return f"Took back your label of {where}. {ballot.effect(vote)}"
+            return f"Took back your label of {where}. {current.effect(vote)}"
         kind = "ruling" if is_ruling else "label"
-        return f"Saved your {kind} “{chosen}” for {where}. {ballot.effect(vote)}"
+        return f"Saved your {kind} “{chosen}” for {where}. {current.effect(vote)}"
 
 
-class _Ballot:
+class _ItemVotes:
     """One item's votes at one moment, and what one annotator's next vote would make of them."""
 
     def __init__(
@@ -140,11 +140,7 @@ class _Ballot:
             raise InputError(f"{address.id[:80]!r} has no label for {name} to correct.")
         self._annotator, self._rule, self.entry = annotator, entries.rule, entries.entry(id_)
         self.counted = list(labels.counted(name, id_, audit))
-        if audit:
-            row = next(row for row in labels.draws[audit].rows if row.item.id == id_)
-            self.is_late = labels.seen.by(annotator, row.sighting)
-        else:
-            self.is_late = labels.blind_until(name, id_) is not None
+        self.is_late = labels.is_late(self.vote(None))
         votes = self.entry.votes if self.is_late else labels.counted_votes(name, id_, audit)
         self.own = vote_by(annotator, votes)
         self.state = f"{len(self.history)}-{self.is_late}"
@@ -173,23 +169,17 @@ class _Ballot:
         else:
             before = f" from “{was}”" if was else ""
             told = f"The item's label changes{before} to “{result.label}”."
-        if not self._counts(vote):
+        if self.is_late:
             return (
                 f"This does not count, since it comes after the judge's verdict was shown. {told}"
             )
-        if self.is_late:
-            told += " You have seen its verdict, so no later label of yours would count."
         if ruling and not ruling_in(votes):
             return f"The ruling by {ruling.annotator} ends. {told}"
         return told
 
-    def _counts(self, vote: Vote) -> bool:
-        """In a draw, a label can always be taken back."""
-        return not self.is_late or bool(vote.audit and not vote.label)
-
     def _with(self, vote: Vote) -> list[Vote]:
         earlier = [cast.vote for cast in self.counted]
-        return standing([*earlier, vote] if self._counts(vote) else earlier)
+        return standing(earlier if self.is_late else [*earlier, vote])
 
 
 def _followed(labels: LabelStore, address: Address) -> Address:

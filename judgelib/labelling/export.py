@@ -88,14 +88,18 @@ def _vote_cells(label_store: LabelStore, vote: Vote, choices: Choices) -> tuple[
     return ruling, "yes", (choices.match(first.label) if first else None) or ""
 
 
+def _votes(label_store: LabelStore, name: str, id_: str, audit: str = "") -> list[Vote]:
+    """Those that count or, if none does, those that stand."""
+    return label_store.counted_votes(name, id_, audit) or label_store.votes(name, audit).on(id_)
+
+
 def _plain(label_store: LabelStore, name: str, criterion: Criterion) -> Iterator[_Labelled]:
     for id_, state in sorted(label_store.item_states(name, criterion).items()):
         item, split = label_store.items[id_], state.split or ""
-        # Labels that count in test were all given before any verdict was shown.
+        # Labels that count in test were all given before their verdict was shown inline.
         is_seen = id_ in label_store.verdict_shown_at and split != "test"
-        before = label_store.verdict_shown_at.get(id_) if split == "test" else None
         exported = ExportedItem(id_, item.fields, item.day, is_seen)
-        yield _Labelled(exported, label_store.votes(name).on(id_, before), not state.label, split)
+        yield _Labelled(exported, _votes(label_store, name, id_), not state.label, split)
 
 
 def _drawn(label_store: LabelStore, name: str, criterion: Criterion) -> Iterator[_Labelled]:
@@ -103,7 +107,7 @@ def _drawn(label_store: LabelStore, name: str, criterion: Criterion) -> Iterator
         state = draw_state(label_store, draw, criterion)
         for place in state.asked:
             item = draw.rows[place].item
-            if votes := label_store.votes(name, draw.id).on(item.id):
+            if votes := _votes(label_store, name, item.id, draw.id):
                 exported = ExportedItem(item.id, item.fields, item.day)
                 yield _Labelled(
                     exported, votes, not state.labels[place], "", audit_cell(draw, place)

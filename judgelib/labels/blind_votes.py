@@ -13,7 +13,7 @@ _UNKNOWN = Consensus(None, 0.0)
 class BlindVotes(Votes):
     """One draw's votes, less those given after the voter saw the verdict, which pulls a label.
 
-    A correction after a sighting thus leaves the first label standing. A row that has only such
+    A later correction or withdrawal thus leaves the first label standing. A row that has only such
     votes is unknown, as a tie is: to drop it would thin the draw of the rows that people look at.
     """
 
@@ -22,6 +22,7 @@ class BlindVotes(Votes):
         self._seen = seen
         self._rows: dict[str, DrawnRow] = {}
         self._late = Votes()
+        self.inherited: set[str] = set()  # rows that took over a forgotten row's votes
         self._results: dict[Hashable, tuple[dict[str, Consensus], set[str]]] = {}
         self._is_done: dict[Hashable, bool] = {}
         self._voted = defaultdict[str, set[str]](set)
@@ -30,12 +31,17 @@ class BlindVotes(Votes):
         self._rows = {row.item.id: row for row in draw.rows if not row.same_as}
         self._is_done.clear()
 
+    def is_late(self, vote: Vote, at: int | None) -> bool:
+        row = self._rows.get(vote.id)
+        return bool(row and self._seen.by(vote.annotator, row.sighting, at))
+
     def add(self, vote: Vote, at: int) -> None:
-        is_late = (row := self._rows.get(vote.id)) and self._seen.by(vote.annotator, row.sighting)
-        if is_late:
+        if self.is_late(vote, at):
             self._late.add(vote, at)
-        if not (is_late and vote.label):  # anyone may take a label back
+        else:
             super().add(vote, at)
+        if vote.cast_at:
+            self.inherited.add(vote.id)
         voted = self._voted[annotator_key(vote.annotator)]
         (voted.add if vote.label else voted.discard)(vote.id)
         self._is_done.clear()
@@ -45,6 +51,11 @@ class BlindVotes(Votes):
     def labelled_by(self, annotator: str) -> set[str]:
         """The rows that have a label of theirs, blind or not."""
         return self._voted.get(annotator_key(annotator), set())
+
+    @property
+    def is_begun(self) -> bool:
+        """Whether someone has labelled a row that was asked of them."""
+        return any(ids - self.inherited for ids in self._voted.values())
 
     def is_done(self, rule: VoteRule) -> bool:
         """Whether every row that needs a label has one."""

@@ -1,11 +1,12 @@
 """The labels of a draw, and how much of it counts before it is finished."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from itertools import chain
 from typing import NamedTuple
 
 from judgelib.config.criterion import Criterion
 from judgelib.labels.records import FORGOTTEN, Draw, DrawnBy, DrawnRow, Item
+from judgelib.labels.rounds import asked_after
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
 from judgelib.store.item_ids import dated_ids
@@ -122,17 +123,34 @@ def new_row(item: Item, weight: float, is_taken: Callable[[str], bool]) -> Drawn
 def draw_state(label_store: LabelStore, draw: Draw, criterion: Criterion) -> DrawState:
     name, rule = draw.criterion, VoteRule(criterion)
     plain = label_store.item_states(name, criterion)
-    results = [
-        (label_store.blind_votes(audit).results(rule) if audit else plain).get(id_)
-        for audit, id_ in (row.same_as or (draw.audit, row.item.id) for row in draw.rows)
-    ]
+
+    def label(row: DrawnRow) -> str | None:
+        audit, id_ = row.same_as or (draw.audit, row.item.id)
+        if audit:
+            result = label_store.blind_votes(audit).results(rule).get(id_)
+        elif draw.audit:
+            result = rule.resolve(label_store.counted_votes(name, id_, for_row=row.sighting))
+        else:
+            return plain[id_].label if id_ in plain else None
+        return result.label if result else None
+
+    voted = label_store.blind_votes(draw.id).results(rule) if draw.audit else plain
     asked = [place for place, row in enumerate(draw.rows) if not row.same_as]
-    reached, gap = 0, 0
-    for place in asked:
-        if results[place]:
+    return DrawState(list(map(label, draw.rows)), rows_reached(label_store, draw, voted), asked)
+
+
+def rows_reached(label_store: LabelStore, draw: Draw, voted: Container[str]) -> int:
+    """How many of a draw's first rows count. Those among them that have no label are unknown."""
+    reached, gap, inherited = 0, 0, label_store.blind_votes(draw.id).inherited
+    for place, row in enumerate(draw.rows):
+        if row.same_as or row.item.id in inherited:  # nobody was asked for it in its turn
+            continue
+        if row.item.id in voted:
             reached, gap = place + 1, 0
         elif (gap := gap + 1) == LONGEST_GAP and not draw.stream:  # which is asked in order
             break
     if draw.is_declared or not gap:
-        reached = len(draw.rows)
-    return DrawState([result.label if result else None for result in results], reached, asked)
+        return len(draw.rows)
+    later = asked_after(draw, label_store.draws.values())
+    is_passed = any(label_store.blind_votes(other.id).is_begun for other in later)
+    return len(draw.rows) if is_passed else reached

@@ -28,6 +28,7 @@ class Vote(msgspec.Struct, frozen=True, omit_defaults=True):
     audit: str = ""  # the held-out draw that asked for this label; blank for a plain vote
     is_ruling: bool = False  # it decides the item's label, until a later vote differs
     saw_others: bool = False  # so it is no independent opinion
+    cast_at: int = 0  # if it was given for another row, which `forget` took; else its change's `at`
 
 
 class Viewing(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -13,11 +13,11 @@ from judgelib.config.criterion import Criterion
 from judgelib.labels.audit_samples import as_draw
 from judgelib.labels.blind_votes import BlindVotes
 from judgelib.labels.journal import Journal
-from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, SplitAssignment, Vote
+from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, Sighting, SplitAssignment, Vote
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.seen import SightingIndex
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
-from judgelib.labels.votes import Cast, Consensus, VoteRule, Votes, standing
+from judgelib.labels.votes import Cast, VoteRule, Votes, standing
 from judgelib.store.bucket import Bucket
 
 
@@ -47,6 +47,7 @@ class LabelStore:
         self.store, self._journal = store, Journal(store)
         self._redaction = Redaction(config) if config else None
         self._changes: list[LabelChange] = []
+        self.revision = 0  # it rises with each change that may move a figure
         self._reset()
         self.refresh()
 
@@ -77,11 +78,6 @@ class LabelStore:
         change = msgspec.structs.replace(self.redacted(change), at=at)
         self._journal.append(change)
         self._apply(change)
-
-    @property
-    def revision(self) -> int:
-        """It rises with each change that may move a figure, as a sighting does not."""
-        return sum(bool(c.votes or c.items or c.draws or c.retirements) for c in self._changes)
 
     def redacted(self, change: LabelChange) -> LabelChange:
         return self._redaction.change(change) if self._redaction else change
@@ -119,9 +115,8 @@ class LabelStore:
             self._states[key] = {}, set(votes.ids())
         states, stale = self._states[key]
         for id_ in stale:
-            # A label that was taken back in sight of the verdict still counts in test.
-            if result := rule.resolve(votes.on(id_) or self.counted_votes(name, id_)):
-                states[id_] = self._state_of(name, id_, result, rule)
+            if state := self._state_of(name, id_, rule):
+                states[id_] = state
             else:
                 states.pop(id_, None)
         stale.clear()
@@ -138,20 +133,42 @@ class LabelStore:
         """All that a criterion's votes are filed under."""
         return ["", *(draw.id for draw in self.draws_for(name, "test"))]
 
-    def counted(self, name: str, id_: str, audit: str = "") -> Sequence[Cast]:
-        """An item's history, without the votes that a sight of its verdict keeps from counting."""
+    def counted(
+        self, name: str, id_: str, audit: str = "", for_row: Sighting | None = None
+    ) -> Sequence[Cast]:
+        """The part of an item's history that counts: for a held-out label, the blind votes.
+
+        Train and dev are tuned on, so every vote counts there, but not `for_row`, a held-out row
+        that takes this item's label.
+        """
         if audit:
             return self.blind_votes(audit).history(id_)
-        history, until = self.votes(name).history(id_), self.blind_until(name, id_)
-        return [cast for cast in history if cast.at < until] if until else history
+        history = self.votes(name).history(id_)
+        if not history or not (for_row or self._is_in_test(name, id_)):
+            return history
+        return [c for c in history if not self.is_late(c.vote, c.at, for_row)]
 
-    def counted_votes(self, name: str, id_: str, audit: str = "") -> list[Vote]:
-        return standing(cast.vote for cast in self.counted(name, id_, audit))
+    def counted_votes(
+        self, name: str, id_: str, audit: str = "", for_row: Sighting | None = None
+    ) -> list[Vote]:
+        return standing(cast.vote for cast in self.counted(name, id_, audit, for_row))
 
-    def blind_until(self, name: str, id_: str) -> int | None:
-        """When a test item's verdict was first shown."""
-        placed = self._assignments[name].get(id_)
-        return self.verdict_shown_at.get(id_) if placed and placed.split == "test" else None
+    def is_late(self, vote: Vote, at: int | None = None, for_row: Sighting | None = None) -> bool:
+        """Whether a sight of the verdict keeps a vote from counting, if given then or else now."""
+        name, id_, voter = vote.criterion, vote.id, vote.annotator
+        if vote.audit:
+            return self.blind_votes(vote.audit).is_late(vote, at)
+        item = self.items.get(id_)
+        own = Sighting(id_, item.day if item else None)
+        if for_row and (self.seen.by(voter, for_row, at) or self.seen.by(voter, own, at)):
+            return True
+        if not self._is_in_test(name, id_):
+            return False
+        if id_ in self.verdict_shown_at and (at is None or self.verdict_shown_at[id_] <= at):
+            return True
+        # Its first labels count. To drop those would thin test of the failures that people read.
+        first = self._first_voted_at.get((name, id_))
+        return first not in (None, at) and self.seen.by(voter, own, at)
 
     def draws_for(self, name: str, purpose: str | None = None) -> list[Draw]:
         """Oldest first."""
@@ -216,14 +233,17 @@ class LabelStore:
         draws = self.draws_for(name, "dev")
         return {row.item.id for draw in draws for row in draw.rows if not row.same_as}
 
-    def _state_of(self, name: str, id_: str, result: Consensus, rule: VoteRule) -> ItemState:
-        assignment, splits = self._assignments[name].get(id_), self.key_splits(name)
-        if assignment is None or any(splits[key] != assignment.split for key in assignment.keys):
-            return ItemState(None, *result)
-        if assignment.split == "test" and id_ in self.verdict_shown_at:
-            blind = rule.resolve(self.votes(name).on(id_, before=self.verdict_shown_at[id_]))
-            return ItemState("test", *blind) if blind else ItemState(None, *result)
-        return ItemState(assignment.split, *result)
+    def _is_in_test(self, name: str, id_: str) -> bool:
+        placed = self._assignments[name].get(id_)
+        return bool(placed and placed.split == "test")
+
+    def _state_of(self, name: str, id_: str, rule: VoteRule) -> ItemState | None:
+        placed, splits = self._assignments[name].get(id_), self.key_splits(name)
+        is_apart = placed and all(splits[key] == placed.split for key in placed.keys)
+        if placed and is_apart and (result := rule.resolve(self.counted_votes(name, id_))):
+            return ItemState(placed.split, *result)
+        result = rule.resolve(self.votes(name).on(id_))
+        return ItemState(None, *result) if result else None
 
     def _reset(self) -> None:
         self.items: dict[str, Item] = {}
@@ -240,6 +260,7 @@ class LabelStore:
 
     def _apply(self, change: LabelChange) -> None:
         self._changes.append(change)
+        self.revision += bool(change.votes or change.items or change.draws or change.retirements)
         self.items.update((item.id, item) for item in change.items)
         for draw in *(as_draw(self.store, old) for old in change.audit_samples), *change.draws:
             self.draws[draw.id] = draw
@@ -249,11 +270,12 @@ class LabelStore:
             self.verdict_shown_at.setdefault(id_, change.at)
         self.seen.add(change, self.items)
         for vote in change.votes:
-            self._votes[vote.criterion, vote.audit].add(vote, change.at)
+            at = vote.cast_at or change.at
+            self._votes[vote.criterion, vote.audit].add(vote, at)
             if vote.audit:
-                self._blind_votes[vote.audit].add(vote, change.at)
+                self._blind_votes[vote.audit].add(vote, at)
             else:
-                self._first_voted_at.setdefault((vote.criterion, vote.id), change.at)
+                self._first_voted_at.setdefault((vote.criterion, vote.id), at)
         for viewing in change.viewings:
             self._votes[viewing.criterion, viewing.audit].show(viewing.annotator, viewing.id)
         for assignment in change.placements:

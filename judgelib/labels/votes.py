@@ -89,11 +89,9 @@ class Votes:
         """Oldest first, with the votes that were replaced or taken back."""
         return self._history.get(id_, ())
 
-    def on(self, id_: str, before: int | None = None) -> list[Vote]:
-        """The votes that stand now, or that stood just before a time."""
-        if before is None:
-            return self._standing.get(id_, [])
-        return standing(vote for at, vote in self.history(id_) if at < before)
+    def on(self, id_: str) -> list[Vote]:
+        """The votes that stand."""
+        return self._standing.get(id_, [])
 
     def by(self, annotator: str, id_: str) -> Vote | None:
         return vote_by(annotator, self.on(id_))

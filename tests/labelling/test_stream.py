@@ -228,8 +228,8 @@ def test_sightings_are_redacted_and_forgotten(project):
     shown = Site(project).read(rows)
     stored = b"".join(path.read_bytes() for path in project.store.glob("labels/journal/*"))
     assert shown and b"example.com" not in stored
-    assert label_store(project).seen.rows_on[DAY] == len(shown)
-    judgelib.forget(project.config, sorted(shown)[1:], dry_run=False)
+    assert len(shown) < label_store(project).seen.rows_on[DAY] == 10
+    judgelib.forget(project.config, rows["id"][1:].to_list(), dry_run=False)
     stored = b"".join(path.read_bytes() for path in project.store.glob("labels/journal/*"))
     assert stored.count(b"[email:") == 1
 

@@ -14,9 +14,10 @@ from judgelib.labelling.drawing.candidates import Candidates
 from judgelib.labels.draws import draw_state, new_row
 from judgelib.labels.held_out import HeldOut
 from judgelib.labels.items import ItemView, text_key
-from judgelib.labels.records import FORGOTTEN, Draw, DrawnRow, Item, Link
+from judgelib.labels.records import FORGOTTEN, Draw, DrawnRow, Item, Link, Sighting
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.store import LabelStore
+from judgelib.labels.votes import VoteRule
 from judgelib.logs.lookup import DayAndId
 from judgelib.stats.allocation import draw_for_all, pass_share
 from judgelib.stats.side_allocation import draw_for_sides
@@ -140,10 +141,16 @@ class _Linker:
         self._held_out = HeldOut(label_store, name, self._view)
         self._links: dict[str, Link] = {}  # by text
         self._texts: dict[object, str] = {}  # of the candidates
+        rule = VoteRule(criterion)
         for id_, (split, label, _) in sorted(label_store.item_states(name, criterion).items()):
             item = label_store.items[id_]
-            if label and not (split == "test" and label_store.is_retired(name, item)):
-                self._links.setdefault(self._view.text_key(item), Link("", id_))
+            if not label or (split == "test" and label_store.is_retired(name, item)):
+                continue
+            text = self._view.text_key(item)
+            twin = Sighting(id_, item.day, (text,)) if audit else None
+            blind = rule.resolve(label_store.counted_votes(name, id_, for_row=twin))
+            if blind and blind.label:
+                self._links.setdefault(text, Link("", id_))
         for draw in label_store.draws_for(name, "test"):
             state = draw_state(label_store, draw, criterion)
             labelled = (draw.rows[place] for place in state.asked if state.labels[place])

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import compress
 
@@ -15,6 +16,7 @@ from judgelib.labels.records import Download, Item, LabelChange, Sighting
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.seen import EVERYONE, is_reserved, marks
 from judgelib.labels.shared import SharedLabels
+from judgelib.labels.splits import group_keys
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
 from judgelib.store.forgotten import id_digest
@@ -23,21 +25,29 @@ _DAYS_KEPT = 60  # seconds, unless a row is of a newer day
 MOST_LISTED = 2000  # of a file's rows, since every reader of the labels loads each sighting
 
 
+@dataclass
 class VerdictFile:
     """A file of one day's verdicts: what to leave out of it, and then who has had it."""
 
-    def __init__(
-        self, shared: SharedLabels, redaction: Redaction, day: date, kept: set[str], is_new: bool
-    ) -> None:
-        self._shared, self._redaction, self._day = shared, redaction, day
-        self._kept, self._lacks_reserve = frozenset(kept), is_new
-        self._rows: dict[Sighting, bool] = {}  # the first few, and whether each was left out
+    _shared: SharedLabels
+    _redaction: Redaction
+    _day: date
+    _lacks_reserve: bool
+    _kept: set[str]  # digests of ids, and keys of texts
+    _common: set[str]  # kept too, unless they turn out to be among...
+    _placed: set[str]  # ...the keys of the splits
+    _rows: dict[Sighting, bool] = field(default_factory=dict)  # the first few, and if left out
 
     def is_withheld(self, id_: str, trace: str | None) -> bool:
         """Ask it of every row that would be written."""
         id_, texts = self._redaction.item_id(id_), (text_key(trace),) if trace else ()
-        is_kept = self._lacks_reserve and is_reserved(id_, self._day)
-        is_kept = is_kept or not self._kept.isdisjoint([id_digest(id_), *texts])
+        if not (self._common.isdisjoint(texts) or self._placed.isdisjoint(group_keys(trace, None))):
+            self._common.difference_update(texts)
+        is_kept = (
+            (self._lacks_reserve and is_reserved(id_, self._day))
+            or not self._kept.isdisjoint([id_digest(id_), *texts])
+            or not self._common.isdisjoint(texts)
+        )
         if len(self._rows) < MOST_LISTED:
             self._rows[Sighting(id_, self._day, texts)] = is_kept
         return is_kept
@@ -48,7 +58,8 @@ class VerdictFile:
         with self._shared.open() as labels:
             change = _news(labels, viewer, shown, [r for r in self._rows if self._rows[r]])
             if len(self._rows) == MOST_LISTED:
-                change.downloads = [Download(viewer, self._day, self._kept, self._lacks_reserve)]
+                left_out = frozenset(self._kept | self._common)
+                change.downloads = [Download(viewer, self._day, left_out, self._lacks_reserve)]
             labels.record(change)
 
 
@@ -115,14 +126,14 @@ class Sightings:
         days = self._newest_days([day])
         with self._shared.open() as labels:
             waiting = self._waiting(labels)
-            common = _common_texts(days) if day in days else set()
-            kept = {
-                text for text in common if not labels.seen.by(EVERYONE, Sighting("", None, (text,)))
+            unlabelled = _common_texts(days) - self._labelled(labels, criterion)
+            common = {
+                t for t in unlabelled if not labels.seen.by(EVERYONE, Sighting("", None, (t,)))
             }
-            kept -= self._labelled(labels, criterion)
-        kept.update(text for row in waiting for text in row.texts)
+            placed = {key for name in self._views for key in labels.key_splits(name)}
+        kept = {text for row in waiting for text in row.texts}
         kept.update(id_digest(row.id) for row in waiting if row.day == day)
-        return VerdictFile(self._shared, self._redaction, day, kept, day in days)
+        return VerdictFile(self._shared, self._redaction, day, day in days, kept, common, placed)
 
     def waiting(self) -> set[Hashable]:
         with self._shared.open() as labels:
