@@ -75,7 +75,7 @@ def show_why(found: list[judgelib.Why], config: judgelib.Config, path: str) -> N
             else:
                 say(f"   {_NO_SQL if config.logs.group else _REDACTED}")
         for theme in (theme for theme in answer.themes if theme.grew):
-            _show_theme(theme)
+            _show_theme(theme, config.criteria[answer.criterion].not_applicable)
             say(f"   {_command([*failures, '--theme', theme.id, '--out', next(files)])}")
         say()
         if answer.themes and not answer.themes[0].grew:
@@ -124,13 +124,13 @@ def _figures(cause: judgelib.Cause, what: str, unit: _Unit) -> str:
     )
 
 
-def _show_theme(theme: judgelib.Theme) -> None:
+def _show_theme(theme: judgelib.Theme, not_applicable: list[str]) -> None:
     from judgelib.questions.check.summary import shortened  # It imports the statistics.
 
-    about = "about " * theme.is_estimate
+    about, applicable = "about " * theme.is_estimate, "applicable " * bool(not_applicable)
     say(f"\nA theme that grew: {shortened(theme.name, _EXAMPLE_CHARACTERS)}")
     say(
-        f"   {about}{theme.n_rows:,} rows, {theme.share:.1%} of the traffic "
+        f"   {about}{theme.n_rows:,} rows, {theme.share:.1%} of the {applicable}traffic "
         f"(was {_POINTS.level(theme.share_before)})."
     )
     for example in theme.examples:

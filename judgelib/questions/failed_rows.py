@@ -36,15 +36,6 @@ def is_failure(criterion: Criterion, counted: DayCounts) -> pl.Expr:
     return ~pl.col("label").is_in([*criterion.upper_side, *criterion.not_applicable, *gone])
 
 
-def judged_rows(
-    config: Config, counted: DayCounts, columns: Iterable[str] = VERDICT
-) -> Iterator[pl.DataFrame]:
-    """With `id` and `label` at least. A forgotten row has lost its id, and is left out."""
-    names = list(dict.fromkeys(["id", "label", *columns]))
-    for rows in verdict_batches(Bucket(config.store), counted.verdicts_path, names):
-        yield rows.drop_nulls(["id", "label"])
-
-
 def with_safe_ids(config: Config, rows: pl.DataFrame) -> pl.DataFrame:
     """Under today's `redact`, and without the rows that an unfinished `forget` has left."""
     rows = rows.filter(~forgotten_ids(Bucket(config.store)).has("id"))
@@ -72,27 +63,27 @@ def draw(parts: Iterable[pl.DataFrame], size: int) -> pl.DataFrame:
 
 
 def sample_failures(config: Config, counted: DayCounts, size: int) -> FailureSample:
-    criterion, judged, failed = (
-        config.criteria[counted.criterion],
-        Counter[float](),
-        Counter[float](),
-    )
+    criterion = config.criteria[counted.criterion]
+    sampled, judged, failed = Counter[float](), Counter[float](), Counter[float]()
 
     def failures() -> Iterator[pl.DataFrame]:
-        for rows in judged_rows(config, counted):
-            judged.update(
-                _weights(rows["weight"].filter(~rows["label"].is_in(criterion.not_applicable)))
-            )
-            own = rows.filter(is_failure(criterion, counted))
+        for rows in verdict_batches(Bucket(config.store), counted.verdicts_path, list(VERDICT)):
+            sampled.update(_weights(rows["weight"]))
+            applicable = rows.filter(~pl.col("label").is_in(criterion.not_applicable))
+            judged.update(_weights(applicable.drop_nulls("label")["weight"]))
+            # A forgotten row has lost its id and its reasoning, but is still part of the traffic.
+            own = rows.filter(is_failure(criterion, counted)).drop_nulls(["id", "label"])
             failed.update(_weights(own["weight"]))
             yield own
 
     kept = draw(failures(), size)
-    scale = _total(failed) / (_total(_weights(kept["weight"])) or 1)
+    # A sample's weights add up to the day's rows only on average.
+    to_day = counted.counts[0].n_rows / (_total(sampled) or 1)
+    scale = to_day * _total(failed) / (_total(_weights(kept["weight"])) or 1)
     rows = with_safe_reasoning(config, with_safe_ids(config, kept))
     rows = rows.with_columns(pl.col("weight") * scale)
     is_whole = kept.height == failed.total() and judged.keys() <= {1.0}
-    return FailureSample(rows, _total(judged), counted.counts[0].judged, is_whole)
+    return FailureSample(rows, to_day * _total(judged), counted.counts[0].judged, is_whole)
 
 
 def _weights(weights: pl.Series) -> dict[float, int]:

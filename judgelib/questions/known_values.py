@@ -1,17 +1,20 @@
 """The columns that a question may name, and their values, to offer in a form."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from judgelib.config import Config
 from judgelib.dates import Period
-from judgelib.errors import InputError
+from judgelib.errors import InputError, suggest
 from judgelib.judge.template import compile_template
 from judgelib.logs.index import redactor_of
 from judgelib.questions.columns import MOST_VALUES, Candidates
 from judgelib.questions.judged_day import JudgedDay
 from judgelib.questions.query import Query, criteria_asked
 from judgelib.questions.slices import Slicing, uncrossed
+from judgelib.store.bucket import Bucket
+from judgelib.store.metrics import published_days
 
 
 def known_values(config: Config, period: Period, criterion: str | None) -> dict[str, list[str]]:
@@ -41,3 +44,17 @@ def known_values(config: Config, period: Period, criterion: str | None) -> dict[
         for column, values in known.items()
         if redactor.name(column) == column
     }
+
+
+def require_few_values(
+    config: Config, period: Period, criterion: str | None, columns: Iterable[str]
+) -> None:
+    """For the server. Figures by an id or a text would show traces, and single rows' verdicts."""
+    columns = [name for name in columns if name not in config.logs.segment_columns]
+    if columns and any(day in period for day in published_days(Bucket(config.store))):
+        fit = [name for name, own in known_values(config, period, criterion).items() if own]
+        if refused := [name for name in columns if name not in fit]:
+            raise InputError(
+                f"{refused[0]!r} is no segment, nor a column in which the logs show a few short "
+                f"values. Only the commands group by others. {suggest(refused[0], fit)}"
+            )

@@ -65,7 +65,7 @@ class Query(PublishedDays):
         self._sliced: dict[str, DayCounts] = {}  # by name
         self._sources: dict[str, StoredSources] = {}
         self._logs: dict[date, Callable[[], LogSource]] = {}
-        self._rewritten: set[date] = set()
+        self.rewritten: set[date] = set()  # days that were read from other files than were judged
         # The slices of labelled rows, by day and id.
         self._segments: dict[tuple[date | None, str], dict[str, str | None]] = {}
         self._lock = Lock()
@@ -83,7 +83,7 @@ class Query(PublishedDays):
             notes.append(f"Left out: {describe_passed_over(lacking)}.")
         if expired := {day: "no longer whole in the logs" for day in self.expired if day in period}:
             notes.append(f"From the stored segments, since {describe_passed_over(expired)}.")
-        if changed := {day: "in files that changed" for day in self._rewritten if day in period}:
+        if changed := {day: "in files that changed" for day in self.rewritten if day in period}:
             notes.append(
                 f"Since it was judged, {describe_passed_over(changed)}. Its verdicts were matched "
                 "by id: if the texts have changed too, run it again."
@@ -173,7 +173,7 @@ class Query(PublishedDays):
         found = recount(self.config, criterion, counted, day, labelled)
         self._segments |= {(counted.day, id_): own for id_, own in found.segments.items()}
         if not day.is_unchanged:
-            self._rewritten.add(counted.day)
+            self.rewritten.add(counted.day)
         return found.counted
 
     def _in_slices(

@@ -11,6 +11,7 @@ from judgelib.config import Config
 from judgelib.dates import Period, Unit
 from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
+from judgelib.logs.index import redactor_of
 from judgelib.metrics.classes import class_figures
 from judgelib.metrics.estimate import compute_rows
 from judgelib.questions.query import Query, criteria_asked
@@ -109,7 +110,7 @@ def _rates(query: Query, period: Period) -> list[Rate]:
         )
     basis = replace(basis, counted=replace(basis.counted, counts=[whole, *asked]))
     classes = class_figures(basis, list(groups))
-    rates = []
+    rates, redactor = [], redactor_of(query.config.logs, query.config.redact)
     for row in compute_rows(basis):
         if (group := groups.get(part := (row["dimension"], row["segment"]))) is None:
             continue
@@ -120,7 +121,8 @@ def _rates(query: Query, period: Period) -> list[Rate]:
                 query.name,
                 period.first,
                 period.last,
-                group,
+                # A stored segment may be older than a `redact` rule.
+                {column: redactor.name(value, column) for column, value in group.items()},
                 n_days=n_days,
                 judge_version=basis.counted.version,
                 classes=classes.get(part),

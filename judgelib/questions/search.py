@@ -1,5 +1,6 @@
 """The search for a day's causes: which days and columns it reads, and their counts."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from judgelib.dates import Period
 from judgelib.days.pooling import pooled_counts
 from judgelib.errors import InputError
 from judgelib.judge.template import compile_template
-from judgelib.logs.index import NO_SEGMENT
+from judgelib.logs.index import NO_SEGMENT, redactor_of
 from judgelib.logs.source import Fragment
 from judgelib.metrics.grades import as_rate
 from judgelib.questions.baseline import baseline_of
@@ -37,6 +38,7 @@ from judgelib.threads import map_ahead
 BASELINE_ROWS = 1_500_000  # the most that are read, unless one day has more
 IN_A_ROW = "yes"  # in a column that says whether any row of a trace has some value
 _DAYS_AT_ONCE = 2
+_MOST_MISPLACED = 0.02  # of a day's passes or failures; with more, its logs no longer stand for it
 _NEARLY_ALL, _FAR = 0.95, 0.5
 
 
@@ -51,6 +53,7 @@ class Search:
         self.baseline = baseline_of(whole, counted.day)
         self.notes: list[str] = []
         self._config: Config = whole.config
+        self._redactor = redactor_of(whole.config.logs, whole.config.redact)
         criterion = whole.config.criteria[whole.name]
         classes = Classes.of(criterion) if criterion.ordered and not criterion.passing else None
         self.mean = classes and Measure.mean(classes.values)  # what is searched, if not a rate
@@ -60,7 +63,7 @@ class Search:
             try:
                 self._search_the_logs()
                 return
-            except InputError as error:  # They have expired, perhaps with their folder.
+            except InputError as error:  # They have expired or changed, or their folder has gone.
                 self.reads_logs = False
                 self.notes = [f"{error} Only the stored segments were searched."]
         self.days, self._in_any_row = self.baseline, {}
@@ -80,7 +83,8 @@ class Search:
     def named(self, part: Slice) -> ColumnValue:
         if own := self._in_any_row.get(part.column):
             return ColumnValue(*own, in_row="no" if part.value == NO_SEGMENT else "any")
-        return ColumnValue(*part)
+        # A stored segment may be older than a `redact` rule.
+        return ColumnValue(part.column, self._redactor.name(part.value, part.column))
 
     def values(self, column: str, days: Sequence[DayCounts]) -> set[str]:
         """Those that are not blank."""
@@ -147,12 +151,41 @@ class Search:
             found.read(in_full=True)  # One that the sample let through cannot be counted.
             self._start(self._chosen(found))
         days = self.counted, *self.days
+        for day in days:
+            self._check_logs_of(day)
         for name in set(self.columns).difference(config.logs.segment_columns):
             values = [self.values(name, [day]) for day in days]
             if not any(values) or not all(found.is_fit(name, own) for own in values):
                 gone = {name, *(n for n, part in self._in_any_row.items() if part.column == name)}
                 self._columns = [column for column in self._columns if column not in gone]
         self._table = self._table.only(self._columns)
+
+    def _check_logs_of(self, day: DayCounts) -> None:
+        """Rows may have been forgotten or rewritten since. The stored segments show how many."""
+        stored, found = self.whole.sliced(day), self.query.sliced(day)
+        whole = stored.counts[0]
+        for column in self._config.logs.segment_columns:
+            if published := Slicing([[column]]).from_segments(stored):
+                passes, others = Counter[str](), Counter[str]()
+                for sign, own in (1, published), (-1, found):
+                    for c in (c for c in own.counts if c.dimension == column):
+                        value = self._redactor.name(c.segment, column)
+                        passes[value] += sign * c.n_passed
+                        others[value] += sign * (c.n_judged - c.n_passed)
+                sides = (passes, whole.n_passed), (others, whole.n_judged - whole.n_passed)
+                if any((+gone).total() > 1 + _MOST_MISPLACED * size for gone, size in sides):
+                    raise LogsExpired(
+                        f"Rows of {day.day} were forgotten or changed after it was judged, so the "
+                        "logs no longer give its published figures."
+                    )
+        placed = sum(c.n_judged for c in found.counts if [c.dimension] == self._columns[:1])
+        if self._columns and (lost := whole.n_judged - placed) > 0:
+            self.notes.append(
+                f"Judged rows of {day.day} that are forgotten, have no id or have left the logs, "
+                f"and so are in no slice: {lost:,}."
+            )
+        if day is self.counted and day.day in self.query.rewritten:
+            self.notes.append("The logs have changed since the day was judged, so a slice may too.")
 
     def _choose_days(self) -> list[list[Fragment]]:
         """Gives the fragments of the day, and then of each of `days`."""

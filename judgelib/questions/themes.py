@@ -47,7 +47,7 @@ class Theme:
     name: str  # a typical sentence, with … for each number, id or quotation
     grew: bool
     n_rows: int  # of the day's traffic
-    share: float  # of its judged traffic
+    share: float  # of its judged traffic that is applicable
     n_rows_before: float | None  # on the mean day of the baseline. None if there is none
     share_before: float | None
     is_estimate: bool  # whether the sizes come from a sample

@@ -7,11 +7,11 @@ from copy import copy, deepcopy
 import numpy as np
 import polars as pl
 import pytest
+from judgelib.report.leads import Leads
+from judgelib.report.slow_parts import rates_per
 
 import judgelib
 from judgelib.dates import Period
-from judgelib.report.leads import Leads
-from judgelib.report.slow_parts import rates_per
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, Project, day
 from tests.report.reader import Reader

@@ -16,9 +16,11 @@ import pytest
 
 import judgelib
 from judgelib.labels.records import Sighting
+from judgelib.labels.seen import is_reserved
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket
 from judgelib.testing import Simulator, verdict
+from judgelib.web import background
 from judgelib.web.explore import answers, compare, exports
 from tests.conftest import DAY, Project, day, fill_in
 from tests.web.site import KEY, MARKUP, serving
@@ -134,7 +136,7 @@ def test_from_a_day_to_its_cause_its_failures_an_export_and_a_comparison(copy, p
         expect(page.locator("article").first).to_contain_text(MARKUP)
         with page.expect_download() as download:
             page.get_by_role("button", name="CSV").click()
-        assert pl.read_csv(download.value.path())["plan"].to_list() == [2] * 40
+        assert pl.read_csv(download.value.path())["plan"].unique().to_list() == [2]
         check_page(page, "failures")
 
         page.get_by_role("link", name="Compare").click()
@@ -164,7 +166,8 @@ def test_the_pages_the_export_and_the_command_that_is_shown_have_the_same_rows(c
     [theme, *_] = site.links(f"/day/themes?date={DAY}")
     url = f"{theme}&{urlencode({'column': 'product', 'value': ODD})}"
     listed = site.listed(url)
-    assert (len(listed), sorted(site.exported(url)["id"])) == (10, sorted(listed))
+    outside_the_reserve = {id_ for id_ in listed if not is_reserved(id_, DAY)}
+    assert (len(listed), set(site.exported(url)["id"])) == (10, outside_the_reserve)
     command = html.unescape(re.search(r"<pre>(judgelib .*?)</pre>", site.ready(url).text)[1])
     copy.cli("failures", *shlex.split(command)[3:-1], out := copy.folder / "out.csv", "--limit", 3)
     assert set(pl.read_csv(out)["id"]) == set(listed[:3])
@@ -172,7 +175,7 @@ def test_the_pages_the_export_and_the_command_that_is_shown_have_the_same_rows(c
 
 
 def test_a_theme_beyond_its_sample_is_counted_as_it_is_read(site, monkeypatch):
-    for module in "themes", "failure_list":
+    for module in "themes", "failures.failure_list":
         monkeypatch.setattr(f"judgelib.questions.{module}.SAMPLE", 30)
     [theme, *_] = site.links(f"/day/themes?date={DAY}")
     assert "About " in site.ready(theme).text
@@ -190,36 +193,59 @@ def test_without_logs_or_a_baseline_there_are_still_themes_ids_and_reasoning(cop
     assert len(site.listed(site.links(f"/day/themes?date={OLD}")[0])) == 12
 
 
-def test_a_rerun_and_a_forget_show_at_once(copy, site):
-    def asked():
-        return site.ready("/why", date=DAY, format="json").json()[0]
+def test_a_rerun_shows_at_once_and_so_does_its_alert(copy, site):
+    def change():
+        return site.ready("/why", date=DAY, format="json").json()[0]["change"]
 
-    first, before = site.listed(failures())[0], asked()
-    kept = site.export(failures())["url"]
-    judgelib.forget(copy.config, [first], dry_run=False)
-    assert first not in site.listed(failures())
-    assert sum(theme["n_rows"] for theme in asked()["themes"]) == 47
-    site.ready(kept, 410)
-    publish(copy, rows_of(copy, DAY).filter(pl.col("plan") < 2))
-    assert len(site.listed(failures())) in (7, 8)
-    assert asked()["change"] > before["change"] + 0.2
+    assert len(site.listed(failures())) == 48
+    before = change()
+    publish(copy, rows_of(copy, DAY).filter(~pl.col("text").str.contains("BAD")))
+    assert change() > before + 0.2
+    assert "failed none of these rows" in site.ready(failures(column="plan", value="1")).text
+    assert "no themes" in site.ready("/day/themes").text
+
+
+@pytest.mark.parametrize("how", ["forgotten", "rewritten"])
+def test_logs_that_no_longer_give_the_published_segments_are_not_searched(copy, how):
+    rows = rows_of(copy, DAY)
+    if how == "forgotten":
+        gone = rows.filter(pl.col("text").str.contains("BAD"), product="b")["id"]
+        judgelib.forget(copy.config, gone.to_list(), dry_run=False)
+    else:
+        copy.write_logs(rows.with_columns(product=pl.lit("c")), f"{DAY}.parquet")
+    with reading(copy) as site:
+        [why] = site.ready("/why", date=DAY).json()
+        assert "no longer give its published figures" in " ".join(why["notes"])
+        assert all(theme["share"] == theme["n_rows"] / 120 for theme in why["themes"])
+        segment = failures(column="product", value="b")
+        if how == "forgotten":
+            text = site.ready(segment).text
+            assert (f"{len(gone)} in the whole day" in text, "failed none" in text) == (True, False)
+        else:
+            assert "logs have changed" in site.ready(segment, 400).text
 
 
 def test_what_is_shown_is_recorded_and_what_waits_for_a_label_is_withheld(copy, site):
     def estimate():
         return site.ready("/rate", **{"from": DAY}).json()[0]["estimate"]
 
+    def seen():
+        labels.refresh()
+        return {id_ for id_ in failed if labels.seen.by("", Sighting(id_, DAY))}
+
     judgelib.sample_audit(copy.config, DAY, sheet := copy.folder / "drawn.csv", size=40)
     labels = LabelStore(Bucket(copy.config.store), copy.config)
     drawn = {row.item.id for draw in labels.draws.values() for row in draw.rows}
     failed, before = set(copy.verdicts().filter(label="fail")["id"]), estimate()
-    assert set(site.listed(failures())) == set(site.exported(failures())["id"]) == failed - drawn
-    assert site.export(failures())["withheld"] == len(failed & drawn) > 0
+    reserve = {id_ for id_ in failed if is_reserved(id_, DAY)}
+    assert set(site.exported(failures())["id"]) == failed - drawn - reserve != failed - drawn
+    assert site.export(failures())["withheld"] == len(failed & drawn | reserve)
+    assert seen() == failed - drawn - reserve
+    assert set(site.listed(failures())) == failed - drawn != failed
     assert "held back" in site.ready(failures()).text
     [why] = site.ready("/why", date=DAY).json()
     assert drawn.isdisjoint(own["id"] for theme in why["themes"] for own in theme["examples"])
-    labels.refresh()
-    assert {id_ for id_ in failed if labels.seen.by("", Sighting(id_, DAY))} == failed - drawn
+    assert seen() == failed - drawn
     fill_in(sheet)
     judgelib.import_labels(copy.config, sheet)
     assert set(site.listed(failures())) == failed
@@ -230,6 +256,7 @@ def test_traces_are_shown_as_their_own_judge_read_them_under_todays_rules(copy):
     copy.set(criteria__good__input="{{ size }}", redact=[{"pattern": "answer|hostile|o'k"}])
     with reading(copy) as site:
         pages = [f"/day?date={DAY}", f"/day/themes?date={DAY}", f"/compare/choices?from={DAY}"]
+        pages.append(f"/rate?from={DAY}&by=product")
         text = "".join(site.ready(url).text for url in [*pages, failures()])
         assert "BAD rude fine [redacted]" in text
         assert not re.search(r"answer 2027|hostile|o(&#39;|'|%27)k", text)
@@ -255,13 +282,35 @@ def test_slow_work_outlasts_its_request_and_is_not_begun_again(copy, site, monke
     go.set()
     expected = judgelib.compare(copy.config, DAY, column="plan", a=1, b=2)
     assert site.ready(question).content == msgspec.json.encode(expected)
-    assert (site.ready(started["url"]).json()["rows"], len(calls)) == (48, 2)
+    made = site.ready(started["url"]).json()
+    assert (made["rows"] + made["withheld"], len(calls)) == (48, 2)
 
 
-def test_a_day_with_no_failures_says_so(copy, site):
-    publish(copy, rows_of(copy, DAY).filter(~pl.col("text").str.contains("BAD")))
-    assert "failed none of these rows" in site.ready(failures(column="plan", value="1")).text
-    assert "no themes" in site.ready("/day/themes").text
+def test_a_day_under_another_passing_has_only_its_published_figures(copy):
+    copy.set(criteria__good__passing=["fail"])
+    with reading(copy) as site:
+        text = site.ready("/day").text
+    assert ("under another" in text, "/day/causes" in text, "/failures" in text) == (
+        True,
+        False,
+        False,
+    )
+
+
+def test_an_error_that_nobody_waited_for_is_not_served_later(monkeypatch):
+    def fail():
+        go.wait(60)
+        raise OSError
+
+    work, go = background.Background(), threading.Event()
+    with pytest.raises(background.StillWorking):
+        work.answer("key", fail, doing="", patience=0)
+    ended = threading.Event()
+    work._work["key"].add_done_callback(lambda _: ended.set())
+    go.set()
+    assert ended.wait(60)
+    monkeypatch.setattr(background, "ASKING_SECONDS", -1)
+    assert work.answer("key", lambda: 1, doing="", patience=60) == 1
 
 
 def test_a_refusal_names_its_cause(site):
@@ -276,6 +325,9 @@ def test_a_refusal_names_its_cause(site):
         failures(page=0): "page",
         failures(criterion="other"): "other",
         f"/rate?from={DAY}&where=plan=2": "takes no SQL",
+        f"/rate?from={DAY}&by=id": "Only the commands",
+        f"/rate?from={DAY}&by=plan,text": "Only the commands",
+        f"/compare?format=json&from={DAY}&column=text&a=x&b=y": "Only the commands",
         f"/compare?format=json&from={DAY}&column=plan": "needs these too: a, b",
     }
     for url, cause in refusals.items():

@@ -13,11 +13,15 @@ from judgelib.logs.items import sql_digests
 from judgelib.logs.source import Fragment
 from judgelib.logs.traces import PLACE_IN_LOGS
 from judgelib.questions.column_values import ColumnValue, sql_for
-from judgelib.questions.failed_rows import is_failure, judged_rows, with_safe_ids
+from judgelib.questions.failed_rows import is_failure, with_safe_ids
 from judgelib.questions.judged_day import JudgedDay
 from judgelib.questions.slices import INSIDE, SEGMENT, WHERE, Slicing, marking, uncrossed
 from judgelib.questions.unanswered import LogsExpired, NoRows
+from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import DayCounts
+from judgelib.store.verdicts import verdict_batches
+
+_CHANGED = "The logs have changed since the day was judged"
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class SelectedRows:
     def __init__(self, config: Config, counted: DayCounts, selection: Selection) -> None:
         self.config, self.counted, self.selection = config, counted, selection
         self.notes: list[str] = []
+        self._without_id = 0
         criterion = config.criteria[counted.criterion]
         self._is_wanted = is_failure(criterion, counted)
         if selection.label is not None:
@@ -65,11 +70,8 @@ class SelectedRows:
         return self._day.fragments if self._day else []
 
     def parts(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """These columns, and each one's place in the logs, which is null if they have lost it."""
-        wanted = (
-            with_safe_ids(self.config, rows.filter(self._is_wanted))
-            for rows in judged_rows(self.config, self.counted, columns)
-        )
+        """These columns, with `id` and `label` among them, and each row's place in the logs or null."""
+        wanted = self._verdicts(columns)
         if not (day := self._day):
             yield from (rows.with_columns(position=pl.lit(None, pl.Int64)) for rows in wanted)
             return
@@ -82,20 +84,43 @@ class SelectedRows:
             self._do_without(error)
         is_empty = self.selection.slice and not found
         if is_empty and not any(len(rows.filter(self._is_in_slice)) for rows in day.rows()):
-            raise NoRows(f"{self.selection.slice} is true of no row of {self.counted.day}.")
+            changed = f" {_CHANGED}." * self._has_changed
+            raise NoRows(
+                f"{self.selection.slice} is true of no row of {self.counted.day}.{changed}"
+            )
 
     def cautions(self, *, has_traces: bool) -> Iterator[str]:
         """What a reader should know of the rows, once they have been read."""
         counted, criterion = self.counted, self.config.criteria[self.counted.criterion]
         yield from self.notes
-        if has_traces and not {f.file.version for f in self.fragments} <= set(counted.sources):
-            yield "The logs have changed since the day was judged, so a trace may differ too."
+        if self._without_id:
+            kind = "failures" if self.selection.label is None else "rows with that label"
+            yield (
+                f"The day's figures count {kind} that were forgotten or have no id, and so are in "
+                f"no list: {self._without_id:,} in the whole day."
+            )
+        if self._has_changed and self.selection.slice:
+            yield f"{_CHANGED}. These rows go by today's values, so the day's figures may differ."
+        elif self._has_changed and has_traces:
+            yield f"{_CHANGED}, so a trace may differ too."
         for name, sql in sql_digests(self._asking.logs).items():
             if name in self.config.logs.derive and counted.sql.get(name, sql) != sql:
                 yield f"logs.derive.{name} has changed since the day was counted. Today's is used."
         if not criterion.passing and self.selection.label is None:
             low = [label for label in criterion.applicable if label not in criterion.upper_side]
             yield f"There is no `passing`, so failures are the low scores: {', '.join(low)}."
+
+    @property
+    def _has_changed(self) -> bool:
+        return not {own.file.version for own in self.fragments} <= set(self.counted.sources)
+
+    def _verdicts(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        store, self._without_id = Bucket(self.config.store), 0
+        for rows in verdict_batches(store, self.counted.verdicts_path, columns):
+            wanted = rows.drop_nulls("label").filter(self._is_wanted)
+            listed = with_safe_ids(self.config, wanted.drop_nulls("id"))
+            self._without_id += len(wanted) - len(listed)
+            yield listed
 
     def _do_without(self, error: InputError) -> None:
         if not self.selection.slice:

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from judgelib.dates import Period
 from judgelib.errors import InputError
 from judgelib.questions.compare import Difference, compare
-from judgelib.questions.known_values import known_values
+from judgelib.questions.known_values import known_values, require_few_values
 from judgelib.store.metrics import published_days
 from judgelib.web.explore.addresses import refuse_sql
 from judgelib.web.explore.answers import Answers
@@ -49,7 +49,13 @@ def compare_routes(answers: Answers) -> APIRouter:
         if lacking := [name for name, value in needed.items() if not value]:
             raise InputError(f"A comparison needs these too: {', '.join(lacking)}.")
         asked: dict[str, Any] = {name: value or None for name, value in form._asdict().items()}
-        return answers.figures(form, partial(compare, config, **asked), doing="Comparing")
+
+        def work() -> list[Difference]:
+            period = Period.of(form.first, form.last)
+            require_few_values(config, period, form.criterion, [form.column])
+            return compare(config, **asked)
+
+        return answers.figures(form, work, doing="Comparing")
 
     @router.get("/compare")
     def form_page(request: Request, format: Literal["html", "json"] = "html") -> Response:

@@ -12,8 +12,9 @@ from fastapi import Query as Parameter
 from judgelib.dates import Period, Unit, parse_day
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labels.records import Item
+from judgelib.questions.known_values import require_few_values
 from judgelib.questions.query import Query
-from judgelib.questions.rate import rate
+from judgelib.questions.rate import Rate, rate
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import Theme
 from judgelib.questions.unanswered import Unanswered
@@ -71,7 +72,8 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
             for own in found
         ]
         shown, withheld = to_show(request, here.criterion, here.day, found)
-        return page(request, "day_themes", here=here, themes=shown, withheld=withheld)
+        values = {"here": here, "criterion": config.criteria[here.criterion], "withheld": withheld}
+        return page(request, "day_themes", themes=shown, **values)
 
     @router.get("/why")
     def why_as_json(
@@ -95,9 +97,11 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         format: Literal["json"] = "json",
     ) -> Response:
         days, columns = Period.of(first, to), [name for own in by for name in own.split(",")]
-        work = partial(
-            rate, config, days.first, days.last, per=per, by=columns, criterion=criterion
-        )
+
+        def work() -> list[Rate]:
+            require_few_values(config, days, criterion, columns)
+            return rate(config, days.first, days.last, per=per, by=columns, criterion=criterion)
+
         question = "rate", days, per, tuple(columns), criterion
         return json_response(answers.figures(question, work, doing="Counting"))
 

@@ -1,4 +1,4 @@
-"""A published day's figures as its page lays them out, from the metrics files alone."""
+"""A published day's figures as its page lays them out."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -47,6 +47,7 @@ class DayFigures:
     classes: list[Row]  # each label's share, the mean, and the share that is not applicable
     breakdowns: list[Breakdown]
     is_mean: bool
+    has_other_passing: bool  # than the config, which causes and failures go by
 
 
 def day_figures(config: Config, name: str, day: date) -> DayFigures | None:
@@ -77,7 +78,10 @@ def day_figures(config: Config, name: str, day: date) -> DayFigures | None:
         shown = list(map(segment, lowest[:MOST_SEGMENTS]))
         breakdowns.append(Breakdown(dimension, shown, len(lowest) - len(shown)))
     whole = segment(rows[0])._replace(values=[])
-    return DayFigures(whole, classes[WHOLE_DAY], breakdowns, "measure" in whole.figure)
+    publication = metrics.require_publication(store, day, name, rows[0]["publication_id"])
+    counted = publication.basis.counted
+    then, now = ((set(own.passing), set(own.not_applicable)) for own in (counted, criterion))
+    return DayFigures(whole, classes[WHOLE_DAY], breakdowns, "measure" in whole.figure, then != now)
 
 
 def days_beside(store: Bucket, name: str, day: date) -> list[date | None]:

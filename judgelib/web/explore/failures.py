@@ -1,7 +1,8 @@
 """The pages of a day's failures, and their export."""
 
 import math
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -23,6 +24,7 @@ from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import no_such_theme
 from judgelib.report.links import DayAddress
+from judgelib.threads import in_thread
 from judgelib.web.background import StillWorking
 from judgelib.web.explore.addresses import day_in_url, refuse_sql, selection_in_url
 from judgelib.web.explore.answers import Answers
@@ -30,6 +32,7 @@ from judgelib.web.explore.exports import Exports
 from judgelib.web.pages import json_response, page
 
 PAGE_ROWS = 20
+_WARMED_ROWS = range(100_000, 5_000_000)  # fewer need no head start, and more would take too long
 
 
 class Shown(NamedTuple):
@@ -74,7 +77,13 @@ class _Pages:
 
 
 def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> APIRouter:
-    router, config = APIRouter(dependencies=[Depends(refuse_sql)]), answers.config
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        in_thread(partial(_warm_up, answers))
+        yield
+
+    router = APIRouter(dependencies=[Depends(refuse_sql)], lifespan=lifespan)
+    config = answers.config
 
     def address(
         selection: Annotated[Selection, Depends(selection_in_url)],
@@ -135,6 +144,16 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
         return exports.download(name, request.session.get("annotator", ""))
 
     return router
+
+
+def _warm_up(answers: Answers) -> None:
+    """Begin the newest day's first page and its themes, which loads the slow libraries too."""
+    here = day_in_url(answers.config, "", "")  # Whoever asks for the page is told of any error.
+    pages = _Pages(answers, here)
+    if pages.counted.counts[0].n_judged in _WARMED_ROWS:
+        with suppress(StillWorking):
+            pages.read(pages.listed(), 1)
+        answers.themes(here.criterion, here.day)
 
 
 def _laid_out(view: ItemView, row: ListedFailure) -> Shown:

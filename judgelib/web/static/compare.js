@@ -9,7 +9,7 @@ let asked;
 function offer() {
   const columns = [...known.keys()];
   const lists = {
-    columns: columns.toSorted((a, b) => (known.get(b).length > 1) - (known.get(a).length > 1)),
+    columns: columns.filter((name) => known.get(name).length).sort((a, b) => (known.get(b).length > 1) - (known.get(a).length > 1)),
     values: known.get(fields.column.value.trim()) ?? [],
     keys: columns.filter((name) => !known.get(name).length),
   };

@@ -12,7 +12,7 @@ async function download({ target }) {
     const started = await post(`${$("#export").dataset.url}&format=${target.value}`);
     const { rows, withheld, notes, url } = await (await whenReady(started.url)).json();
     const link = Object.assign(document.createElement("a"), { href: url, download: "", textContent: "Download it again" });
-    const held = withheld ? [`Held back for a blind label: ${withheld.toLocaleString("en")}.`] : [];
+    const held = withheld ? [`Held back for a blind label: ${withheld.toLocaleString("en")}. The command below leaves out none.`] : [];
     said.replaceChildren([`Rows in the file: ${rows.toLocaleString("en")}.`, ...held, ...notes, ""].join(" "), link);
     link.click();
   } catch (error) {
