@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks.statistics.score import Row, score
 from benchmarks.statistics.simulate import Judge
-from judgelib.alerts.drops import BASELINE, Drops, drops_against
+from judgelib.alerts.drops import BASELINE, RateDrops, drops_against
 from judgelib.metrics.changes import overall_change
 from judgelib.stats.change import Change
 from judgelib.stats.counts import Confusion
@@ -37,7 +37,7 @@ class Traffic(NamedTuple):
     fall: float = 0.0  # tonight's
     segment_fall: float = 0.0  # tonight's, in the first segment
 
-    def night(self, rng: np.random.Generator) -> Drops:
+    def night(self, rng: np.random.Generator) -> RateDrops:
         """As if every row had a corrected change that is surely under zero."""
         ages = np.arange(self.days + 1)
         is_weekend = (ages + rng.integers(WEEK)) % WEEK < 2
@@ -62,7 +62,7 @@ class Shift(NamedTuple):
     rate: float = RATE  # its true rate
     is_weekly: bool = False  # it has that share on two days in seven
 
-    def night(self, rng: np.random.Generator) -> tuple[Drops, Change, float]:
+    def night(self, rng: np.random.Generator) -> tuple[RateDrops, Change, float]:
         """Also the published change against the week, and the true one."""
         ages = np.arange(self.days + 1)
         has_grown = (ages + rng.integers(2)) % WEEK < 2 if self.is_weekly else ages == 0
@@ -106,7 +106,7 @@ def figures(today: list[Counts], change: Change) -> pl.DataFrame:
     return pl.DataFrame(columns | {"segment": [c.segment for c in today]})
 
 
-def alerts(drops: Drops) -> bool:
+def alerts(drops: RateDrops) -> bool:
     return drops.has_mix_lowered_rate or not drops.rows.is_empty()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from judgelib import gate
-from judgelib.alerts.falls import find_fall
+from judgelib.alerts.day_drops import drops_of
 from judgelib.alerts.history import History
 from judgelib.alignment.criteria import ResolvedCriterion
 from judgelib.config import Config
@@ -73,10 +73,10 @@ def _of_change(store: Bucket, history: History, day: DayResult, criteria: int) -
     publication = read_publication(store, day.date, day.criterion)
     if publication is None:
         return
-    fall = find_fall(store, history, publication, criteria)
-    yield from fall.messages.items()
-    if fall.note:
-        day.note = f"{day.note} {fall.note}" if day.note else fall.note
+    drops = drops_of(store, history, publication, criteria)
+    yield from drops.messages.items()
+    if drops.note:
+        day.note = f"{day.note} {drops.note}" if day.note else drops.note
 
 
 def of_judge(

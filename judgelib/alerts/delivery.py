@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from judgelib.alerts.causes import add_causes, keep_themes
+from judgelib.alerts.causes import add_causes
 from judgelib.alerts.webhook import notify
 from judgelib.config import Config
 from judgelib.errors import JudgelibError
@@ -25,7 +25,6 @@ def deliver(store: Bucket, config: Config, record: RunRecord, *, has_time: bool)
     rules, path = config.alerts, f"{UNSENT}/{record.run_id}.json"
     has_webhook = bool(rules and (rules.webhook or rules.webhook_env))
     falls = [alert for alert in record.alerts if has_time and alert.kind in ("drop", "mix")]
-    searched = []
     with _warning_of_the_store():
         if has_webhook and falls:
             write_record(store, path, record)
@@ -35,14 +34,14 @@ def deliver(store: Bucket, config: Config, record: RunRecord, *, has_time: bool)
                 earlier = read_if_sound(store, file.path, RunRecord)
                 if not earlier or notify(store, rules, earlier):
                     store.delete([file.path])
-        if searched := add_causes(config, falls):
+        if falls:
+            add_causes(config, falls)
             save_run(store, record)
     with _warning_of_the_store():
         notify(store, rules, record)
     if has_webhook and falls:
         with suppress(JudgelibError):  # The receipts keep a second post from being made.
             store.delete([path])
-    keep_themes(config, searched)
 
 
 @contextmanager

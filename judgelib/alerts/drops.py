@@ -24,7 +24,7 @@ _SUSPECT = 0.05  # the overall p-value under which a shift may show in other bre
 
 
 @dataclass(frozen=True)
-class Drops:
+class RateDrops:
     """What fell on one day."""
 
     rows: pl.DataFrame  # of the figures, with is_segment and fall: overall first, then the surest
@@ -32,10 +32,10 @@ class Drops:
     has_mix_lowered_rate: bool = False  # the true one, and by more than is ordinary
 
 
-def find_drops(history: History, basis: Basis, figures: pl.DataFrame, criteria: int) -> Drops:
+def find_drops(history: History, basis: Basis, figures: pl.DataFrame, criteria: int) -> RateDrops:
     """The drops of a published day. Only a row with a corrected change can have one."""
     if figures[BASELINE].is_null().all():
-        return Drops(figures.clear())
+        return RateDrops(figures.clear())
     week, today = map(as_applicable, (basis.baselines[BASELINE], basis.counted.counts))
     earlier = {age: as_applicable(counts) for age, counts in history.before(basis).items()}
     drops = drops_against(earlier, week, today, figures, criteria)
@@ -51,7 +51,7 @@ def drops_against(
     today: Sequence[Counts],
     figures: pl.DataFrame,
     criteria: int,
-) -> Drops:
+) -> RateDrops:
     """`earlier` holds single days by their age, and `week` the newest seven of them pooled.
 
     The criteria share FALSE_DROPS equally. Within one, the overall row takes half, and all the
@@ -59,7 +59,7 @@ def drops_against(
     """
     overall, level = figures.row(0, named=True), FALSE_DROPS / criteria / 2
     if (youden := (overall["tpr"] or 0) + (overall["tnr"] or 0) - 1) <= 0:
-        return Drops(figures.clear())
+        return RateDrops(figures.clear())
     counts = _as_array([today, *(earlier.get(n + 1, []) for n in range(HISTORY_DAYS))], today)
     size, p_value = measure_falls(counts[:, 1:], counts[:, 0])
     is_sure = p_value[0] < level and _has_surely_fallen(overall, level)
@@ -87,7 +87,7 @@ def drops_against(
     )
     if not rows["is_segment"].all():
         mix = None
-    return Drops(rows, mix, bool(mix and is_sure))
+    return RateDrops(rows, mix, bool(mix and is_sure))
 
 
 def _as_array(days: Sequence[Sequence[Counts]], today: Sequence[Counts]) -> Floats:

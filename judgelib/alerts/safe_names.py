@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import polars as pl
 
-from judgelib.logs.index import NO_SEGMENT, segment_columns
+from judgelib.logs.index import NO_SEGMENT, redactor_of, segment_columns
 from judgelib.questions.column_values import ColumnValue
 from judgelib.questions.columns import TEXT_NAME
 from judgelib.questions.judged_day import JudgedDay
@@ -24,9 +24,9 @@ _TRACES = 200
 
 def safe_name(search: Search, part: Slice) -> tuple[str, str | None]:
     """Its column, and its value if that is a segment's, or is plainly a name and not text."""
-    name = search.named(part)
-    if name.column in search.whole.config.logs.segment_columns:
-        return name.column, name.value
+    name, config = search.named(part), search.whole.config
+    if name.column in config.logs.segment_columns:  # A stored one may be older than a rule.
+        return name.column, redactor_of(config.logs, config.redact).name(name.value, name.column)
     outer, *keys = name.column.split(".")  # A key of a map or of JSON may be a user's text too.
     column = ".".join([outer, *takewhile(lambda key: is_name(key.strip("_")), keys)])
     if column != name.column:

@@ -1,6 +1,6 @@
 """Drops and shifts in the mix, as sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import polars as pl
@@ -12,30 +12,37 @@ from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.explanations import SafeCause
 
 _NAMED_SEGMENTS = 3
+Shown = Callable[[str, str], str]  # how a dimension's segment is spelt
 
 
-def describe_drops(rows: pl.DataFrame) -> str:
-    shown = rows.head(_NAMED_SEGMENTS + (not rows["is_segment"][0]))
-    falls = list(map(_fall, shown.iter_rows(named=True)))
-    falls += [f"and {more:,} more"] if (more := rows.height - shown.height) else []
+def as_published(_dimension: str, segment: str) -> str:
+    return segment
+
+
+def describe_drops(rows: pl.DataFrame, shown: Shown) -> str:
+    first = rows.head(_NAMED_SEGMENTS + (not rows["is_segment"][0]))
+    falls = [_fall(row, shown) for row in first.iter_rows(named=True)]
+    falls += [f"and {more:,} more"] if (more := rows.height - first.height) else []
     return f"The rate fell against the week before: {'; '.join(falls)}."
 
 
-def describe_mean_drops(changes: Mapping[tuple[str, str], Change]) -> str:
-    shown = list(changes.items())[: _NAMED_SEGMENTS + (WHOLE_DAY in changes)]
+def describe_mean_drops(changes: Mapping[tuple[str, str], Change], shown: Shown) -> str:
+    first = list(changes.items())[: _NAMED_SEGMENTS + (WHOLE_DAY in changes)]
     falls = [
-        f"{'overall' if part == WHOLE_DAY else _name(*part)} {change.estimate:+.2f} "
+        f"{'overall' if part == WHOLE_DAY else _name(*part, shown)} {change.estimate:+.2f} "
         f"({change.ci_low:+.2f} to {change.ci_high:+.2f})"
-        for part, change in shown
+        for part, change in first
     ]
-    falls += [f"and {more:,} more"] if (more := len(changes) - len(shown)) else []
+    falls += [f"and {more:,} more"] if (more := len(changes) - len(first)) else []
     return f"The mean fell against the week before: {'; '.join(falls)}."
 
 
-def describe_mix(shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: bool) -> str:
+def describe_mix(
+    shift: MixShift, overall: Mapping[str, Any], has_lowered_rate: bool, shown: Shown
+) -> str:
     segment, before, after = shift.grown()
     name = f"the small segments of {shift.dimension}"
-    name = name if segment is None else _name(shift.dimension, segment)
+    name = name if segment is None else _name(shift.dimension, segment, shown)
     change, low, high = (100 * overall[BASELINE + end] for end in ("", "_low", "_high"))
     rate = "corrected" if has_lowered_rate else "judge's raw"
     return (
@@ -61,8 +68,8 @@ def describe_cause(cause: SafeCause) -> str:
     return f"The leading cause is {name}, which {what}.{more}"
 
 
-def _fall(row: Mapping[str, Any]) -> str:
-    name = _name(row["dimension"], row["segment"]) if row["is_segment"] else "overall"
+def _fall(row: Mapping[str, Any], shown: Shown) -> str:
+    name = _name(row["dimension"], row["segment"], shown) if row["is_segment"] else "overall"
     fall, least, most = (-100 * row[BASELINE + end] for end in ("", "_high", "_low"))
     if least > 0:
         return f"{name} by {fall:.1f} points ({least:.1f} to {most:.1f})"
@@ -70,5 +77,5 @@ def _fall(row: Mapping[str, Any]) -> str:
     return f"{name} by about {100 * min(row['fall'], 1):.1f} points, against its ordinary days"
 
 
-def _name(dimension: str, segment: str) -> str:
-    return f"{dimension} {segment[:60]!r}"
+def _name(dimension: str, segment: str, shown: Shown = as_published) -> str:
+    return f"{dimension} {shown(dimension, segment)[:60]!r}"

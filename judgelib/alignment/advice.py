@@ -84,7 +84,7 @@ def advice_for(
 def _raw_shares(store: Bucket, latest: dict[str, Any]) -> dict[str, float]:
     """Of each label, on that day. Empty for two labels."""
     with suppress(DamagedFile):
-        rows = read_overall_classes(store, latest["date"], latest["criterion"]) if latest else []
+        rows = read_overall_classes(store, latest) if latest else []
         return {row["label"]: row["raw"] or 0 for row in rows if row["measure"] == "share"}
     return {}
 

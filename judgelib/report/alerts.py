@@ -3,18 +3,18 @@
 from dataclasses import fields
 from datetime import date
 
-from judgelib.alerts.standing import Standing
+from judgelib.alerts.review import AlertReview
 from judgelib.config import Config
 from judgelib.report.drops import DropTests
-from judgelib.report.published import Published, Row
+from judgelib.report.published import PublishedFiles, Row
 from judgelib.report.trend import Trend
 from judgelib.store.classes import ClassFigure, ClassFigures
 from judgelib.store.runs import Alert, DayResult
 
 
-def sort_alerts(
+def split_alerts(
     config: Config,
-    published: Published,
+    published: PublishedFiles,
     trend: Trend,
     tests: DropTests,
     first: date,
@@ -30,17 +30,18 @@ def sort_alerts(
         result = _filled(DayResult, row | {"action": "published"})
         result.classes = ClassFigures(shares) if shares else None
         if result.n_unjudged:
-            result.outcomes = published.memory.get(
-                (row["publication_id"], "outcomes"),
+            result.outcomes = published.cache.get(
+                ("outcomes", trend.criterion, day),
+                row["publication_id"],
                 lambda: published.publication(row).basis.counted.outcomes,
             )
         return result
 
     store, runs = published.store, published.runs
-    standing = Standing(
-        store, config.alerts, trend.criterion, runs, rows, result_of, lambda d: tests.of(d).fall
+    review = AlertReview(
+        store, config.alerts, trend.criterion, runs, rows, result_of, lambda d: tests.of(d).drops
     )
-    return standing.sort(first, last)
+    return review.split(first, last)
 
 
 def _filled[T: (ClassFigure, DayResult)](kind: type[T], row: Row) -> T:

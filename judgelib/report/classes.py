@@ -6,7 +6,7 @@ import polars as pl
 
 from judgelib.config.logs import OVERALL
 from judgelib.report.detail import MOST_SEGMENTS, Breakdown
-from judgelib.report.published import Published, PublishedDay, Row
+from judgelib.report.published import PublishedDay, PublishedFiles, Row
 from judgelib.report.trend import Trend
 from judgelib.store.formats import read_table
 
@@ -21,7 +21,7 @@ class ClassTrend:
     breakdowns: list[Breakdown]  # each row has a segment's `figures`: its mean, or else its shares
 
 
-def read_classes(published: Published, trend: Trend, shown: PublishedDay) -> ClassTrend | None:
+def read_classes(published: PublishedFiles, trend: Trend, shown: PublishedDay) -> ClassTrend | None:
     if not shown.publication.basis.counted.classes:
         return None
     table = pl.DataFrame(read_table(published.store, shown.publication.classes_path))

@@ -6,15 +6,19 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from judgelib.alerts.explaining import Explainer
+from judgelib.alerts.explaining import explain_drop
 from judgelib.dates import Period, Unit
 from judgelib.errors import InputError, Interrupted, Stopped
+from judgelib.questions.query import Query
 from judgelib.questions.rate import Rate, rate
+from judgelib.questions.slices import Slicing
+from judgelib.questions.themes import Themes, themes_on
 from judgelib.report.charts import periods_chart
 from judgelib.report.day_rows import measure_of
 from judgelib.report.links import FailureLinks
 from judgelib.report.markup import render
 from judgelib.report.published import Row
+from judgelib.report.safe_themes import safe_themes
 
 
 def period_rate(links: FailureLinks, period: Period) -> Markup:
@@ -39,16 +43,18 @@ def rates_per(links: FailureLinks, period: Period, unit: Unit) -> Markup:
     )
 
 
-def explanation(links: FailureLinks, day: date) -> Markup:
-    """A drop's causes and themes."""
+def explanation(links: FailureLinks, day: date, themes: Themes | None = None) -> Markup:
+    """A drop's causes and themes. Themes come from the verdicts, so `forget` reaches them."""
+    config, name = links.config, links.criterion
     try:
-        found = Explainer(links.config, links.criterion, day).causes_and_themes()
+        found = explain_drop(config, name, day)
+        themes = themes or themes_on(Query(config, name, Slicing()), day)
     except Interrupted:
         raise
     except (InputError, Stopped) as error:
         return render("unanswered", what="Its causes could not be sought.", error=error)
-    what = _measure(links)
-    return render("explanation", found=found, links=links, day=day, what=what)
+    grown, what = safe_themes(themes, config.criteria[name]), _measure(links)
+    return render("explanation", found=found, themes=grown, links=links, day=day, what=what)
 
 
 def _measure(links: FailureLinks) -> str:

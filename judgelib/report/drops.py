@@ -3,15 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 from itertools import islice
 from statistics import fmean
 
 import polars as pl
 
+from judgelib.alerts.day_drops import Drops, drops_of
 from judgelib.alerts.drops import BASELINE
-from judgelib.alerts.falls import Fall, find_fall
 from judgelib.alerts.history import History
-from judgelib.report.published import Published, Row
+from judgelib.config import Config
+from judgelib.report.day_rows import segment_name
+from judgelib.report.published import PublishedFiles, Row
 from judgelib.report.trend import Trend
 from judgelib.stats.change import Change, split_change
 from judgelib.stats.drop import HISTORY_DAYS, WEEK
@@ -32,11 +35,11 @@ class ChangeParts:
 
 
 @dataclass(frozen=True)
-class Tested:
-    """A day against the week before. It is a drop if its fall has messages."""
+class DropTest:
+    """A day against the week before. It is a drop if `drops` has messages."""
 
     overall: Row
-    fall: Fall
+    drops: Drops
     is_mean: bool
     splits: list[ChangeParts]
     has_other_week: bool  # than when its change was published
@@ -44,42 +47,44 @@ class Tested:
     @property
     def whole(self) -> Change | None:
         """None where only segments fell surely."""
-        return self.fall.parts.get(WHOLE_DAY)
+        return self.drops.parts.get(WHOLE_DAY)
 
     @property
     def segments(self) -> list[tuple[Part, Change]]:
-        return [pair for pair in self.fall.parts.items() if pair[0] != WHOLE_DAY]
+        return [pair for pair in self.drops.parts.items() if pair[0] != WHOLE_DAY]
 
 
 class DropTests:
     """A day is tested again only when it, or one that it is tested against, has changed."""
 
-    def __init__(self, published: Published, trend: Trend, criteria: int) -> None:
-        self._published, self._trend, self._criteria = published, trend, criteria
+    def __init__(self, published: PublishedFiles, trend: Trend, config: Config) -> None:
+        self._published, self._trend, self._config = published, trend, config
         self._history, self._rows = History(published.store), {d["date"]: d for d in trend.days}
 
-    def of(self, day: date) -> Tested:
-        state = self._published.state_of(self._trend.criterion, day, HISTORY_DAYS)
-        return self._published.memory.get(state, lambda: self._test(self._rows[day]))
+    def of(self, day: date) -> DropTest:
+        row, slot = self._rows[day], ("drops", self._trend.criterion, day)
+        state = self._published.state_of(row, HISTORY_DAYS)
+        return self._published.cache.get(slot, state, lambda: self._test(row))
 
-    def drops(self, alerted: Collection[date], means: Sequence[Row]) -> list[Tested]:
+    def drops(self, alerted: Collection[date], means: Sequence[Row]) -> list[DropTest]:
         """The newest days that alerted, then the steepest, if they pass the test. Newest first."""
         changes = {d["date"]: d[BASELINE] for d in self._trend.days if _has_fallen(d)}
         changes |= {d: c for d, c in _changes(means).items() if self._rows[d]["n_passed"] is None}
         steepest = sorted(changes.keys() - alerted, key=lambda day: (changes[day], day))
         tested = map(self.of, [*sorted(alerted, reverse=True), *steepest[:_CANDIDATES]])
-        found = islice((day for day in tested if day.fall.messages), MOST_DROPS)
+        found = islice((day for day in tested if day.drops.messages), MOST_DROPS)
         return sorted(found, key=lambda drop: drop.overall["date"], reverse=True)
 
-    def _test(self, row: Row) -> Tested:
+    def _test(self, row: Row) -> DropTest:
         publication = self._published.publication(row)
         basis, history = publication.basis, self._history
-        fall = find_fall(self._published.store, history, publication, self._criteria)
-        splits = _splits(basis, row) if fall.messages and row[BASELINE] is not None else []
+        store, criteria = self._published.store, len(self._config.criteria)
+        drops = drops_of(store, history, publication, criteria, partial(segment_name, self._config))
+        splits = _splits(basis, row) if drops.messages and row[BASELINE] is not None else []
         then = basis.baselines.get(BASELINE, [])[:1]
         now = [counts[0] for age, counts in history.before(basis).items() if age <= WEEK]
         has_other_week = bool(then) and _totals(then) != _totals(now)
-        return Tested(row, fall, not basis.counted.passing, splits, has_other_week)
+        return DropTest(row, drops, not basis.counted.passing, splits, has_other_week)
 
 
 def _has_fallen(row: Row) -> bool:

@@ -12,14 +12,14 @@ from judgelib.config import Config
 from judgelib.dates import Period, Unit, as_day
 from judgelib.errors import InputError
 from judgelib.report import deferred_sections, detail
-from judgelib.report.alerts import sort_alerts
+from judgelib.report.alerts import split_alerts
 from judgelib.report.charts import Charts
 from judgelib.report.classes import read_classes
 from judgelib.report.day_rows import count_failures
 from judgelib.report.drops import DropTests
 from judgelib.report.links import FailureLinks
 from judgelib.report.markup import render
-from judgelib.report.published import Published
+from judgelib.report.published import PublishedFiles
 from judgelib.report.trend import Trend, read_trends
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import latest_drift
@@ -39,7 +39,7 @@ class Body:
 
 def report_body(
     config: Config,
-    published: Published,
+    published: PublishedFiles,
     first: date | None,
     last: date | None,
     *,
@@ -68,7 +68,7 @@ def report_body(
 
 def render_report(config: Config, first: date | None = None, last: date | None = None) -> str:
     """One page that needs nothing else, and holds no trace text. It calls nothing."""
-    published, static = Published(Bucket(config.store)), files("judgelib.report") / "static"
+    published, static = PublishedFiles(Bucket(config.store)), files("judgelib.report") / "static"
     page = render(
         "file",
         body=report_body(config, published, first, last, is_file=True),
@@ -101,16 +101,16 @@ def write_report(
 
 def _section(
     config: Config,
-    published: Published,
+    published: PublishedFiles,
     trend: Trend,
     links: FailureLinks,
     asked: tuple[date, date],
 ) -> dict[str, Any]:
     # A night without traffic should not blank the segments.
     shown = next((day for day in reversed(trend.days) if day["n_judged"]), trend.latest)
-    day, tests = published.day(shown), DropTests(published, trend, len(config.criteria))
+    day, tests = published.day(shown), DropTests(published, trend, config)
     counted, classes = day.publication.basis.counted, read_classes(published, trend, day)
-    alerts, superseded = sort_alerts(config, published, trend, tests, *asked)
+    alerts, superseded = split_alerts(config, published, trend, tests, *asked)
     fell = {alert.date for alert in alerts if alert.kind in ("drop", "mix")}
     today = classes.today if classes else []
     newest_judge = [trend.days[0], *trend.judge_changes][-1]["date"]

@@ -1,9 +1,8 @@
 """What a store has published at one moment, as its listings show it."""
 
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import polars as pl
 
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.class_rows import read_overall_classes
-from judgelib.store.drifts import drift_files
+from judgelib.store.drifts import drift_files, read_moves
 from judgelib.store.formats import read_if_sound, read_table
 from judgelib.store.metrics import (
     Publication,
@@ -24,26 +23,19 @@ from judgelib.store.runs import RunRecord, run_files
 from judgelib.threads import map_ahead
 
 Row = dict[str, Any]  # of a metrics file, or of the classes table
-_MOST_REMEMBERED = 50_000
 
 
-class Memory:
-    """What has been read or worked out, by a key that changes whenever it may."""
+class ReadCache:
+    """What has been read or worked out. A slot holds only the version last asked for."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._known: dict[Hashable, Any] = {}
+        self._slots: dict[Hashable, tuple[object, Any]] = {}
 
-    def get[T](self, key: Hashable, work: Callable[[], T]) -> T:
-        with self._lock:
-            if key in self._known:
-                known: T = self._known[key]
-                return known
-        found = work()
-        with self._lock:
-            if len(self._known) >= _MOST_REMEMBERED:
-                self._known.clear()
-            self._known[key] = found
+    def get[T](self, slot: Hashable, version: object, work: Callable[[], T]) -> T:
+        known = self._slots.get(slot)
+        if known is None or known[0] != version:
+            known = self._slots[slot] = version, work()
+        found: T = known[1]
         return found
 
 
@@ -55,11 +47,11 @@ class PublishedDay:
     figures: pl.DataFrame
 
 
-class Published:
-    """With a server's `memory`, it reads only the files that have changed."""
+class PublishedFiles:
+    """With a server's `cache`, it reads only the files that have changed."""
 
-    def __init__(self, store: Bucket, memory: Memory | None = None) -> None:
-        self.store, self.memory = store, memory or Memory()
+    def __init__(self, store: Bucket, cache: ReadCache | None = None) -> None:
+        self.store, self.cache = store, cache or ReadCache()
         self.files = metrics_files(store)
         self._runs, self._drifts = run_files(store), tuple(drift_files(store))
 
@@ -68,27 +60,31 @@ class Published:
         """It changes whenever a figure or an alert may have."""
         return hash((*self.files, *self._runs, self._drifts))
 
-    def state_of(self, criterion: str, day: date, days_before: int) -> Hashable:
-        days = (day - timedelta(age) for age in range(days_before + 1))
-        return self._drifts, *(self._by_path.get(metrics_path(own, criterion)) for own in days)
+    def state_of(self, row: Row, days_before: int) -> object:
+        """All that a day's test against earlier ones rests on."""
+        version = row["judge_version"]
+        moves = self.cache.get(
+            ("moves", version), self._drifts, lambda: read_moves(self.store, version)
+        )
+        days = (row["date"] - timedelta(age) for age in range(days_before + 1))
+        return moves, [self._by_path.get(metrics_path(day, row["criterion"])) for day in days]
 
     def overall(self, files: list[Entry]) -> list[Row]:
-        return self._each(files, lambda file: file, partial(read_overall, self.store))
+        return self._each(files, partial(read_overall, self.store))
 
     def classes(self, rows: list[Row]) -> list[list[Row]]:
-        """For each overall row, that day's mean and shares."""
-        return self._each(
-            rows,
-            lambda row: row["publication_id"],
-            lambda row: read_overall_classes(self.store, row["date"], row["criterion"]),
-        )
+        """For each overall row, the mean and shares of its own publication."""
+
+        def read(row: Row) -> list[Row]:
+            slot, version = ("classes", row["criterion"], row["date"]), row["publication_id"]
+            return self.cache.get(slot, version, partial(read_overall_classes, self.store, row))
+
+        return list(map_ahead(read, rows, self.store.reads_at_once))
 
     @cached_property
     def runs(self) -> list[RunRecord]:
         """Oldest first."""
-        runs = self._each(
-            self._runs, lambda file: file, lambda f: read_if_sound(self.store, f.path, RunRecord)
-        )
+        runs = self._each(self._runs, lambda file: read_if_sound(self.store, file.path, RunRecord))
         return [run for run in runs if run]
 
     def publication(self, row: Row) -> Publication:
@@ -104,10 +100,8 @@ class Published:
     def _by_path(self) -> dict[str, Entry]:
         return {file.path: file for file in self.files}
 
-    def _each[I, T](
-        self, items: list[I], key: Callable[[I], Hashable], read: Callable[[I], T]
-    ) -> list[T]:
-        def remembered(item: I) -> T:
-            return self.memory.get(key(item), partial(read, item))
+    def _each[T](self, files: list[Entry], read: Callable[[Entry], T]) -> list[T]:
+        def cached(file: Entry) -> T:
+            return self.cache.get(file.path, file, partial(read, file))
 
-        return list(map_ahead(remembered, items, self.store.reads_at_once))
+        return list(map_ahead(cached, files, self.store.reads_at_once))

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from judgelib.dates import Period
 from judgelib.errors import InputError
-from judgelib.report.published import Published, Row
+from judgelib.report.published import PublishedFiles, Row
 from judgelib.store.bucket import Entry
 from judgelib.store.runs import RunRecord
 
@@ -49,7 +49,7 @@ class Trend:
         return sum(day[column] for day in self.days)
 
 
-def read_trends(published: Published, first: date | None, last: date | None) -> list[Trend]:
+def read_trends(published: PublishedFiles, first: date | None, last: date | None) -> list[Trend]:
     """One for each criterion that is published in the range, by default the newest year."""
     days: dict[str, list[Row]] = defaultdict(list)
     for row in published.overall(_files(published, first, last)):
@@ -57,7 +57,7 @@ def read_trends(published: Published, first: date | None, last: date | None) -> 
     return [_trend(name, rows, published.runs) for name, rows in days.items()]
 
 
-def _files(published: Published, first: date | None, last: date | None) -> list[Entry]:
+def _files(published: PublishedFiles, first: date | None, last: date | None) -> list[Entry]:
     if first and last:
         Period(first, last)
     days = published.files

@@ -1,18 +1,19 @@
 """Reading a day's rows of the classes table."""
 
-from datetime import date
+from collections.abc import Mapping
 from typing import Any
 
 from judgelib.stats.class_fit import MOST_LABELS
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.formats import open_table
-from judgelib.store.metrics import current_classes_path
+from judgelib.store.metrics import classes_path
 
 
-def read_overall_classes(store: Bucket, day: date, criterion: str) -> list[dict[str, Any]]:
-    """The whole day's, which come first. Empty if it has no classes."""
-    if (file := store.stat(current_classes_path(day, criterion))) is None:
+def read_overall_classes(store: Bucket, overall: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Those of a metrics file's first row, from its own publication. Empty if it has none."""
+    path = classes_path(overall["date"], overall["criterion"], overall["publication_id"])
+    if (file := store.stat(path)) is None:
         return []
     with open_table(store, file) as parquet:
         rows = next(parquet.iter_batches(MOST_LABELS + 2)).to_pylist()  # with the mean and n/a

@@ -1,4 +1,4 @@
-"""A drop's causes and themes, kept since the logs that gave them expire. No trace text is here."""
+"""A drop's causes, kept since the logs that gave them expire. Nothing here is one row's."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -41,31 +41,20 @@ class SafeCause:
 
 
 @dataclass(frozen=True)
-class SafeTheme:
-    """A theme that grew."""
-
-    id: str
-    name: str | None  # with a gap for each word that may be a trace's; None if that is all
-    share: float
-    share_before: float | None
-
-
-@dataclass(frozen=True)
-class Explanation:
+class DropExplanation:
     """What is known of one day's fall."""
 
-    made_from: str  # a digest of the days' counts, `redact` and the forgotten rows
+    made_from: str  # a digest of the days' counts, the passing labels and `redact`
     calibration_id: str | None
     has_read_logs: bool  # or else only the stored segments were searched
     causes: list[SafeCause]  # the strongest first
-    themes: list[SafeTheme] | None = None  # None until they have been sought
 
 
-def read_explanation(store: Bucket, day: date, criterion: str) -> Explanation | None:
-    return read_if_sound(store, _path(day, criterion), Explanation)
+def read_explanation(store: Bucket, day: date, criterion: str) -> DropExplanation | None:
+    return read_if_sound(store, _path(day, criterion), DropExplanation)
 
 
-def save_explanation(store: Bucket, day: date, criterion: str, found: Explanation) -> None:
+def save_explanation(store: Bucket, day: date, criterion: str, found: DropExplanation) -> None:
     write_record(store, _path(day, criterion), found)
 
 

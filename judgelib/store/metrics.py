@@ -192,7 +192,7 @@ class Publication:
 
     @property
     def classes_path(self) -> str:
-        return self.table_path.removesuffix("parquet") + "classes.parquet"
+        return classes_path(self.basis.counted.day, self.basis.counted.criterion, self.id)
 
     def is_from(self, basis: Basis) -> bool:
         """Whether the hash in its id is that of this basis."""
@@ -201,6 +201,10 @@ class Publication:
 
 def metrics_path(day: date, criterion: str) -> str:
     return f"metrics/dt={day}/{criterion}.parquet"
+
+
+def classes_path(day: date, criterion: str, publication_id: str) -> str:
+    return f"{_folder(day, criterion)}/{publication_id}.classes.parquet"
 
 
 def current_classes_path(day: date, criterion: str) -> str:

@@ -10,7 +10,7 @@ import pytest
 import judgelib
 from judgelib.report.drops import DropTests
 from judgelib.report.page import render_report, write_report
-from judgelib.report.published import Published
+from judgelib.report.published import PublishedFiles
 from judgelib.report.trend import read_trends
 from judgelib.store.bucket import Bucket
 from judgelib.testing import Simulator, completion, verdict
@@ -104,7 +104,7 @@ def test_many_segments_are_cut_to_the_surely_lowest(page_path):
 
 
 def test_the_days_share_all_that_their_runs_spent(fortnight):
-    [trend] = read_trends(Published(Bucket(fortnight.config.store)), None, None)
+    [trend] = read_trends(PublishedFiles(Bucket(fortnight.config.store)), None, None)
     assert sum(trend.calls.values()) == pytest.approx(13 * 250)
     assert trend.usd[DAY] == pytest.approx(250 * (100 * 2 + 20 * 8) / 1e6)
 
@@ -121,8 +121,10 @@ def test_a_drop_is_split_into_mix_and_within(calibrated, today, mix, within):
     before = traffic(calibrated, DAYS[-2], {"a": (300, 45), "b": (100, 60)})
     calibrated.write_logs(pl.concat([before, traffic(calibrated, DAY, today)]))
     judgelib.backfill(calibrated.config, DAYS[-2], DAY)
-    published = Published(Bucket(calibrated.config.store))
-    [drop] = DropTests(published, read_trends(published, None, None)[0], 1).drops([], [])
+    published = PublishedFiles(Bucket(calibrated.config.store))
+    [drop] = DropTests(published, read_trends(published, None, None)[0], calibrated.config).drops(
+        [], []
+    )
     [split] = drop.splits
     assert (split.mix, split.within) == pytest.approx((mix, within))
     assert ("The shift in the mix on" in render_report(calibrated.config)) == bool(mix)

@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 import judgelib
-from judgelib.alerts.explaining import Explainer
+from judgelib.report import deferred_sections
 from judgelib.testing import verdict
 from tests.conftest import DAY, day
 from tests.report.nights import drop, write_day
@@ -25,8 +25,10 @@ def test_a_drop_leads_to_its_own_traces_and_never_holds_up_the_page(calibrated, 
     page.goto(file.as_uri())
     check_page(page, "report-file")
 
-    may_search, search = threading.Event(), Explainer.causes_and_themes
-    monkeypatch.setattr(Explainer, "causes_and_themes", lambda e: may_search.wait() and search(e))
+    may_search, search = threading.Event(), deferred_sections.explain_drop
+    monkeypatch.setattr(
+        deferred_sections, "explain_drop", lambda *a: may_search.wait() and search(*a)
+    )
     with serving(calibrated.config) as url:
         log_in(page, f"{url}/report")
         [whole] = judgelib.rate(calibrated.config, day(-2), day(1))

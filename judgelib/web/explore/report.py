@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from datetime import date, timedelta
-from functools import partial
+from functools import lru_cache, partial
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
@@ -11,7 +11,7 @@ from judgelib.dates import UNITS, Period, Unit, parse_day
 from judgelib.report import deferred_sections
 from judgelib.report.links import FailureLinks
 from judgelib.report.page import report_body
-from judgelib.report.published import Memory, Published
+from judgelib.report.published import PublishedFiles, ReadCache
 from judgelib.report.trend import NothingPublished
 from judgelib.web.background import Background
 from judgelib.web.explore.answers import Answers
@@ -23,15 +23,20 @@ _PROGRAMS_WAIT = 3600  # seconds, since they do not know to ask again
 
 def report_routes(answers: Answers) -> APIRouter:
     config, store = answers.config, answers.store
-    router, memory, bodies = APIRouter(), Memory(), Background()
+    router, cache = APIRouter(), ReadCache()
+
+    @lru_cache(maxsize=1)
+    def bodies(_state: int) -> Background:
+        """A year's body is large, so none is kept once its figures may have changed."""
+        return Background()
 
     @router.get("/report")
     def report(request: Request, first: str = "", last: str = "", per: Unit = "day") -> Response:
         start, end = (parse_day(day) if day else None for day in (first, last))
-        published, is_person = Published(store, memory), wants_page(request)
+        published, is_person = PublishedFiles(store, cache), wants_page(request)
         try:
-            body = bodies.answer(
-                (published.state, start, end, per),
+            body = bodies(published.state).answer(
+                (start, end, per),
                 partial(report_body, config, published, start, end, per=per),
                 doing="Reading the published days",
                 patience=2 if is_person and "x-api-key" not in request.headers else _PROGRAMS_WAIT,
@@ -70,9 +75,9 @@ def report_routes(answers: Answers) -> APIRouter:
 
     @router.get("/report/causes")
     def causes(criterion: str, date: str) -> Response:
-        return part(
-            deferred_sections.explanation, criterion, parse_day(date), doing="Looking for causes"
-        )
+        config.criterion(criterion)
+        asked = (day := parse_day(date)), answers.themes(criterion, day)
+        return part(deferred_sections.explanation, criterion, *asked, doing="Looking for causes")
 
     return router
 

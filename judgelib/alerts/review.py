@@ -10,16 +10,19 @@ from datetime import date, timedelta
 from typing import Any
 
 from judgelib.alerts.alerts import of_figures, of_judge
-from judgelib.alerts.falls import Fall
+from judgelib.alerts.day_drops import Drops
 from judgelib.config.model import Alerts
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
 from judgelib.store.misfits import read_corrected
 from judgelib.store.runs import Alert, DayResult, RunRecord
 
+# Each night's replaces the last, and stands even if that night published nothing.
+_OF_THE_JUDGE = "calibration", "drift"
+
 
 @dataclass(frozen=True)
-class Standing:
+class AlertReview:
     """One criterion's alerts, against its published days."""
 
     store: Bucket
@@ -28,9 +31,9 @@ class Standing:
     runs: Sequence[RunRecord]  # oldest first
     rows: Mapping[date, Mapping[str, Any]]  # each day's overall figures
     result_of: Callable[[date], DayResult]
-    fall_of: Callable[[date], Fall]
+    drops_on: Callable[[date], Drops]
 
-    def sort(self, first: date, last: date) -> tuple[list[Alert], list[Alert]]:
+    def split(self, first: date, last: date) -> tuple[list[Alert], list[Alert]]:
         """Those that hold, in the words of today's figures, and the rest. The newest come first."""
         raised = {
             (alert.date, alert.kind): (alert, run)
@@ -41,8 +44,7 @@ class Standing:
         current, superseded = list[Alert](), list[Alert]()
         newest: dict[str, date] = {}
         for (day, kind), (alert, run) in sorted(raised.items(), reverse=True):
-            # These are about the judge and not a day, so each night's replaces the last.
-            is_repeat = kind in ("calibration", "drift") and newest.setdefault(kind, day) != day
+            is_repeat = kind in _OF_THE_JUDGE and newest.setdefault(kind, day) != day
             if self.rules and not is_repeat and (message := self._now(self.rules, alert, run)):
                 current.append(Alert(kind, day, self.criterion, message))
             else:
@@ -52,13 +54,13 @@ class Standing:
     def _now(self, rules: Alerts, alert: Alert, run: RunRecord) -> str | None:
         if alert.kind == "held":
             return alert.message if self._is_held(alert.date) else None
+        if alert.kind in _OF_THE_JUDGE:
+            return self._of_newest_judge(rules, alert)
         if alert.date not in self.rows:
             return None
         match alert.kind:
             case "drop" | "mix":
-                return self.fall_of(alert.date).messages.get(alert.kind) if rules.drop else None
-            case "calibration" | "drift":
-                return self._of_newest_judge(rules, alert)
+                return self.drops_on(alert.date).messages.get(alert.kind) if rules.drop else None
             case "misfit":
                 return self._misfit(alert, run)
         return dict(of_figures(rules, self.result_of(alert.date))).get(alert.kind)
@@ -76,7 +78,7 @@ class Standing:
 
     def _of_newest_judge(self, rules: Alerts, alert: Alert) -> str | None:
         row = self.rows[max(self.rows)]
-        if (version := row["judge_version"]) != self.rows[alert.date]["judge_version"]:
+        if (version := row["judge_version"]) != self.rows.get(alert.date, row)["judge_version"]:
             return None
         name = row["calibration_id"]
         calibration = load_calibration(self.store, self.criterion, name) if name else None
