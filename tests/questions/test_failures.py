@@ -8,6 +8,9 @@ import pytest
 
 import judgelib
 from judgelib.judge.prompt import enclose
+from judgelib.questions.query import Query
+from judgelib.questions.slices import Slicing
+from judgelib.questions.themes import themes_on
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, Project, day
 
@@ -86,6 +89,14 @@ def test_a_theme_has_the_rows_that_why_counted(judged):
     theme = new_theme(judged)
     assert (theme.name, theme.grew, theme.n_rows) == ("Its tone was hostile.", True, 20)
     assert ids(written(judged, theme=theme.id)) == list(range(20))
+
+
+def test_the_themes_of_a_sampled_day_add_up_to_its_rows(project):
+    project.set(sample={"rows": 40})
+    publish(project, project.rows(150, bad=150))
+    themes = themes_on(Query(project.config, "good", Slicing()), DAY).found
+    assert project.verdicts()["weight"].sum() != pytest.approx(150, abs=1)
+    assert [(theme.n_rows, theme.share) for theme in themes] == [(150, pytest.approx(1))]
 
 
 def test_a_theme_from_before_the_day_was_judged_again_is_refused(judged):

@@ -57,6 +57,7 @@ def published(tmp_path_factory):
     with Simulator(reasoned) as simulator:
         project = Project(tmp_path_factory.mktemp("explore"), simulator.url)
         project.set(logs__derive={"big": "size > 0"}, logs__segments=["product", ["big", "size"]])
+        project.set(alerts={"floor": 0.8})
         labels = project.write_labels()
         pl.read_csv(labels).with_columns(plan=pl.int_range(100) % 3).write_csv(labels)
         judgelib.import_labels(project.config, labels)
@@ -198,9 +199,11 @@ def test_a_rerun_shows_at_once_and_so_does_its_alert(copy, site):
         return site.ready("/why", date=DAY, format="json").json()[0]["change"]
 
     assert len(site.listed(failures())) == 48
+    assert "Alert: floor" in site.ready("/day/alerts").text
     before = change()
     publish(copy, rows_of(copy, DAY).filter(~pl.col("text").str.contains("BAD")))
     assert change() > before + 0.2
+    assert "Alert: floor" not in site.ready("/day/alerts").text
     assert "failed none of these rows" in site.ready(failures(column="plan", value="1")).text
     assert "no themes" in site.ready("/day/themes").text
 
@@ -332,7 +335,9 @@ def test_a_refusal_names_its_cause(site):
     }
     for url, cause in refusals.items():
         assert cause in site.ready(url, 400).text
-    assert "Previous day" in site.ready("/day", 404, date=day(5)).text
+    text = site.ready("/day", 404, date=day(5)).text
+    assert ("Previous day" in text, "CONFIG" in text) == (True, False)
+    assert "No alert" in site.ready("/day/alerts", date=day(5)).text
     del site.headers["X-API-Key"]
     for path in "day", "day/themes", "failures", "failures/export/0/file", "compare", "why", "rate":
         site.ready(f"/{path}", 401)

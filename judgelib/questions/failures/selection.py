@@ -70,7 +70,7 @@ class SelectedRows:
         return self._day.fragments if self._day else []
 
     def parts(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """These columns, with `id` and `label` among them, and each row's place in the logs or null."""
+        """These columns, `id` and `label` among them, and each row's place in the logs or null."""
         wanted = self._verdicts(columns)
         if not (day := self._day):
             yield from (rows.with_columns(position=pl.lit(None, pl.Int64)) for rows in wanted)

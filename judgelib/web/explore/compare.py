@@ -43,6 +43,7 @@ class Form(NamedTuple):
 
 def compare_routes(answers: Answers) -> APIRouter:
     router, config = APIRouter(dependencies=[Depends(refuse_sql)]), answers.config
+    show = partial(page, advice=config.with_own_path)
 
     def differences(form: Form) -> list[Difference]:
         needed = {"from": form.first, "column": form.column, "a": form.a, "b": form.b}
@@ -66,7 +67,7 @@ def compare_routes(answers: Answers) -> APIRouter:
         given = dict(request.query_params)
         if presets and not (form.first or form.last):
             given |= {"from": str(presets[_USUAL].first), "to": str(presets[_USUAL].last)}
-        return page(
+        return show(
             request,
             "compare",
             form=Form.of(given),
@@ -82,7 +83,7 @@ def compare_routes(answers: Answers) -> APIRouter:
         except InputError as error:
             raise InputError(_OPTION.sub(lambda option: _OPTIONS[option[1]], str(error))) from None
         level = config.statistics.confidence
-        return page(request, "compare_answer", found=found, criteria=config.criteria, level=level)
+        return show(request, "compare_answer", found=found, criteria=config.criteria, level=level)
 
     @router.get("/compare/choices")
     def choices(request: Request) -> Response:

@@ -20,14 +20,16 @@ from judgelib.questions.themes import Theme
 from judgelib.questions.unanswered import Unanswered
 from judgelib.questions.why import Why, why, without_themes
 from judgelib.report.day_rows import measure_of
+from judgelib.report.published import PublishedFiles, ReadCache
 from judgelib.web.explore.addresses import Repeated, day_in_url, refuse_sql
 from judgelib.web.explore.answers import Answers
-from judgelib.web.explore.day_figures import day_figures, days_beside
+from judgelib.web.explore.day_figures import day_alerts, day_figures, days_beside
 from judgelib.web.pages import json_response, page
 
 
 def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
     router, config = APIRouter(dependencies=[Depends(refuse_sql)]), answers.config
+    show, cache = partial(page, advice=config.with_own_path), ReadCache()
 
     def to_show(
         request: Request, name: str, day: Day, themes: Sequence[Theme]
@@ -47,7 +49,14 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         figures = day_figures(config, here.criterion, here.day)
         before, after = days_beside(answers.store, here.criterion, here.day)
         values = {"here": here, "criteria": config.criteria, "before": before, "after": after}
-        return page(request, "day", 200 if figures else 404, figures=figures, **values)
+        return show(request, "day", 200 if figures else 404, figures=figures, **values)
+
+    @router.get("/day/alerts")
+    def alerts(request: Request, criterion: str = "", date: str = "") -> Response:
+        here, published = day_in_url(config, criterion, date), PublishedFiles(answers.store, cache)
+        work = partial(day_alerts, config, published, here.criterion, here.day)
+        found = answers.of(("alerts", here, published.state), work, doing="Checking the alerts")
+        return show(request, "day_alerts", alerts=found)
 
     @router.get("/day/causes")
     def causes(request: Request, criterion: str = "", date: str = "") -> Response:
@@ -61,7 +70,7 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
 
         found = answers.figures(("causes", here), search, doing="Searching the logs")
         what = measure_of(config.criteria[here.criterion])
-        return page(request, "day_causes", here=here, why=found, what=what)
+        return show(request, "day_causes", here=here, why=found, what=what)
 
     @router.get("/day/themes")
     def themes(request: Request, criterion: str = "", date: str = "") -> Response:
@@ -73,7 +82,7 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         ]
         shown, withheld = to_show(request, here.criterion, here.day, found)
         values = {"here": here, "criterion": config.criteria[here.criterion], "withheld": withheld}
-        return page(request, "day_themes", themes=shown, **values)
+        return show(request, "day_themes", themes=shown, **values)
 
     @router.get("/why")
     def why_as_json(

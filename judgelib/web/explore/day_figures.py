@@ -1,24 +1,27 @@
-"""A published day's figures as its page lays them out."""
+"""A published day's figures and alerts, as its page lays them out."""
 
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from judgelib.config import Config
 from judgelib.questions.column_values import ColumnValue
+from judgelib.report.alerts import split_alerts
 from judgelib.report.day_rows import count_failures, segment_name, segment_values
+from judgelib.report.drops import DropTests
+from judgelib.report.published import PublishedFiles, Row
+from judgelib.report.trend import NothingPublished, Trend, read_trends
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.day_counts import WHOLE_DAY, Part
 from judgelib.store.formats import read_table
+from judgelib.store.runs import Alert
 
 MOST_SEGMENTS = 50  # of a breakdown
 _NEAR_DAYS = 31  # of the other criteria's, that are looked through for one of this one's
-
-Row = dict[str, Any]
 
 
 class Segment(NamedTuple):
@@ -82,6 +85,16 @@ def day_figures(config: Config, name: str, day: date) -> DayFigures | None:
     counted = publication.basis.counted
     then, now = ((set(own.passing), set(own.not_applicable)) for own in (counted, criterion))
     return DayFigures(whole, classes[WHOLE_DAY], breakdowns, "measure" in whole.figure, then != now)
+
+
+def day_alerts(config: Config, published: PublishedFiles, name: str, day: date) -> list[Alert]:
+    """Those that hold, as the report has them. A day that was held may have no figures."""
+    first = max((own for own in published.files.values() if own <= day), default=day)
+    trends = list[Trend]()
+    with suppress(NothingPublished):
+        trends = read_trends(published, first, None)
+    trend = next((own for own in trends if own.criterion == name), Trend(name, [], {}, None))
+    return split_alerts(config, published, trend, DropTests(published, trend, config), day, day)[0]
 
 
 def days_beside(store: Bucket, name: str, day: date) -> list[date | None]:

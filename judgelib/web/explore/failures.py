@@ -104,7 +104,7 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
             pages = _Pages(answers, here)
             rows = pages.read(listed := pages.listed(), number)
         except InputError as error:
-            return show(400, problem=str(error), theme=None)
+            return show(400, problem=config.with_own_path(str(error)), theme=None)
         items = [row.failure.item or Item(row.failure.id, {}, here.day) for row in rows]
         shown = [n for n, is_hidden in enumerate(sightings.withheld(items, name)) if not is_hidden]
         sightings.record(request.session.get("annotator", ""), (items[n] for n in shown), name)
