@@ -42,7 +42,7 @@ def publish(b: Bench, rows: int, labels: int) -> None:
     chosen = verdicts.filter(pl.col("id").str.starts_with(str(before))).head(labels // 2)
     near_the_judge(chosen.collect()).drop("judge").write_csv(sheet)
     measure(b.command("labels import", sheet))
-    options = "--date", DAY, "--size", labels // 2, "--out", sheet, "--overwrite"
+    options = "--date", DAY, "--size", labels // 2, "--out", sheet, "--force"
     measure(b.command("labels sample", *options))
     drawn = pl.scan_csv(sheet).drop("label").join(verdicts, "id", maintain_order="left").collect()
     near_the_judge(drawn).drop("judge").write_csv(sheet)
