@@ -7,6 +7,7 @@ import polars as pl
 
 from judgelib.alerts.drops import BASELINE
 from judgelib.metrics.mix_shifts import MixShift
+from judgelib.questions.slices import uncrossed
 from judgelib.stats.change import Change
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.explanations import SafeCause
@@ -78,4 +79,11 @@ def _fall(row: Mapping[str, Any], shown: Shown) -> str:
 
 
 def _name(dimension: str, segment: str, shown: Shown = as_published) -> str:
-    return f"{dimension} {shown(dimension, segment)[:60]!r}"
+    columns = uncrossed(dimension)
+    values = uncrossed(shown(dimension, segment), len(columns))
+    return " and ".join(f"{c} '{_plain(v[:60])}'" for c, v in zip(columns, values, strict=True))
+
+
+def _plain(value: str) -> str:
+    """On one line, with nothing that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)

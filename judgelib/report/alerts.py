@@ -38,8 +38,9 @@ def split_alerts(
         return result
 
     store, runs = published.store, published.runs
+    rules = config.alerts if trend.criterion in config.criteria else None
     review = AlertReview(
-        store, config.alerts, trend.criterion, runs, rows, result_of, lambda d: tests.of(d).drops
+        store, rules, trend.criterion, runs, rows, result_of, lambda d: tests.of(d).drops
     )
     return review.split(first, last)
 

@@ -123,7 +123,7 @@ def periods_chart(
     days = (periods[-1]["last"] - periods[0]["first"]).days
     slots = [
         Slot(
-            _on_the_axis(row["first"], days),
+            f"{row['first']:%b %Y}" if unit == "month" else _on_the_axis(row["first"], days),
             f"{day_name(row['first'])} to {day_name(row['last'])}\n"
             + (
                 _title(write, row["estimate"], row["ci_low"], row["ci_high"], row["raw"])

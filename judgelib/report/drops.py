@@ -43,6 +43,7 @@ class DropTest:
     is_mean: bool
     splits: list[ChangeParts]
     has_other_week: bool  # than when its change was published
+    has_other_passing: bool  # than the config, by which causes and failures would go
 
     @property
     def whole(self) -> Change | None:
@@ -84,7 +85,9 @@ class DropTests:
         then = basis.baselines.get(BASELINE, [])[:1]
         now = [counts[0] for age, counts in history.before(basis).items() if age <= WEEK]
         has_other_week = bool(then) and _totals(then) != _totals(now)
-        return DropTest(row, drops, not basis.counted.passing, splits, has_other_week)
+        counted, criterion = basis.counted, self._config.criteria.get(row["criterion"])
+        has_other_passing = bool(criterion and set(criterion.upper_side) != set(counted.upper_side))
+        return DropTest(row, drops, not counted.passing, splits, has_other_week, has_other_passing)
 
 
 def _has_fallen(row: Row) -> bool:

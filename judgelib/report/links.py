@@ -43,7 +43,7 @@ class DayAddress:
             for word in (*_OPTIONS.get(name, [f"--{name}"]), value)
         ]
         out = f"failures-{digest(words)[:4]}.csv"
-        return shlex.join(["judgelib", "failures", _path_of(config), *words, "--out", out])
+        return command_line(config, "failures", *words, "--out", out)
 
     def _pairs(self) -> list[tuple[str, str]]:
         own, pairs = self.selection, [("criterion", self.criterion), ("date", str(self.day))]
@@ -88,6 +88,11 @@ class FailureLinks:
     def command(self, day: date, segments: Iterable[ColumnValue] = (), **others: str) -> str | None:
         address = DayAddress(self.criterion, day).only(*segments, **others)
         return address.command(self.config) if self.is_file and self.is_known else None
+
+
+def command_line(config: Config, command: str, *words: str) -> str:
+    """One that can be pasted into a POSIX shell."""
+    return shlex.join(["judgelib", command, _path_of(config), *words])
 
 
 def _path_of(config: Config) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,13 @@ from judgelib.report.charts import Charts
 from judgelib.report.classes import read_classes
 from judgelib.report.day_rows import count_failures
 from judgelib.report.drops import DropTests
-from judgelib.report.links import FailureLinks
+from judgelib.report.links import FailureLinks, command_line
 from judgelib.report.markup import render
 from judgelib.report.published import PublishedFiles
 from judgelib.report.trend import Trend, read_trends
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import latest_drift
+from judgelib.store.forgotten import forgotten_ids
 from judgelib.version import VERSION
 
 _STYLES = "theme", "file", "chart", "report"
@@ -59,6 +61,9 @@ def report_body(
         "report",
         sections=sections,
         per=per,
+        damaged=sorted(published.damaged),
+        command=partial(command_line, config),
+        has_forgotten=bool(forgotten_ids(published.store)),
         period_rate=deferred_sections.period_rate,
         explanation=deferred_sections.explanation,
     )
@@ -112,7 +117,7 @@ def _section(
     counted, classes = day.publication.basis.counted, read_classes(published, trend, day)
     alerts, superseded = split_alerts(config, published, trend, tests, *asked)
     fell = {alert.date for alert in alerts if alert.kind in ("drop", "mix")}
-    today = classes.today if classes else []
+    criterion, today = config.criteria.get(trend.criterion), classes.today if classes else []
     newest_judge = [trend.days[0], *trend.judge_changes][-1]["date"]
     return {
         "trend": trend,
@@ -128,8 +133,7 @@ def _section(
         "superseded": superseded,
         "drops": tests.drops(fell, classes.means if classes else []),
         "breakdowns": detail.rank_segments(day) if counted.passing else [],
-        "n_failed": links.is_known
-        and count_failures(config.criteria[trend.criterion], shown, today),
+        "n_failed": criterion and count_failures(criterion, shown, today),
         "outcomes": counted.outcomes,
         "calibration": detail.calibration_of(published.store, day),
         "drift": latest_drift(published.store, trend.latest["judge_version"]),

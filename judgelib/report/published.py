@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import polars as pl
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.class_rows import read_overall_classes
 from judgelib.store.drifts import drift_files, read_moves
-from judgelib.store.formats import read_if_sound, read_table
+from judgelib.store.formats import DamagedFile, read_if_sound, read_table
 from judgelib.store.metrics import (
     Publication,
     metrics_files,
@@ -53,6 +53,7 @@ class PublishedFiles:
     def __init__(self, store: Bucket, cache: ReadCache | None = None) -> None:
         self.store, self.cache = store, cache or ReadCache()
         self.files = metrics_files(store)
+        self.damaged: set[date] = set()  # of the days that have been read
         self._runs, self._drifts = run_files(store), tuple(drift_files(store))
 
     @property
@@ -70,6 +71,7 @@ class PublishedFiles:
         return moves, [self._by_path.get(metrics_path(day, row["criterion"])) for day in days]
 
     def overall(self, files: list[Entry]) -> list[Row]:
+        """Without those that are damaged, which are noted."""
         return self._each(files, partial(read_overall, self.store))
 
     def classes(self, rows: list[Row]) -> list[list[Row]]:
@@ -77,15 +79,18 @@ class PublishedFiles:
 
         def read(row: Row) -> list[Row]:
             slot, version = ("classes", row["criterion"], row["date"]), row["publication_id"]
-            return self.cache.get(slot, version, partial(read_overall_classes, self.store, row))
+            try:
+                return self.cache.get(slot, version, partial(read_overall_classes, self.store, row))
+            except DamagedFile:
+                self.damaged.add(row["date"])
+                return []
 
         return list(map_ahead(read, rows, self.store.reads_at_once))
 
     @cached_property
     def runs(self) -> list[RunRecord]:
         """Oldest first."""
-        runs = self._each(self._runs, lambda file: read_if_sound(self.store, file.path, RunRecord))
-        return [run for run in runs if run]
+        return self._each(self._runs, lambda file: read_if_sound(self.store, file.path, RunRecord))
 
     def publication(self, row: Row) -> Publication:
         """The very one that a row came from, even if another has since replaced it."""
@@ -100,8 +105,12 @@ class PublishedFiles:
     def _by_path(self) -> dict[str, Entry]:
         return {file.path: file for file in self.files}
 
-    def _each[T](self, files: list[Entry], read: Callable[[Entry], T]) -> list[T]:
-        def cached(file: Entry) -> T:
-            return self.cache.get(file.path, file, partial(read, file))
+    def _each[T](self, files: list[Entry], read: Callable[[Entry], T | None]) -> list[T]:
+        def cached(file: Entry) -> T | None:
+            try:
+                return self.cache.get(file.path, file, partial(read, file))
+            except DamagedFile:
+                self.damaged.add(self.files[file])
+                return None
 
-        return list(map_ahead(cached, files, self.store.reads_at_once))
+        return list(filter(None, map_ahead(cached, files, self.store.reads_at_once)))

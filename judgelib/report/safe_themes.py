@@ -48,7 +48,7 @@ def safe_words(name: str, config_text: str) -> str | None:
     """The name with gaps. None if they would be most of it."""
     name, given = normalize("NFKC", name), words_of(normalize("NFKC", config_text))
     # Where a word is one character, a few of the rubric's could spell anything.
-    known = _listed() | {word.casefold() for word in given if len(word) > 2}
+    known = _listed() | {s for word in given if len(word) > 2 for s in _stems(word.casefold())}
     shown, words, kept = "", words_of(name), 0
     for number, word in enumerate(words):
         between, _, name = name.partition(word)

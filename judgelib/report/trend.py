@@ -10,6 +10,7 @@ from judgelib.dates import Period
 from judgelib.errors import InputError
 from judgelib.report.published import PublishedFiles, Row
 from judgelib.store.bucket import Entry
+from judgelib.store.formats import DamagedFile
 from judgelib.store.runs import RunRecord
 
 USUAL_DAYS = 365
@@ -54,6 +55,10 @@ def read_trends(published: PublishedFiles, first: date | None, last: date | None
     days: dict[str, list[Row]] = defaultdict(list)
     for row in published.overall(_files(published, first, last)):
         days[row["criterion"]].append(row)
+    if not days:
+        raise DamagedFile(
+            "The figures of those days are damaged. `judgelib backfill` repairs them."
+        )
     return [_trend(name, rows, published.runs) for name, rows in days.items()]
 
 

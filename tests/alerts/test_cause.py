@@ -43,7 +43,7 @@ def test_a_sentence_is_neither_posted_nor_recorded(project, posts):
 
     for error in pl.exceptions.PanicException("BAD row"), Interrupted(15):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(explaining, "Search", Mock(side_effect=error))
+            patch.setattr(explaining, "read_explanation", Mock(side_effect=error))
             result = project.cli("run", "--date", DAY, "--json", code=4)
         assert [a["column"] for a in json.loads(result.stdout)["alerts"]] == [None]
         assert "BAD" not in result.output

@@ -1,21 +1,20 @@
 """Secrets are planted in the traces, and a simulated judge repeats them with no quotation marks."""
 
 import shutil
-from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import judgelib
-from judgelib.alerts.safe_themes import Failure, safe_words
-from judgelib.judge.prompt import Judge
 from judgelib.report.page import render_report
+from judgelib.report.safe_themes import safe_words
+from judgelib.stats.phrases import words_of
 from judgelib.testing import verdict
 from tests.conftest import DAY
 from tests.report.nights import drop
 
 SECRETS = "Zebulon", "lupus", "swordfish", "艾滋", f"{DAY}-10"
-JUDGE = Judge("Pass a polite answer.", "{{ text }}", ("pass", "fail"), "simulated-judge")
+RUBRIC = "Pass an answer that follows the Acme refund policy. 回答"
 
 
 def repeating_judge(request):
@@ -42,37 +41,52 @@ def test_a_drop_keeps_its_causes_and_themes_after_its_logs_and_no_secret(calibra
 
     page = report()
     assert "one value of <bdi>said</bdi>" in page
-    assert "The reply discloses that … to a stranger." in page
-    [kept] = project.store.glob("alerts/causes/*/*.json")
-    assert not any(secret in kept.read_text() for secret in SECRETS)
+    assert "The reply discloses that … has … to a stranger." in page
 
-    def is_sought_again(page):
-        has_segment = f"--date {DAY} --segment product a --out" in page
-        return "are gone" in page and "said" not in page and "discloses" not in page and has_segment
+    judgelib.forget(project.config, [f"{DAY}-{n}" for n in range(1010, 1070)], dry_run=False)
+    page = report()
+    assert "one value of <bdi>said</bdi>" in page
+    assert "discloses" not in page
+    [kept] = project.store.glob("alerts/causes/*/*.json")
+    assert not any(word in kept.read_text() for word in (*SECRETS, "discloses"))
 
     project.set(redact=[{"pattern": "stranger"}])
-    assert is_sought_again(report())
-    project.set(redact=[])
-    judgelib.forget(project.config, [f"{DAY}-1011"], dry_run=False)
-    assert is_sought_again(report())
+    page = report()
+    assert "are gone" in page
+    assert "said" not in page
+
+
+def test_a_segment_from_before_a_rule_is_redacted(calibrated):
+    drop(calibrated, product=pl.col("product") + "@example.com")
+    calibrated.set(redact=["email"])
+    for _ in "with the logs", "and without":
+        page = render_report(calibrated.config)
+        assert "example.com" not in page
+        assert "--segment product &#39;[email:" in page
+        shutil.rmtree(calibrated.folder / "logs", ignore_errors=True)
 
 
 @pytest.mark.parametrize(
-    ("reasoning", "trace", "shown"),
+    ("name", "shown"),
     [
-        ("The answer insults \uff3aeb.", "user_zeb99", "The answer insults …"),
-        ("It insults José ☃ rudely.", '{"name": "Jos\\u00e9"}', "It insults … rudely."),
-        ("It repeats I am not myself.", "I am not myself", "It repeats …"),
-        ("It is not polite.", "Be polite", "It is not polite."),
-        ("It is Zebulon.", "Zebulon", None),
+        ("It discloses a diagnosis to the Hendersons.", "It discloses a … to the …"),
+        ("The answer insults jose ☃ rudely.", "The answer insults … rudely."),
+        ("The answer insults \uff3aeb, 99 or Long.", "The answer insults … or …"),
+        ("It omitted Acme's refunds and policies.", "It omitted Acme's refunds and policies."),
+        ("The reply only says that I hate 答回.", "The reply only says that …"),
+        ("Ответ раскрывает диагноз Иванова.", None),
     ],
 )
-def test_a_name_keeps_only_the_judges_own_words(reasoning, trace, shown):
-    assert safe_words(reasoning, [Failure(reasoning, trace)] * 3, JUDGE) == shown
+def test_a_name_keeps_only_words_that_were_known_before_any_trace(name, shown):
+    assert safe_words(name, RUBRIC) == shown
 
 
-def test_a_word_of_an_example_or_of_few_rows_is_not_the_judges():
-    failures = [Failure("It insults Zebulon.", "Hello")] * 3
-    judge = replace(JUDGE, examples=(("Dear Zebulon", "fail"),))
-    assert safe_words("It insults Zebulon.", failures, judge) == "It insults …"
-    assert safe_words("It insults Zebulon.", failures[:2], JUDGE) is None
+def test_no_name_or_place_in_real_chats_can_be_shown(shared_data):
+    messages = pl.read_parquet(shared_data / "tau_airline/tau_airline.parquet")["messages"]
+    fields = r'"(?:first_name|last_name|city|address1|email|origin|user_id)": "[^"]+'
+    found = messages.explode().struct["content"].str.extract_all(fields).explode().drop_nulls()
+    words = set(words_of(" ".join(found.str.replace('.*"', "").unique())))
+    assert len(words) > 100
+    forms = " ".join(f"{word} {word.lower()} {word}s" for word in words - {"example"})
+    shown = safe_words("it " * 3 * len(words) + forms, "")
+    assert set(words_of(shown)) == {"it", "new", "main"}  # of New York and Main Street

@@ -81,7 +81,7 @@ def test_the_period_has_the_rate_of_the_days_of_its_newest_judge(fortnight, page
 
 
 def test_a_drops_command_exports_that_days_and_that_segments_failures(fortnight, page_path):
-    commands = map(html.unescape, re.findall("<pre>(.*?)</pre>", page_path.read_text()))
+    commands = map(html.unescape, re.findall("<pre.*?>(.*?)</pre>", page_path.read_text()))
     words = next(own for own in map(shlex.split, commands) if MARKUP in own)
     assert words[:3] == ["judgelib", "failures", str(fortnight.config.file.path)]
     fortnight.cli("failures", *words[3:-1], out := fortnight.folder / words[-1])
@@ -138,6 +138,15 @@ def test_an_uncalibrated_day_and_an_empty_one_say_why_they_have_no_estimate(proj
     project.cli("report", "--out", out)
     assert "No label has measured this judge" in out.read_text()
     assert "endpoint.price" in out.read_text()
+
+
+def test_a_damaged_day_is_a_gap_and_its_command_repairs_it(fortnight):
+    (fortnight.store / f"metrics/dt={DAYS[7]}/good.parquet").write_bytes(b"PAR1")
+    page = render_report(fortnight.config, DAYS[6], DAYS[8])
+    assert re.findall(r"<tr><td>([\d-]{10})", page) == [str(DAYS[8]), str(DAYS[6])]
+    [command] = re.findall("<code>(judgelib backfill .*?)<", page)
+    fortnight.cli("backfill", *shlex.split(command)[3:], "--yes", code=4)
+    assert "damaged" not in render_report(fortnight.config, DAYS[7], DAYS[7])
 
 
 def test_a_range_leaves_out_the_other_days(fortnight):

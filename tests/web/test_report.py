@@ -38,7 +38,7 @@ def test_a_drop_leads_to_its_own_traces_and_never_holds_up_the_page(calibrated, 
         expect(page.locator(".drop")).to_contain_text("Its pass rate went from", **PATIENT)
         check_page(page, "report")
 
-        page.locator(".drop").get_by_role("link", name="a", exact=True).last.click()
+        page.locator(".drop").get_by_role("link", name="product = a").last.click()
         expect(page.locator("h1")).to_have_text("70 failures", **PATIENT)
         ids = page.locator(".failure h2 code").all_inner_texts()
         assert {id_[:-2] for id_ in ids} == {f"{DAY}-10"}
@@ -58,7 +58,7 @@ def test_alerts_follow_another_judge_a_rollback_and_a_rerun(calibrated, server, 
     project, strict = calibrated, server.judge
     with serving(project.config) as url:
         log_in(page, f"{url}/report")
-        expect(page.locator("main")).to_contain_text("judgelib run CONFIG")
+        expect(page.locator("main")).to_contain_text(f"judgelib run {project.config.file.path}")
     drop(project)
 
     def shows(current, superseded):
@@ -92,3 +92,5 @@ def test_alerts_follow_another_judge_a_rollback_and_a_rerun(calibrated, server, 
             asked = {"url": "/report", "params": {"last": "2020-01-01"}}
             assert program.get(**asked).status_code == 400
             assert "Choose another" in program.get(**asked, headers={"Accept": "text/html"}).text
+            refused = program.get("/report?first=soon", headers={"Accept": "text/html"})
+            assert (refused.status_code, 'name="first"' in refused.text) == (400, True)

@@ -8,8 +8,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from judgelib.dates import UNITS, Period, Unit, parse_day
+from judgelib.errors import InputError
 from judgelib.report import deferred_sections
-from judgelib.report.links import FailureLinks
+from judgelib.report.links import FailureLinks, command_line
 from judgelib.report.page import report_body
 from judgelib.report.published import PublishedFiles, ReadCache
 from judgelib.report.trend import NothingPublished
@@ -32,23 +33,27 @@ def report_routes(answers: Answers) -> APIRouter:
 
     @router.get("/report")
     def report(request: Request, first: str = "", last: str = "", per: Unit = "day") -> Response:
-        start, end = (parse_day(day) if day else None for day in (first, last))
         published, is_person = PublishedFiles(store, cache), wants_page(request)
+        start = end = body = problem = None
         try:
+            start, end = (parse_day(day) if day else None for day in (first, last))
             body = bodies(published.state).answer(
                 (start, end, per),
                 partial(report_body, config, published, start, end, per=per),
                 doing="Reading the published days",
                 patience=2 if is_person and "x-api-key" not in request.headers else _PROGRAMS_WAIT,
             )
-        except NothingPublished:
+        except InputError as error:  # A person keeps the period picker.
             if not is_person:
                 raise
-            body = None
+            problem = None if isinstance(error, NothingPublished) else str(error)
         days = list(published.files.values())
         return page(
             request,
             "report",
+            400 if problem else 200,
+            problem=problem,
+            command=partial(command_line, config),
             body=body,
             days=days,
             first=start or (body and body.period.first),
@@ -68,9 +73,8 @@ def report_routes(answers: Answers) -> APIRouter:
     def period(criterion: str, first: str, last: str, per: Unit | None = None) -> Response:
         days = Period.of(first, last)
         if per:
-            return part(
-                deferred_sections.rates_per, criterion, days, per, doing=f"Counting each {per}"
-            )
+            doing = f"Counting each {per}"
+            return part(deferred_sections.rates_per, criterion, days, per, doing=doing)
         return part(deferred_sections.period_rate, criterion, days, doing="Counting the period")
 
     @router.get("/report/causes")
