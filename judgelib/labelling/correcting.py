@@ -8,7 +8,7 @@ from judgelib.choices import Choices
 from judgelib.config import Config
 from judgelib.errors import InputError, suggest
 from judgelib.labelling.entries import (
-    DRAWN,
+    DRAWN_SPLIT,
     LEFT_OUT,
     Address,
     Entries,
@@ -21,10 +21,10 @@ from judgelib.labels.items import ItemView
 from judgelib.labels.records import LabelChange, Vote
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
-from judgelib.labels.votes import Cast, annotator_key, standing, vote_by
+from judgelib.labels.votes import TimedVote, annotator_key, standing, vote_by
 
 _WITHOUT_A_LABEL = {
-    DRAWN: "is unknown in its draw, which widens the interval",
+    DRAWN_SPLIT: "is unknown in its draw, which widens the interval",
     LEFT_OUT: "counts nowhere",
     "train": "is left out of train",
     "dev": "is left out of dev, which can flatter the judge",
@@ -52,8 +52,8 @@ class Review:
     entry: LabelEntry
     parts: list[Part]  # none if the template fails on it
     text: str
-    votes: list[Cast]  # that stand
-    earlier: list[Cast]  # newest first
+    votes: list[TimedVote]  # that stand
+    earlier: list[TimedVote]  # newest first
     own: Vote | None
     counted: set[int]  # the times of the votes that count
     is_late: bool  # whether a sight of the verdict keeps this annotator's vote from counting
@@ -82,7 +82,9 @@ class Corrections:
             entry,
             parts,
             text=view.text_to_read(entry.item),
-            votes=[Cast(cast.at, vote) for cast, vote in zip(stored, entry.votes, strict=True)],
+            votes=[
+                TimedVote(cast.at, vote) for cast, vote in zip(stored, entry.votes, strict=True)
+            ],
             earlier=[cast for cast in reversed(current.history) if cast not in stored],
             own=current.own,
             counted={cast.at for cast in current.counted},
@@ -141,6 +143,11 @@ class _ItemVotes:
         self._annotator, self._rule, self.entry = annotator, entries.rule, entries.entry(id_)
         self.counted = list(labels.counted(name, id_, audit))
         self.is_late = labels.is_late(self.vote(None))
+        self._is_late_for_a_draw = any(
+            row.same_as == (audit, id_) and labels.is_late(self.vote(None), for_row=row.sighting)
+            for draw in labels.draws_for(name, "test")
+            for row in draw.rows
+        )
         votes = self.entry.votes if self.is_late else labels.counted_votes(name, id_, audit)
         self.own = vote_by(annotator, votes)
         self.state = f"{len(self.history)}-{self.is_late}"
@@ -173,6 +180,8 @@ class _ItemVotes:
             return (
                 f"This does not count, since it comes after the judge's verdict was shown. {told}"
             )
+        if self._is_late_for_a_draw:
+            told += " A draw that shares it keeps the label from before you saw the verdict."
         if ruling and not ruling_in(votes):
             return f"The ruling by {ruling.annotator} ends. {told}"
         return told

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from judgelib.config.criterion import Criterion
-from judgelib.labels.records import Item, LabelChange, Viewing, Vote
+from judgelib.errors import InputError
+from judgelib.labels.records import Item, LabelChange, Vote, VotesShown
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule, annotator_key
 
-DRAWN, LEFT_OUT = "drawn", "left out"  # in place of a split
+DRAWN_SPLIT, LEFT_OUT = "drawn", "left out"  # in place of a split
 
 
 class Address(NamedTuple):
@@ -24,7 +25,7 @@ class LabelEntry(NamedTuple):
 
     address: Address
     item: Item
-    split: str  # or DRAWN, or LEFT_OUT
+    split: str  # or DRAWN_SPLIT, or LEFT_OUT
     votes: list[Vote]
     label: str | None
     is_tied: bool
@@ -44,7 +45,7 @@ class Entries:
 
     def split(self, id_: str) -> str:
         if self._audit:
-            return DRAWN
+            return DRAWN_SPLIT
         placed = self._states.get(id_) or self._labels.assignments(self._name).get(id_)
         return (placed.split if placed else None) or LEFT_OUT
 
@@ -75,5 +76,15 @@ def record_viewings(labels: LabelStore, annotator: str, shown: Iterable[Address]
         votes = labels.votes(name, audit)
         voters = {annotator_key(vote.annotator) for _, vote in votes.history(id_)}
         if voters - {key} and not votes.was_shown(annotator, id_):
-            viewings.append(Viewing(name, id_, annotator, audit))
-    labels.record(LabelChange(viewings=viewings))
+            viewings.append(VotesShown(name, id_, annotator, audit))
+    record_showing(labels, LabelChange(viewings=viewings))
+
+
+def record_showing(labels: LabelStore, change: LabelChange) -> None:
+    """Someone who only reads a page does not expect it to write."""
+    try:
+        labels.record(change)
+    except InputError as error:
+        raise InputError(
+            f"This page must store who sees it, to keep labels blind. {error}"
+        ) from None

@@ -66,6 +66,16 @@ def count_ties(config: Config, label_store: LabelStore, votes: Sequence[Vote]) -
     return sum(result.label is None for result in results if result)
 
 
+def count_overruled(label_store: LabelStore, votes: Sequence[Vote]) -> int:
+    """Of these stored votes, those that came too late to change an item's label."""
+    return sum(
+        bool(counted := label_store.counted_votes(vote.criterion, vote.id, vote.audit))
+        and vote.label not in (own.label for own in counted)
+        for vote in votes
+        if label_store.is_late(vote)
+    )
+
+
 def _compared(label_store: LabelStore, entry: Entry, answer: Answer) -> ImportedVote:
     """What the file has no column for stays as it is stored."""
     row, name, item, audit = entry

@@ -11,7 +11,7 @@ from judgelib.choices import spelling
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.declaring import Declaration
-from judgelib.labelling.imported_votes import count_ties, read_votes, to_store
+from judgelib.labelling.imported_votes import count_overruled, count_ties, read_votes, to_store
 from judgelib.labelling.placing import place
 from judgelib.labelling.progress import AuditProgress, progress_of, progress_warnings
 from judgelib.labels.files.label_file import UNNAMED, LabelRow, Layout, Problems, read_label_file
@@ -106,6 +106,11 @@ def import_labels(
         warnings.append(
             f"{n:,} of these items are tied, and have no label until another vote or a ruling "
             "settles them. `judgelib labels export --ties` lists them."
+        )
+    if n := count_overruled(label_store, [vote.new for vote in changed]):
+        warnings.append(
+            f"{n:,} labels do not count, since they came after the judge's verdict was shown. "
+            "Those held-out items keep their earlier labels."
         )
     touched = {draw.id for _, draw in drawn} | {entry.audit for entry in entries}
     draws = [

@@ -65,6 +65,8 @@ class _Trace:
     def excerpt(self, phrase: str, skip: int) -> Excerpt:
         text, place = self.text, self.folded.find(phrase) if phrase else -1
         if place < 0:
+            if text.startswith("system: "):  # a chat's prompt tells it from no other
+                skip = max(skip, text.find(" user: ") + 1)
             return Excerpt("…" * bool(skip), "", _cut(text[skip:]))
         # Folding can lengthen a text: ß becomes ss.
         start, end = (

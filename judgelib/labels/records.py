@@ -31,7 +31,7 @@ class Vote(msgspec.Struct, frozen=True, omit_defaults=True):
     cast_at: int = 0  # if it was given for another row, which `forget` took; else its change's `at`
 
 
-class Viewing(msgspec.Struct, frozen=True, omit_defaults=True):
+class VotesShown(msgspec.Struct, frozen=True, omit_defaults=True):
     """An annotator was shown other people's votes on an item."""
 
     criterion: str
@@ -172,5 +172,5 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     draws: list[Draw] = []
     audit_samples: list[AuditSample] = []
     retirements: list[Retirement] = []
-    viewings: list[Viewing] = []
+    viewings: list[VotesShown] = []
     at: int = 0  # microseconds

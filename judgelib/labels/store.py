@@ -17,7 +17,7 @@ from judgelib.labels.records import SPLITS, Draw, Item, LabelChange, Sighting, S
 from judgelib.labels.redacting import Redaction
 from judgelib.labels.seen import SightingIndex
 from judgelib.labels.splits import DRAWN_SHARES, OPEN_SPLITS, SHARES, NewItem, assign
-from judgelib.labels.votes import Cast, VoteRule, Votes, standing
+from judgelib.labels.votes import TimedVote, VoteRule, Votes, standing
 from judgelib.store.bucket import Bucket
 
 
@@ -135,7 +135,7 @@ class LabelStore:
 
     def counted(
         self, name: str, id_: str, audit: str = "", for_row: Sighting | None = None
-    ) -> Sequence[Cast]:
+    ) -> Sequence[TimedVote]:
         """The part of an item's history that counts: for a held-out label, the blind votes.
 
         Train and dev are tuned on, so every vote counts there, but not `for_row`, a held-out row

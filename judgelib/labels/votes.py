@@ -27,7 +27,7 @@ def annotator_key(name: str) -> str:
     return normalize("NFC", name).casefold().replace("_", " ")
 
 
-class Cast(NamedTuple):
+class TimedVote(NamedTuple):
     """A vote, and when it was given."""
 
     at: int  # microseconds
@@ -63,7 +63,7 @@ class Votes:
     """All the votes that were given for one criterion or one held-out draw."""
 
     def __init__(self) -> None:
-        self._history: dict[str, list[Cast]] = {}
+        self._history: dict[str, list[TimedVote]] = {}
         self._standing: dict[str, list[Vote]] = {}
         self._shown: set[tuple[str, str]] = set()
 
@@ -72,7 +72,7 @@ class Votes:
             self.show(vote.annotator, vote.id)
             vote = replace(vote, saw_others=True)
         history = self._history.setdefault(vote.id, [])
-        history.append(Cast(at, vote))
+        history.append(TimedVote(at, vote))
         self._standing[vote.id] = standing(cast.vote for cast in history)
 
     def show(self, annotator: str, id_: str) -> None:
@@ -85,7 +85,7 @@ class Votes:
     def ids(self) -> Iterable[str]:
         return self._history.keys()
 
-    def history(self, id_: str) -> Sequence[Cast]:
+    def history(self, id_: str) -> Sequence[TimedVote]:
         """Oldest first, with the votes that were replaced or taken back."""
         return self._history.get(id_, ())
 

@@ -46,6 +46,9 @@ class Site(Bench):
         vote = Vote(NAME, first.id, "a", "pass", audit="d")
         self.label_store().record(LabelChange(votes=[vote], draws=[draw]))
 
+    def saw(self, who, id_, *texts):
+        self.label_store().record(LabelChange(seen={who: [Sighting(id_, DAY, texts)]}))
+
     def drawn(self):
         (rows,) = drawn_labels(self.label_store(), NAME, self.config.criteria[NAME])
         return [row.label for row in rows]
@@ -133,6 +136,7 @@ def test_a_drawn_row_s_ruling_outlives_forgetting_its_twin(site):
     assert site.drawn() == [None, None]
     site.vote("b", "fail", DRAWN._replace(id="twin"), is_ruling=True)
     assert site.drawn() == ["fail", "fail"]
+    site.saw("", "twin")
     judgelib.forget(site.config, ["t0200"], dry_run=False)
     assert (site.drawn(), site.ids(split="drawn")) == (["fail"], ["twin"])
     assert [(r.id, r.audit) for r in site.status().rulings] == [("twin", "d")]
@@ -144,13 +148,42 @@ def test_a_held_out_label_stays_once_its_verdict_was_seen(site, tmp_path):
     seen = LabelChange(sightings=["t0002"], seen={"a": [Sighting("t0200", DAY)]})
     site.label_store().record(seen)
     in_test = Address(NAME, "t0002")
-    for address, label in (DRAWN, "fail"), (in_test, None), (in_test, "fail"):
+    for address, label in (DRAWN, None), (DRAWN, "fail"), (in_test, None), (in_test, "fail"):
         assert "does not count" in site.vote("a", label, address)
         assert (site.resolved()["t0002"], site.drawn()[0]) == (("test", "pass"), "pass")
     with pytest.raises(InputError, match="nothing here"):
         site.vote("b", "fail", in_test, is_ruling=True)
     judgelib.export_labels(site.config, tmp_path / "out.csv")
     assert judgelib.import_labels(site.config, tmp_path / "out.csv").unchanged == 3
+
+
+def test_a_correction_in_sight_of_the_verdict_counts_in_dev_but_not_in_a_draw(site):
+    twin = DrawnRow(Item("twin", {}, DAY), 1, Link("", "t0001"), text="key")
+    draw = Draw("d", NAME, "test", DAY, DAY, "v", 1, [twin], {DAY: 300})
+    site.label_store().record(LabelChange(draws=[draw]))
+    site.vote("a", "fail")
+    site.saw("a", "another twin", "key")
+    assert "A draw that shares it keeps" in site.vote("a", "pass")
+    assert (site.labels()["t0001"], site.drawn()) == ("pass", ["fail"])
+    judgelib.forget(site.config, ["t0001"], dry_run=False)
+    assert site.drawn() == ["fail"]
+
+
+def test_reading_a_test_item_s_verdict_bars_only_that_reader_s_corrections(site):
+    site.saw("a", "t0002")
+    site.saw("a", "t0003")
+    imported = site.load("id,annotator,label,split\nt0002,a,fail,test\nt0003,a,fail,test\n")
+    assert "1 labels do not count" in imported.warnings[0]
+    assert [site.resolved()[id_] for id_ in ("t0002", "t0003")] == [
+        ("test", "pass"),
+        ("test", "fail"),
+    ]
+    assert "The votes tie" in site.vote("b", "fail", Address(NAME, "t0002"))
+
+
+def test_a_chat_s_preview_begins_after_its_system_prompt(site):
+    site.configure(criterion={"input": "system: Be kind.\nuser: {{ question }}"})
+    assert site.find().rows[0][1].after.startswith("user: Question")
 
 
 def test_a_stale_page_saves_nothing_and_a_second_press_saves_once(site):

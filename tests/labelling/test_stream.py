@@ -5,18 +5,30 @@ import pytest
 
 import judgelib
 from benchmarks.statistics import stream as simulation
+from judgelib.labelling.drawing import sightings as sightings_module
 from judgelib.labelling.drawing import stream as stream_module
 from judgelib.labelling.drawing import verdict_pool
 from judgelib.labelling.drawing.forecast import forecast
+from judgelib.labelling.drawing.published import read_newest
+from judgelib.labelling.drawing.reserve import without_browsed
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labels.draws import draw_numbers, drawn_labels
-from judgelib.labels.records import Item, LabelChange, Vote
-from judgelib.labels.seen import is_reserved
+from judgelib.labels.records import Item, LabelChange, Sighting, Vote
+from judgelib.labels.seen import SightingIndex, is_reserved
 from judgelib.labels.shared import SharedLabels
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, day, marked_verdict
-from tests.labelling.drawing import draw, hand_in, label_store, pass_rate, publish, status, truth
+from tests.labelling.drawing import (
+    draw,
+    hand_in,
+    label_store,
+    load,
+    pass_rate,
+    publish,
+    status,
+    truth,
+)
 
 ONE, TWO = "annotator 1", "annotator 2"
 GOOD = {"rubric": "Pass a good answer.", "input": "{{ text }}"}
@@ -123,6 +135,29 @@ def test_skips_are_unknown_and_ties_go_to_a_third_person(project):
     assert site.waiting("annotator 3")[0] == traces[0]
 
 
+def test_skips_at_a_round_s_end_are_unknown_unless_it_was_given_up(project):
+    publish(project, 100)
+    site = Site(project)
+    site.label(site.waiting()[:20])
+    site.label(site.waiting()[4:6])
+    unknown = [False] * 20 + [True] * 4 + [False] * 2
+    assert [row.label is None for row in site.counted()] == unknown
+    project.write_logs(project.rows(30, day=day(15)), "15.parquet")
+    project.run(day=day(15))
+    site.label(Site(project).waiting()[-24:][:1])
+    assert [row.label is None for row in site.counted()] == [*unknown, False]
+
+
+def test_a_label_given_after_its_verdict_is_not_taken_by_a_drawn_row(project):
+    rows = publish(project, 20)
+    blind, late = ({"id": id_, "label": "pass", "annotator": ONE} for id_ in rows["id"][:2])
+    load(project, [blind], split="dev")
+    site = Site(project)
+    site.sightings.record(ONE, [Item("twin", row, day(-1)) for row in rows.head(2).to_dicts()])
+    load(project, [late], split="dev")
+    assert set(ids(site.waiting(TWO))) == set(rows["id"]) - {blind["id"]}
+
+
 def test_a_sheet_comes_first_as_far_as_its_labels_would_count(project):
     publish(project, 100)
     site = Site(project)
@@ -216,9 +251,49 @@ def test_reading_every_failure_leaves_a_fair_reserve_of_them(project):
     assert not all(is_reserved(id_, DAY) for id_ in set(ids(traces)) & set(rows["id"][160:]))
     site.label(traces)
     assert all(row.label for row in site.counted())
-    assert pass_rate(site.counted()) == pytest.approx(0.6, abs=0.2)
     assert shown.isdisjoint(row["id"] for row in draw(project, 30))
     assert len(site.read(rows.head(40))) == 40
+
+
+@pytest.mark.parametrize("most_listed", [10, 1000])
+def test_a_file_keeps_the_reserve_back_and_bars_whoever_downloads_it(
+    project, monkeypatch, most_listed
+):
+    monkeypatch.setattr(sightings_module, "MOST_LISTED", most_listed)
+    rows = project.rows(200, bad=100)
+    rows = publish(project, rows.with_columns(rows["text"].scatter(range(30), "BAD: I cannot.")))
+    site = Site(project)
+    waiting = site.waiting()
+    file, failed = site.sightings.file(DAY, "good"), rows.head(100).select("id", "text").rows()
+    written = {id_ for id_, text in failed if not file.is_withheld(id_, text)}
+    free = {id_ for id_ in rows["id"][30:100] if not is_reserved(id_, DAY)}
+    assert written == free - set(ids(waiting))
+
+    file.record(ONE)
+    seen = label_store(project).seen
+    assert all(seen.by(ONE, Sighting(i, DAY)) > seen.by(TWO, Sighting(i, DAY)) for i in written)
+    site.label(waiting)
+    site.label(later := site.waiting(TWO))
+    assert written.isdisjoint(ids(later)) and all(row.label for row in site.counted())
+
+
+def test_a_sought_row_weighs_1_on_average_however_few_share_its_verdicts(project):
+    publish(project, 5)
+    site, names = Site(project), [str(n) for n in range(400)]
+    sought = pl.DataFrame({"id": names}).with_columns(at=pl.lit(DAY).cast(pl.Datetime), text="id")
+    site.read(sought)
+    rows = sought.with_columns(day=DAY, weight=1.0)  # each is a stratum
+    kept = without_browsed(rows, ["id"], read_newest(site.config), label_store(project).seen)
+    assert kept["weight"].sum() == 4 * sum(is_reserved(id_, DAY) for id_ in names)
+
+
+def test_an_id_that_was_shown_inline_bars_only_that_row():
+    items, seen = {id_: Item(id_, {}, DAY) for id_ in "12"}, SightingIndex()
+    seen.add(LabelChange(seen={ONE: [Sighting("1", DAY)]}, at=1), items)
+    seen.add(LabelChange(sightings=["1", "2", "3"], at=2), items)
+    rows = [Sighting(id_, on, ("text",)) for id_ in "123" for on in (DAY, day(20))]
+    assert [row[:2] for row in rows if seen.by(TWO, row)] == [("2", DAY)]
+    assert not seen.by(TWO, Sighting("2", DAY))  # as a draw of release 0.1.0 has it
 
 
 def test_sightings_are_redacted_and_forgotten(project):

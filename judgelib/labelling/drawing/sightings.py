@@ -11,6 +11,7 @@ from judgelib.config import Config
 from judgelib.labelling.drawing.published import Published, read_newest
 from judgelib.labelling.drawing.reserve import is_much_read
 from judgelib.labelling.drawing.waiting import open_rows
+from judgelib.labelling.entries import record_showing
 from judgelib.labels.items import KEY_DIGITS, ItemView, text_key
 from judgelib.labels.records import Download, Item, LabelChange, Sighting
 from judgelib.labels.redacting import Redaction
@@ -60,7 +61,7 @@ class VerdictFile:
             if len(self._rows) == MOST_LISTED:
                 left_out = frozenset(self._kept | self._common)
                 change.downloads = [Download(viewer, self._day, left_out, self._lacks_reserve)]
-            labels.record(change)
+            record_showing(labels, change)
 
 
 class Sightings:
@@ -112,14 +113,14 @@ class Sightings:
                 )
                 for item, row in zip(rows, sightings, strict=True)
             ]
-            labels.record(_news(labels, EVERYONE, [], compress(sightings, is_kept)))
+            record_showing(labels, _news(labels, EVERYONE, [], compress(sightings, is_kept)))
             return is_kept
 
     def record(self, annotator: str, rows: Iterable[Item], criterion: str | None = None) -> None:
         """Call it before the verdicts are sent. A blank name stands for everyone."""
         sightings = self._sightings(rows, criterion)
         with self._shared.open() as labels:
-            labels.record(_news(labels, annotator, sightings, []))
+            record_showing(labels, _news(labels, annotator, sightings, []))
 
     def file(self, day: date, criterion: str) -> VerdictFile:
         """For an export. It keeps back what a page of a much-read day would."""

@@ -14,7 +14,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.correcting import Corrections, OutOfDate
-from judgelib.labelling.entries import DRAWN, LEFT_OUT, Address
+from judgelib.labelling.entries import DRAWN_SPLIT, LEFT_OUT, Address
 from judgelib.labelling.listing import Filters, LabelList, Row, are_read, read_traces
 from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.records import SPLITS
@@ -85,7 +85,7 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
             when=when,
             criteria=config.criteria,
             labels=dict.fromkeys(x for own in config.criteria.values() for x in own.labels),
-            splits=[*SPLITS, DRAWN, LEFT_OUT],
+            splits=[*SPLITS, DRAWN_SPLIT, LEFT_OUT],
             reader=reader,
             others=others.values(),
         )
