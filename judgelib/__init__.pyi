@@ -4,7 +4,7 @@
 from judgelib.alerts.drift import Drift as Drift, check_drift as check_drift
 from judgelib.alignment.align import align as align, alignment_report as alignment_report
 from judgelib.alignment.calibrate import Calibrated as Calibrated, calibrate as calibrate
-from judgelib.alignment.report import (
+from judgelib.alignment.report_types import (
     Alignment as Alignment,
     AlignmentReport as AlignmentReport,
     VersionComparison as VersionComparison,

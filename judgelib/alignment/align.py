@@ -12,10 +12,10 @@ from judgelib.alignment.cost import usd_per_1000_rows
 from judgelib.alignment.history import DevVerdict, History, StoredRun, TriedJudge
 from judgelib.alignment.judges import current_judge, identity_of, save_judge
 from judgelib.alignment.judging import judge_items, local_session
-from judgelib.alignment.report import AlignmentReport
-from judgelib.alignment.reports import Reports
+from judgelib.alignment.report_service import Reports
+from judgelib.alignment.report_types import AlignmentReport
 from judgelib.config import Config
-from judgelib.engine.control import Control
+from judgelib.engine.control import RunControl
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.labels.items import prepare
@@ -69,7 +69,7 @@ class Aligner:
         is_retry = request.retry_unjudged and self.request.rubrics == self._rubrics({})
         self._retried = self._origin if is_retry else None
 
-    def run(self, control: Control | None = None) -> AlignmentRun:
+    def run(self, control: RunControl | None = None) -> AlignmentRun:
         """Judge the dev items of each criterion, and keep the version in the history."""
         with in_use(self._store):
             items = self._dev_items()
@@ -102,7 +102,7 @@ class Aligner:
                 tried[name] = TriedJudge(judge.version, judge.rubric, model, by_item, cost, address)
                 save_judge(self._store, judge)  # a run that was stopped may have bought every reply
             if control:
-                control.stop_if_cancelled()
+                control.commit()
             version = self._history.add(tried, self.request.made_from)
         judged = sum(bool(verdict and verdict.label) for verdict in result.verdicts)
         return AlignmentRun(version, judged, len(requests) - judged, result.spend.calls)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from itertools import product
 
 from judgelib.alignment.history import StoredRun
@@ -11,7 +12,7 @@ from judgelib.alignment.judges import current_judge
 from judgelib.config import Config, load_config
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
-from judgelib.store.bucket import Bucket
+from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.formats import DamagedFile
 from judgelib.store.metrics import metrics_path, published_days, read_overall
 
@@ -34,7 +35,7 @@ class LastPublished:
     judge_version: str
 
 
-class Configured:
+class ConfigJudges:
     """A config's judges at this moment. With `reread`, those of its file as that is now."""
 
     def __init__(self, config: Config, *, reread: bool = False) -> None:
@@ -72,9 +73,14 @@ def last_published(store: Bucket, names: Iterable[str]) -> dict[str, LastPublish
     found = {}
     for day, name in product(published_days(store)[:1], names):
         with suppress(DamagedFile, FileNotFoundError):
-            row = read_overall(store, metrics_path(day, name))
-            found[name] = LastPublished(day, row["judge_version"])
+            if file := store.stat(metrics_path(day, name)):
+                found[name] = LastPublished(day, _judge_version(store, file))
     return found
+
+
+@lru_cache(maxsize=64)
+def _judge_version(store: Bucket, file: Entry) -> str:
+    return str(read_overall(store, file)["judge_version"])
 
 
 def _reread(config: Config) -> Config:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from judgelib import gate
 from judgelib.alignment.judges import save_judge
 from judgelib.config import Config
-from judgelib.engine.control import Control
+from judgelib.engine.control import RunControl
 from judgelib.engine.executors.placement import Placement
 from judgelib.engine.limits.budget import Spend
 from judgelib.engine.progress import Meter
@@ -35,7 +35,7 @@ class ItemVerdicts:
     bodies: list[bytes | None]  # of the replies
 
 
-def local_session(config: Config, control: Control | None = None) -> Session:
+def local_session(config: Config, control: RunControl | None = None) -> Session:
     return Session(config, Placement(engine="local"), control=control)
 
 

@@ -13,7 +13,6 @@ from judgelib.stats.agreement import (
     Interval,
     cohen_kappa,
     landis_koch,
-    paired_test,
     proportion_interval,
 )
 from judgelib.stats.counts import MINIMUM, TARGET
@@ -37,9 +36,9 @@ _ADVICE = {
     "too_strict": "The judge is too strict. Read the false fails, and say in the rubric what is "
     "acceptable.",
     "one_label": "Dev needs items with several labels. Label more of the kinds that it lacks.",
-    "agrees": "Kappa is above 0.80. {then}",
-    "confused": "Kappa is not above 0.80. Read the disagreements, and say in the rubric what sets "
-    "those labels apart.",
+    "agrees": "{kappa} is above 0.80. {then}",
+    "confused": "{kappa} is not above 0.80. Read the disagreements, and say in the rubric what "
+    "sets those labels apart.",
     "applicability": "The judge often errs on whether the question applies. Read those items, and "
     "say in the rubric when it does.",
     "stalled": "The last versions gained nothing. Check the labels that the judge disputes, split "
@@ -98,7 +97,8 @@ def count_alike(
 
 def score_counts(alike: Alike, criterion: Criterion, confidence: float) -> Score:
     labels = criterion.labels
-    rated = {key: count for key, count in alike.items() if key[1] in labels}
+    # Sorted, so that the sums do not depend on the order in which the labels came.
+    rated = {key: count for key, count in sorted(alike.items()) if key[1] in labels}
     pairs, order = Counter[tuple[str, str]](), in_order(criterion)
     table = np.zeros((len(order), len(order)))
     sides: dict[str, list[tuple[bool, float]]] = {"pass": [], "fail": []}
@@ -151,16 +151,20 @@ def next_step(scores: Sequence[Score], criterion: Criterion) -> str:
     now = scores[-1]
     if not now.n:
         return "no_data"
-    if (now.misjudged_applicability or 0) > 1 - TARGET:
+    if 1 - (now.misjudged_applicability or 0) < TARGET:  # 1 - TARGET is just under 0.1
         return "applicability"
     return _by_rates(scores) if criterion.passing else _by_kappa(scores, criterion)
 
 
-def advice(step: str, *, is_configured: bool) -> str:
+def advice(step: str, found: Score, *, is_configured: bool) -> str:
     """`calibrate` measures the config's judges, so it is advised for no others."""
+    then = "Adopt this version to use it, or else run the config's judge."
     if is_configured:
-        return _ADVICE[step].format(then="Measure this judge once with `judgelib calibrate`.")
-    return _ADVICE[step].format(then="The config has another version: adopt this one to use it.")
+        then = "Measure this judge once with `judgelib calibrate`."
+    if any(ends and ends[0] < MINIMUM for ends in (found.tpr_interval, found.tnr_interval)):
+        then = f"On so few items that may be luck, which more dev labels would show. {then}"
+    kappa = "Kappa" if found.weighted_kappa is None else "Weighted kappa"
+    return _ADVICE[step].format(then=then, kappa=kappa)
 
 
 def _by_rates(scores: Sequence[Score]) -> str:
@@ -187,14 +191,3 @@ def _by_kappa(scores: Sequence[Score], criterion: Criterion) -> str:
 def _has_stalled(figures: Sequence[float]) -> bool:
     before, lately = figures[:-_STALL_VERSIONS], figures[-_STALL_VERSIONS:]
     return bool(before) and max(lately) < max(before) + _STALL_GAIN
-
-
-def changes(
-    human: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str]
-) -> VersionChanges:
-    """Each argument gives labels by item."""
-    both = [id_ for id_ in human if id_ in old and id_ in new]
-    moved = sorted(id_ for id_ in both if old[id_] != new[id_])
-    fixed = [id_ for id_ in moved if new[id_] == human[id_]]
-    broken = [id_ for id_ in moved if old[id_] == human[id_]]
-    return VersionChanges(len(both), fixed, broken, paired_test(len(fixed), len(broken)))

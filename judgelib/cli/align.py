@@ -20,12 +20,12 @@ from judgelib.cli.shared import (
 )
 
 if TYPE_CHECKING:
-    from judgelib.alignment.report import DevItem, Ties
+    from judgelib.alignment.report_types import DevItem, Ties
 
 _RATINGS = {
     "target": "Both are above the target of 0.90.",
     "minimum": "Both are above the minimum of 0.80; the target is 0.90.",
-    "below_minimum": "Below the minimum of 0.80; the target is 0.90.",
+    "below_minimum": "One or both are not above the minimum of 0.80; the target is 0.90.",
 }
 
 
@@ -107,7 +107,7 @@ def _show(config: judgelib.Config, report: judgelib.AlignmentReport, *, full: bo
         for v in report.prompt_versions
     ]
     names = ("mean kappa", "TPR", "TNR")[:figures]
-    say_table(["version", "model", "first run (UTC)", *names, "1,000 rows"], rows, left=2)
+    say_table(["version", "model", "first run (UTC)", *names, "cost of 1,000 rows"], rows, left=2)
     for name, result in report.per_schema.items():
         say(f"\n{name}")
         has_rates = bool(config.criteria[name].passing)
@@ -130,7 +130,7 @@ def _show(config: judgelib.Config, report: judgelib.AlignmentReport, *, full: bo
 
 
 def _show_lists(name: str, report: judgelib.AlignmentReport, *, full: bool) -> None:
-    from judgelib.alignment.report import KINDS
+    from judgelib.alignment.report_types import KINDS
 
     result = report.per_schema[name]
     lists: dict[str, Sequence[DevItem]] = {}
@@ -147,7 +147,7 @@ def _show_lists(name: str, report: judgelib.AlignmentReport, *, full: bool) -> N
 
 
 def _show_item(item: DevItem, *, full: bool) -> None:
-    from judgelib.alignment.report import ChangedItem, JudgedItem
+    from judgelib.alignment.report_types import ChangedItem, JudgedItem
 
     head, lines = "tied", [item.text if full else item.excerpt]
     if isinstance(item, JudgedItem):
@@ -197,7 +197,7 @@ def _show_ties(ties: Ties, *, has_rates: bool) -> None:
     )
     for name, ends in ranges.items():
         if ends and ties.n_judged:
-            say(f"    {name} could then be {rate(ends[0])} to {rate(ends[1])}.")
+            say(f"    {name} would then be {' to '.join(dict.fromkeys(map(rate, ends)))}.")
     if ties.n_judged < ties.n:
         say(f"    Not allowed for, since they have no verdict: {ties.n - ties.n_judged:,}.")
 
@@ -211,7 +211,7 @@ def _show_config(report: judgelib.AlignmentReport) -> None:
     own = status.prompt_version or "has not run on dev"
     say(f"\nThis is not the config's judge ({own}), which the nightly run uses.")
     for name, keys in adoption.differences.items():
-        say(f"{name} differs in: {', '.join(keys)}.")
+        say(f"What differs for {name}: {', '.join(keys)}.")
     if adoption.replacements:
         say(f"To adopt it, edit {status.file}. The nightly run then needs it calibrated.")
     for each in adoption.replacements:

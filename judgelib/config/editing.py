@@ -1,6 +1,7 @@
 """What to replace in a config's text so that it holds other values, in the style that it has."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from judgelib.errors import InputError
 
 Tree = dict[str, Any]
 _Entry = tuple[yaml.Node, yaml.Node]
+_BLOCK_HEADER = re.compile(r"[|>]\S*(.*)")  # and its comment
 _DEPTHS = 3, 2, 1, 0  # from a key of a criterion's endpoint, up to the whole of `criteria`
 
 
@@ -119,10 +121,14 @@ def _replacement(
     new = as_yaml(values, is_flow=is_flow, is_quoted=is_quoted).rstrip("\n") if values else ""
     if is_flow:
         new = new[1:-1]
-    else:  # whole lines, with any comment at their end
+    else:  # whole lines
         start -= key.start_mark.column
-        end += len(text[end:].partition("\n")[0])
-        new = indent(new, " " * key.start_mark.column)
+        rest = text[end:].partition("\n")[0]
+        header = _BLOCK_HEADER.match(text, value.start_mark.index)
+        first, *others = new.split("\n")
+        comment = header[1] if header else rest
+        new = "\n".join([first + comment.rstrip(), *others]) if new else ""
+        end, new = end + len(rest), indent(new, " " * key.start_mark.column)
     lines = text[:start].split("\n")
     return Replacement(len(lines), len(lines[-1]) + 1, text[start:end], new)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ConfigFile:
-    """Its path, and what it then held. Neither makes two configs unequal."""
+    """Its path, and what it then held. Neither makes two loaded configs unequal."""
 
     path: Path = field(compare=False)
     source: bytes = field(compare=False, repr=False)

@@ -1,6 +1,7 @@
 """The whole config. A key's docstring, or else its section's, is its entry in the reference."""
 
 import re
+import shlex
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -194,6 +195,11 @@ class Config(Section):
             lambda key: f"criteria.{name}.{key[0]}" if key[1] in keys else key[0],
             advice,
         )
+
+    def with_own_path(self, advice: str) -> str:
+        """Advice whose commands name this config's file, for a reader who did not type it."""
+        path = shlex.quote(str(self.file.path)) if self.file else "CONFIG"
+        return re.sub(r"(`judgelib [a-z ]+)CONFIG\b", lambda command: command[1] + path, advice)
 
     def criterion(self, name: str) -> Criterion:
         if name not in self.criteria:

@@ -19,7 +19,8 @@ class Meter:
         self._started = self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
-        log.info("Judging %s texts.", f"{self._total:,}", extra={"done": 0, "total": self._total})
+        texts = "1 text" if self._total == 1 else f"{self._total:,} texts"
+        log.info("Judging %s.", texts, extra={"done": 0, "total": self._total})
         return self
 
     def __exit__(self, *_: object) -> None:

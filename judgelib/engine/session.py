@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import Self
 
 from judgelib.config import Config
-from judgelib.engine.control import Control
+from judgelib.engine.control import RunControl
 from judgelib.engine.executors.exchange import apply
 from judgelib.engine.executors.executor import WORKERS_KEEP_DYING, BlocksLost, Executor
 from judgelib.engine.executors.placement import Executors, Placement
@@ -69,9 +69,9 @@ class Session:
         placement: Placement | None = None,
         *,
         is_urgent: bool = True,
-        control: Control | None = None,
+        control: RunControl | None = None,
     ) -> None:
-        self._control, self._is_patient = control or Control(), control is not None
+        self._control, self._waits_for_replies = control or RunControl(), control is not None
         budget = config.budget
         self.config, self.store = config, Bucket(config.store)
         self.routes, self.spend = routes_of(config), Spend()
@@ -246,7 +246,7 @@ class Session:
             route.price,
             usual_output,
             is_proven=usual_output > 0,
-            is_patient=self._is_patient,
+            waits_for_replies=self._waits_for_replies,
             own=own,
             limiter=route.limiter,
             limits=route.limits._replace(is_urgent=self._is_urgent, run=self._id),
@@ -318,7 +318,7 @@ class Session:
                     failures.setdefault(job, self.located(job, error))
                 elif error:
                     errors.append(error)
-                if self._control.is_out_of_patience:
+                if self._control.is_past_grace:
                     break
         heartbeat(is_over=True)
         if errors:

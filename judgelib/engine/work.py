@@ -73,7 +73,7 @@ class ChatJob(Job):
     usual_output: float = 0.0  # the tokens of a reply, where they have been measured
     is_proven: bool = False  # such requests have been answered before
     deployment: str | None = None  # sent in place of the judge's model
-    is_patient: bool = False  # when told to stop, its calls in flight get all of their timeout
+    waits_for_replies: bool = False  # once stopped, calls in flight get their whole timeout
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ class Worker:
         self._pacer = Pacer(job.connection, lease, self._queue, self._reserves, self._recorder)
         self._retries = Retries(job, self._queue, self._recorder)
         self._senders: set[asyncio.Task[None]] = set()
-        self._done, self._is_patient = asyncio.Event(), job.is_patient
+        self._done, self._waits_for_replies = asyncio.Event(), job.waits_for_replies
         self._error: BaseException | None = None
 
     async def run(self, feed: Iterable[list[Task]], abandoned: threading.Event) -> None:
@@ -49,7 +49,7 @@ class Worker:
         await self._guard(self._dispatch())
         reader.cancel()
         if self._senders:
-            grace = None if self._is_patient and not self._error else GRACE_SECONDS
+            grace = None if self._waits_for_replies and not self._error else GRACE_SECONDS
             await asyncio.wait(self._senders, timeout=grace)
         self._drop_calls_in_flight()
         await asyncio.gather(*self._senders, return_exceptions=True)

@@ -11,6 +11,7 @@ import msgspec
 from fastapi import Depends, HTTPException, Request, Response
 
 from judgelib.errors import InputError
+from judgelib.labels.files.label_file import UNNAMED
 
 KEY_VARIABLE = "JUDGELIB_ADMIN_KEY"
 SESSION_SECONDS = 24 * 3600
@@ -74,6 +75,11 @@ async def require_access(request: Request) -> None:
     token = request.headers.get("x-csrf-token", "")
     if request.method != "GET" and not is_same(token, request.session["csrf"]):
         raise HTTPException(403, "This page is out of date. Reload it.")
+
+
+def annotator_of(request: Request) -> str:
+    """A program has no name, so what it is shown counts as shown to everyone."""
+    return str(request.session.get("annotator", UNNAMED))
 
 
 def check_key(request: Request, given: str) -> None:

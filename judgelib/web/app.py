@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
@@ -52,7 +52,7 @@ class Login(msgspec.Struct, forbid_unknown_fields=True):
 def create_app(config: Config, key: str) -> FastAPI:
     """Every route with data needs `key`, as X-API-Key or through a login."""
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from the internet
-    app.state.key = key
+    app.state.key, app.state.config = key, config
     app.state.is_stopping = lambda: False  # whoever serves it may know better
     # Browsers share cookies between ports, so two stores on one host need two names.
     sessions = Sessions(f"judgelib_{digest(config.store)[:8]}")
@@ -127,11 +127,21 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
     elif isinstance(error, RequestValidationError):
-        status, message = 400, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())
+        status, message = 400, " ".join(map(_fault_in_address, error.errors()))
     elif isinstance(error, Stopped):
         status, message = 503, str(error)
     else:
         status, message = 404 if isinstance(error, UnknownVersion) else 400, str(error)
+    message = request.app.state.config.with_own_path(message)
     if not wants_page(request):
         return json_response({"error": message}, status)
-    return page(request, "login" if status == 401 else "error", status, message=message)
+    if status == 401:
+        return page(request, "login", status)
+    return page(request, "error", status, message=message, path=request.url.path)
+
+
+def _fault_in_address(fault: dict[str, Any]) -> str:
+    name = fault["loc"][-1]
+    if fault["type"] == "missing":
+        return f"The address lacks `{name}`."
+    return f"In the address, `{name}` {fault['msg'].removeprefix('Input ')}."

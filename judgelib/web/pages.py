@@ -11,7 +11,7 @@ from judgelib.web.trace.markup import shown_parts, visible
 
 _TEMPLATES = html_templates("judgelib.web")
 _TEMPLATES.filters["figure"] = lambda value: "n/a" if value is None else f"{value:.2f}"
-_TEMPLATES.filters |= {"shown_parts": shown_parts, "visible": visible}
+_TEMPLATES.filters |= {"shown_parts": shown_parts, "visible": visible, "commas": "{:,}".format}
 
 
 def load_templates() -> None:

@@ -110,6 +110,15 @@ def test_any_rubric_pastes_into_any_style(path, rubric):
     assert "# The end" in path.read_text()
 
 
+@pytest.mark.parametrize("old", ["Old.  # mine", "|  # mine\n      Old # too"])
+@pytest.mark.parametrize("new", ["New.", "New\nlines."])
+def test_the_comment_beside_a_rubric_stays(tmp_path, old, new):
+    text = HEAD + STYLES["anchors"].partition("  kind:")[0]
+    (path := tmp_path / "judge.yaml").write_text(text.replace("&rubric Pass a good answer.", old))
+    assert_adopted(path, lambda config: setattr(config.criteria["good"], "rubric", new))
+    assert ("  # mine\n" in path.read_text(), "too" in path.read_text()) == (True, False)
+
+
 def test_other_settings_are_put_back_too(path):
     def change(config):
         config.endpoint.model, config.endpoint.params = "large", {"top_p": 1e-5, "stop": ["1"]}

@@ -125,7 +125,7 @@ def test_ties_cannot_make_a_judge_ready(bench):
     assert (result.tnr, result.next_step, result.rating) == (1, "ties", "below_minimum")
     assert (result.ties.tnr_range, result.ties.tpr_range) == ((0.5, 1), (0.95, 0.96))
     assert [vote.label for vote in result.ties.items[0].votes] == ["fail", "pass"]
-    assert "TNR could then be 0.500 to 1.000" in command(bench)
+    assert "TNR would then be 0.500 to 1.000" in command(bench)
 
     bench.configure(criterion={"rubric": STRICTER})
     result = dispute(range(6, 60, 6), "fail")  # the one that is left cannot bring it under 0.9

@@ -37,7 +37,7 @@ def opened(bench, page, query=""):
 def run(page, button="Run on dev"):
     """Returns once the run's version is shown."""
     with page.expect_event("load"):
-        page.get_by_role("button", name=button).click()
+        page.get_by_role("button", name=button).first.click()
 
 
 def says(page, selector, text):
@@ -52,7 +52,7 @@ def test_a_disputed_label_is_a_tie_that_shows_until_it_is_settled(bench, page):
         page.get_by_label("fail", exact=True).check()
         with page.expect_navigation(url=re.compile(f"prompt_version=v_.*#{NAME}:false_fail$")):
             page.get_by_role("button", name="leave it for a third person").click()
-        says(page, ".ties", "TPR could be 0.92 to 1.00")
+        says(page, ".ties", "TPR would be 0.92 to 1.00")
         says(page, ".item .votes", "Tied unnamed: pass annotator 1: fail")
 
         page.get_by_role("article").get_by_role("link", name="Settle it").click()
@@ -72,7 +72,7 @@ def test_the_page_names_the_configs_judge_and_its_edits_adopt_another(bench, pag
 
         page.locator("#versions").get_by_role("link", name="Version 1").click()
         page.get_by_text("Adopt this version").click()
-        says(page, "#standing", "differs in: rubric, model")
+        says(page, "#standing", "What differs for correct: rubric, model")
         for edit in page.locator(".replacement").all():
             line = int(re.search(r"At line (\d+)", edit.inner_text())[1])
             follow(bench.path, [Replacement(line, 1, *edit.locator("pre").all_inner_texts())])
@@ -134,22 +134,32 @@ def test_an_edit_outlasts_an_error_a_login_and_a_run_that_others_see(bench, new_
         says(page, "#run", "was cancelled")
 
         box.fill(edit)
-        released.set()
-        run(page, "Run it again")
+        page.get_by_role("button", name="Run it again").click()
+        says(page, "#run", "waits for the replies to a cancelled run's calls")
+        with page.expect_event("load"):
+            released.set()
         says(page, ".tiles", "18 of 18")
         expect(box).to_have_value(edit)
         assert server.calls == 18
 
 
-def test_retry_asks_again_where_replies_were_unparsable(bench, page, server):
+def test_a_button_runs_its_own_edit_and_retry_asks_about_unparsable_replies(bench, page, server):
     server.judge = lambda r: completion("Eh") if "Answer 1" in r.trace else lenient_judge(r)
-    align(bench.config, rubrics={NAME: STRICTER})
-    server.judge = lenient_judge
+    own = bench.config.criteria[NAME]
+    bench.config.criteria["other"] = own.model_copy(update={"rubric": "Be kind."})
+    bench.load("id,label,split\nt0002,pass,dev\n", criterion="other")
     with opened(bench, page):
+        first, second = page.get_by_label("Rubric").all()
+        second.fill("Half typ")
+        first.fill(STRICTER)
+        run(page)
         says(page, ".unjudged", "9 unparsable")
+        server.judge = lenient_judge
         run(page, "Retry")
-        says(page, ".tiles", "18 of 18")
-    assert server.calls == 18 + 9
+        expect(page.locator(".tiles").first).to_contain_text("18 of 18")
+        expect(second).to_have_value("Half typ")
+    assert server.calls == 18 + 1 + 9
+    assert not any(b"Half typ" in request.body for request in server.requests)
 
 
 def test_markup_stays_text_and_long_lists_are_paged(bench, page, server):
@@ -160,6 +170,8 @@ def test_markup_stays_text_and_long_lists_are_paged(bench, page, server):
     with opened(bench, page):
         expect(page.get_by_label("Rubric")).to_have_value(f"</textarea></pre>{MARKUP}")
         page.get_by_role("link", name="Next").click()
+        says(page, ".pages", "11 to 13 of 13")
+        page.goto(page.url.replace("start=10", "start=20"))  # as when the list has shrunk
         says(page, ".pages", "11 to 13 of 13")
         page.get_by_text("Whole trace").last.click()
         says(page, ".item:last-of-type .whole", "document.title")

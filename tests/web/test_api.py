@@ -2,14 +2,17 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from types import SimpleNamespace
 
 import httpx2
 import pytest
 
+from judgelib.alignment.history import History
 from judgelib.engine import worker
 from judgelib.errors import InputError
 from judgelib.labels.records import Sighting
+from judgelib.store.bucket import Bucket
 from judgelib.store.leases import held_names
 from judgelib.testing import Response, error, verdict
 from judgelib.web import access
@@ -85,16 +88,38 @@ def test_a_request_that_was_cut_off_is_joined_by_its_repeat(api, server):
     assert (run["state"], run["done"], run["total"], run["result"]["calls"]) == ("done", 60, 60, 60)
 
 
-def test_cancelling_keeps_the_replies_that_come_after_it(api, server, monkeypatch):
+def test_a_rerun_waits_for_the_replies_to_a_cancelled_run(api, server, monkeypatch):
+    dispatch, has_stopped = worker.Worker._dispatch, threading.Event()
+
+    async def dispatch_and_tell(self):
+        await dispatch(self)
+        has_stopped.set()
+
+    monkeypatch.setattr(worker.Worker, "_dispatch", dispatch_and_tell)
     monkeypatch.setattr(worker, "GRACE_SECONDS", 0)
     released, id_ = hold_replies(server), api.post(RUNS).json()["id"]
     wait_for(lambda: server.calls)
     assert api.post(f"{RUNS}/{id_}/cancel").json()["state"] == "cancelled"
-    time.sleep(1)  # for the worker to hear of it
+    assert has_stopped.wait(60)
+    rerun = api.post(RUNS).json()
+    assert (rerun["state"], rerun["is_waiting"], rerun["annotator"]) == ("running", True, None)
+    assert api.post(f"{RUNS}/{rerun['id']}/cancel").json()["state"] == "cancelled"
     released.set()
     wait_for(lambda: api.get(f"{RUNS}/{id_}").json()["done"])
     assert api.get(REPORT).json()["prompt_versions"] == []
     assert api.post(RUN, timeout=60).json()["calls"] < server.calls == 60
+
+
+def test_a_cancel_is_too_late_once_the_version_is_being_stored(api, monkeypatch):
+    add, states = History.add, []
+
+    def cancel_and_add(*arguments):
+        states.append(api.post(f"{RUNS}/{api.get(RUNS).json()[0]['id']}/cancel").json()["state"])
+        return add(*arguments)
+
+    monkeypatch.setattr(History, "add", cancel_and_add)
+    assert api.post(RUN, json={"max_per_schema": 1}, timeout=60).json()["judged"] == 1
+    assert states == ["running"]
 
 
 def test_the_server_ends_while_a_request_waits_for_a_hung_judge(bench, server, monkeypatch):
@@ -109,22 +134,43 @@ def test_the_server_ends_while_a_request_waits_for_a_hung_judge(bench, server, m
     wait_for(lambda: not held_names(bench.store))
 
 
-def test_a_page_notes_the_verdicts_and_votes_that_it_shows(bench, url):
-    with Labeller(url, "annotator 2") as browser:
-        browser.post(RUN, timeout=60)
-        browser.get(REPORT, params={"format": "html"}).raise_for_status()
+def test_verdicts_and_votes_are_shown_only_once_that_is_recorded(bench, url, monkeypatch):
+    def refuse(*_):
+        raise InputError("Permission denied.")
+
+    formats = {"annotator 2": "html", "annotator 3": "json"}
+    for name, form in formats.items():
+        with Labeller(url, name) as browser:
+            browser.post(RUN, timeout=60)
+            with monkeypatch.context() as read_only:
+                read_only.setattr(Bucket, "put", refuse)
+                text = browser.get(REPORT, params={"format": form}).text
+            assert ("Permission denied." in text, "t0006" in text) == (True, False)
+            assert ("on 60 of 60 dev items" in text) == (form == "html")
+            assert "t0006" in browser.get(REPORT, params={"format": form}).text
     labels = bench.label_store()
-    for id_, is_shown in ("t0006", True), ("t0002", False):
-        assert labels.seen.by("annotator 2", Sighting(id_, DAY)) == is_shown
-        assert labels.votes(NAME).was_shown("annotator 2", id_) == is_shown
+    for name, (id_, is_shown) in product(formats, [("t0006", True), ("t0002", False)]):
+        assert labels.seen.by(name, Sighting(id_, DAY)) == is_shown
+        assert labels.votes(NAME).was_shown(name, id_) == is_shown
 
 
-@pytest.mark.parametrize("headers", [{}, {"X-API-Key": ""}, {"X-API-Key": "é".encode()}])
-def test_no_route_with_data_answers_without_the_key(url, server, headers):
-    with httpx2.Client(base_url=url, headers=headers, trust_env=False) as client:
-        answers = [client.get(path) for path in (REPORT, f"{REPORT}/trace", RUNS, "/label")]
-        answers += [client.post(path, json={"criterion": NAME}) for path in (RUN, RUNS, *ACTIONS)]
-        answers.append(client.post("/login", json={"key": "wrong", "annotator": "a"}))
+def test_an_error_names_the_config_file_and_leads_back_to_its_own_page(bench):
+    with serving(bench.config) as url, Labeller(url, "a") as browser:
+        assert f"sample {bench.path} --for dev" in browser.post(RUN).json()["error"]
+        assert f"sample {bench.path} --for dev" in browser.get(RUNS).json()[0]["error"]
+        page = browser.get(REPORT, params={"format": "pdf"}, headers={"Accept": "text/html"}).text
+    assert "In the address, <code>format</code> should be" in page
+    assert "Back to alignment" in page
+
+
+def test_no_route_with_data_answers_without_the_key(url, server):
+    paths = REPORT, f"{REPORT}/trace", RUNS, "/label", "/report"
+    with httpx2.Client(base_url=url, trust_env=False) as client:
+        answers = [client.post("/login", json={"key": "wrong", "annotator": "a"})]
+        for headers in {}, {"X-API-Key": ""}, {"X-API-Key": "é".encode()}:
+            client.headers = headers
+            answers += [client.get(path) for path in paths]
+            answers += [client.post(p, json={"criterion": NAME}) for p in (RUN, RUNS, *ACTIONS)]
     assert {answer.status_code for answer in answers} == {401}
     assert server.calls == 0
 
@@ -200,15 +246,6 @@ def test_serve_prints_a_generated_key_and_answers_as_align_does(project, monkeyp
         finally:
             process.terminate()
     assert (answer.json(), process.returncode) == (printed, 0)
-
-
-def test_the_report_is_served_only_with_the_key(calibrated):
-    calibrated.write_logs(500)
-    calibrated.run()
-    with serving(calibrated.config) as url, httpx2.Client(base_url=url, trust_env=False) as client:
-        assert client.get("/report").status_code == 401
-        page = client.get("/report", headers={"X-API-Key": KEY})
-    assert "85.0%" in page.text
 
 
 def test_a_login_expires_on_the_server_whatever_the_browser_keeps(url, monkeypatch):

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import wait
 from functools import partial
 
-from judgelib.alignment.configured import Configured
+from judgelib.alignment.configured import ConfigJudges
 from judgelib.alignment.judges import current_judge, identity_of
 from judgelib.alignment.judging import judge_items
 from judgelib.config import Config
@@ -28,7 +28,7 @@ def judge_now(config: Config, name: str) -> Judge | None:
 
     None while `few_shot` has no examples pinned.
     """
-    return Configured(config, reread=True).judges.get(name) or _served_judge(config, name)
+    return ConfigJudges(config, reread=True).judges.get(name) or _served_judge(config, name)
 
 
 def _served_judge(config: Config, name: str) -> Judge | None:

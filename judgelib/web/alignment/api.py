@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from judgelib.alignment.align import Aligner, RunRequest
 from judgelib.config import Config
-from judgelib.web.access import Body, parse
+from judgelib.web.access import Body, annotator_of, parse
 from judgelib.web.alignment.runs import Busy, Runs
 from judgelib.web.pages import json_response
 
@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.05
 
 
 def alignment_api_routes(config: Config) -> APIRouter:
-    runs = Runs()
+    runs = Runs(config)
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -35,14 +35,14 @@ def alignment_api_routes(config: Config) -> APIRouter:
             if request.app.state.is_stopping():
                 await run_in_threadpool(runs.close)
             with suppress(Busy):
-                run = run or runs.start(aligner, request.session.get("annotator", ""))
+                run = run or runs.start(aligner, annotator_of(request))
             await asyncio.sleep(_POLL_SECONDS)
         return json_response(run.result())
 
     @router.post("/runs")
     def start(request: Request, body: Body) -> Response:
         aligner = Aligner(config, parse(body, RunRequest))
-        run = runs.start(aligner, request.session.get("annotator", ""))
+        run = runs.start(aligner, annotator_of(request))
         return json_response(run.status(), 202)
 
     @router.get("/runs")

@@ -3,15 +3,16 @@
 import logging
 import threading
 from collections import deque
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from typing import Any
 
 from fastapi import HTTPException
 
 from judgelib.alignment.align import Aligner, AlignmentRun
-from judgelib.engine.control import Cancelled, Control
-from judgelib.engine.worker import GRACE_SECONDS
+from judgelib.config import Config
+from judgelib.engine.control import Cancelled, RunControl
 from judgelib.errors import JudgelibError, Stopped
+from judgelib.labels.files.label_file import UNNAMED
 from judgelib.store.formats import unique_name
 from judgelib.threads import in_thread
 
@@ -26,11 +27,17 @@ class Busy(HTTPException):
 
 
 class Run:
-    """One run. Once cancelled it is over, though its thread still stores the replies that come."""
+    """One run. Once cancelled it is over, though its thread still stores the replies that come.
 
-    def __init__(self, aligner: Aligner, annotator: str) -> None:
-        self.id, self.request, self.control = unique_name(), aligner.request, Control()
-        self._annotator = annotator
+    Until then it holds its judges' leases, so a later run waits for those replies and buys none
+    again. `earlier` are the threads that it may wait for.
+    """
+
+    def __init__(
+        self, config: Config, aligner: Aligner, annotator: str, earlier: list[Future[AlignmentRun]]
+    ) -> None:
+        self.id, self.request, self.control = unique_name(), aligner.request, RunControl()
+        self._config, self._annotator, self._earlier = config, annotator, earlier
         self.future = in_thread(lambda: self._run(aligner))
 
     @property
@@ -49,16 +56,20 @@ class Run:
 
     def status(self) -> dict[str, Any]:
         state, control = self.state, self.control
+        is_starting = state == "running" and control.total is None
         return {
             "id": self.id,
             "state": state,
-            "annotator": self._annotator or None,
+            "annotator": None if self._annotator == UNNAMED else self._annotator,
             "request": self.request,
+            "is_waiting": is_starting and not all(future.done() for future in self._earlier),
             "total": control.total,
             "done": control.done,
             "calls": control.calls,
             "result": self.future.result() if state == "done" else None,
-            "error": str(self.future.exception()) if state == "failed" else None,
+            "error": self._config.with_own_path(str(self.future.exception()))
+            if state == "failed"
+            else None,
         }
 
     def _run(self, aligner: Aligner) -> AlignmentRun:
@@ -74,9 +85,9 @@ class Run:
 class Runs:
     """The last few, which are kept until the server stops."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
         self._runs, self._lock = deque[Run](maxlen=_MOST_KEPT), threading.Lock()
-        self._is_closed = False
+        self._config, self._is_closed = config, False
 
     def all(self) -> list[Run]:
         """Newest first."""
@@ -93,12 +104,8 @@ class Runs:
                     if run.request != aligner.request:
                         raise Busy(409, "Another run is under way. Wait for it, or cancel it.")
                     return run
-            rubrics = set((aligner.request.rubrics or {}).values())
-            for run in self._runs:
-                # The new one waits for any calls that a cancelled one has out to the same judge.
-                if run.state == "cancelled" and rubrics & {*(run.request.rubrics or {}).values()}:
-                    run.control.cancel(GRACE_SECONDS)
-            self._runs.appendleft(run := Run(aligner, annotator))
+            earlier = [run.future for run in self._runs if not run.future.done()]
+            self._runs.appendleft(run := Run(self._config, aligner, annotator, earlier))
             return run
 
     def find(self, id_: str) -> Run:

@@ -1,4 +1,4 @@
-import { carryOver, edits, version } from "./alignment_edits.js";
+import { carryOver, editBeside, version } from "./alignment_edits.js";
 import { $, complain, post } from "./common.js";
 
 const RUNS = "/admin/api/judge-alignment/runs";
@@ -12,12 +12,13 @@ let pastRun; // the one that was already done when this page came
 let timer;
 let asked = 0;
 
-function describe({ state, annotator, total, done, calls, result, error }) {
+function describe({ state, annotator, is_waiting, total, done, calls, result, error }) {
   const whose = annotator ? `${annotator}'s run` : "A program's run";
   if (state === "failed") return `${whose} stopped. ${error}`;
   if (state === "cancelled") return `${whose} was cancelled. The replies to its calls are kept.`;
   if (state === "done") return `${whose} is done: ${result.judged} judged, ${result.failed} with no verdict.`;
-  if (total === null) return `${whose} is looking for stored replies, and waits for any that are on their way…`;
+  if (is_waiting) return `${whose} waits for the replies to a cancelled run's calls, so as not to pay for them again…`;
+  if (total === null) return `${whose} is looking for stored replies…`;
   return `${whose}: ${done} of ${total} judged, with ${calls} ${calls === 1 ? "call" : "calls"} sent.`;
 }
 
@@ -96,7 +97,7 @@ async function copy(button) {
   button.textContent = navigator.clipboard ? "Copied" : "Now press Ctrl+C";
 }
 
-on(".run", "click", () => start({ rubrics: edits(), made_from: version || null }));
+on(".run", "click", (button) => start({ rubrics: editBeside(button), made_from: version || null }));
 on(".retry", "click", () => start({ retry_unjudged: true, made_from: version }));
 on("#run-config", "click", () => start({}));
 on("#again", "click", () => start(run.request));

@@ -3,7 +3,7 @@ import { $ } from "./common.js";
 
 const boxes = [...document.querySelectorAll(".rubric")];
 const rows = [...document.querySelectorAll("#versions [data-judges]")];
-const near = (box, selector) => box.closest(".editor").querySelector(selector);
+const near = (node, selector) => node.closest(".editor").querySelector(selector);
 const keyOf = (box) => `rubric edits of ${box.dataset.criterion}`;
 const read = (box) => JSON.parse(localStorage.getItem(keyOf(box)) ?? "{}");
 const write = (box, kept) => localStorage.setItem(keyOf(box), JSON.stringify(kept));
@@ -11,8 +11,12 @@ const isEdit = (box, text) => text.trim() !== box.defaultValue.replace(/\r\n?/g,
 const rowOf = (judge) => rows.findLast((row) => row.dataset.judges.split(" ").includes(judge));
 
 export const version = $("main").dataset.version;
-export const edits = () =>
-  Object.fromEntries(boxes.filter((box) => isEdit(box, box.value)).map((box) => [box.dataset.criterion, box.value]));
+
+/** The edit of that criterion alone: another's may be half typed. */
+export function editBeside(button) {
+  const box = near(button, ".rubric");
+  return box && isEdit(box, box.value) ? { [box.dataset.criterion]: box.value } : {};
+}
 
 /** Before going to a run's version: what was typed since it began becomes an edit of that one. */
 export function carryOver(rubrics) {

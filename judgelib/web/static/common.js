@@ -5,7 +5,7 @@ export const $ = (selector) => document.querySelector(selector);
 export async function post(path, body = {}) {
   const headers = { "Content-Type": "application/json", "X-CSRF-Token": $("meta[name=csrf]").content };
   const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Error("The server did not answer, so this was not saved. Try again.");
+    throw new Error("The server did not answer. Check that it is running, and try again.");
   });
   const answer = await response.json().catch(() => ({}));
   if (response.status === 401 && path !== "/login") throw new Error("Your login has ended. Reload the page to log in again.");

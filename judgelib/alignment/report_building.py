@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Any
 
 from judgelib.alignment.adopting import Adoption
-from judgelib.alignment.configured import Configured, LastPublished
+from judgelib.alignment.configured import ConfigJudges, LastPublished
 from judgelib.alignment.dev_split import DevSplit
 from judgelib.alignment.history import History, StoredRun
-from judgelib.alignment.report import (
+from judgelib.alignment.report_types import (
     KINDS,
     Alignment,
     AlignmentReport,
@@ -24,13 +24,14 @@ from judgelib.alignment.report import (
     VersionScore,
     VersionSummary,
 )
-from judgelib.alignment.scores import RATINGS, Score, advice, changes, next_step
+from judgelib.alignment.scores import RATINGS, Score, advice, next_step
 from judgelib.config.editing import as_yaml
 from judgelib.judge.reply import UNSENT
 from judgelib.labels.store import LabelStore
 
 # The part to report of a criterion's list: a kind of disagreement, `ties`, `fixed` or `broken`.
-Window = Callable[[str, str], slice]
+# It is also given the list's length.
+Window = Callable[[str, str, int], slice]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Reporter:
     labels: LabelStore
     history: History
     splits: Mapping[str, DevSplit]
-    configured: Configured
+    configured: ConfigJudges
     published: Mapping[str, LastPublished]
     window: Window
 
@@ -93,7 +94,7 @@ class Reporter:
         name, criterion = dev.name, dev.criterion
         tried = so_far[-1].judges.get(name) if so_far else None
         version = tried.version if tried else None
-        _, unjudged, is_partial, score = dev.judged(version)
+        unjudged, is_partial, score = dev.judged(version)
         earlier = dict.fromkeys(run.judges[name].version for run in so_far if name in run.judges)
         others = (dev.judged(v) for v in earlier if v != version)
         scores = [*(other.score for other in others if not other.is_partial), score]
@@ -128,20 +129,25 @@ class Reporter:
             n_retriable=sum(n for outcome, n in unjudged.items() if outcome not in UNSENT),
             is_partial=is_partial,
             next_step=step,
-            advice=advice(step, is_configured=bool(so_far) and self.configured.has(so_far[-1])),
+            advice=advice(
+                step, score, is_configured=bool(so_far) and self.configured.has(so_far[-1])
+            ),
             n_by_kind={kind: len(by_kind[kind]) for kind in KINDS if kind in by_kind},
             disagreements=[
                 self._disagreement(dev, version, id_, kind)
                 for kind in KINDS
-                for id_ in by_kind.get(kind, [])[self.window(name, kind)]
+                for id_ in self._shown(dev, kind, by_kind.get(kind, []))
             ],
             ties=ties,
         )
 
+    def _shown(self, dev: DevSplit, kind: str, ids: list[str]) -> list[str]:
+        return ids[self.window(dev.name, kind, len(ids))]
+
     def _ties(self, dev: DevSplit, version: str | None, worst: Score, best: Score) -> Ties:
         is_graded = dev.criterion.ordered and not dev.criterion.passing
         kappas = (s.weighted_kappa if is_graded else s.kappa for s in (worst, best))
-        shown = list(dev.tied)[self.window(dev.name, "ties")]
+        shown = self._shown(dev, "ties", list(dev.tied))
         return Ties(
             n=len(dev.tied),
             n_judged=len(dev.judged_ties(version)),
@@ -183,7 +189,7 @@ class Reporter:
         return VersionComparison(old.prompt_version, per_schema, diffs)
 
     def _changes(self, dev: DevSplit, old: str, new: str) -> ItemChanges:
-        found, before = changes(dev.human, dev.labels(old), dev.labels(new)), dev.verdicts(old)
+        found, before = dev.changes(old, new), dev.verdicts(old)
         fixed, broken = (
             [
                 ChangedItem(
@@ -191,7 +197,7 @@ class Reporter:
                     baseline_label=before[id_].label,
                     baseline_reasoning=before[id_].reasoning,
                 )
-                for id_ in ids[self.window(dev.name, group)]
+                for id_ in self._shown(dev, group, ids)
             ]
             for group, ids in (("fixed", found.fixed), ("broken", found.broken))
         )

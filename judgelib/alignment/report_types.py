@@ -1,5 +1,6 @@
 """The alignment report, as `align --json` prints it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -44,9 +45,16 @@ class DevItem:
         """Its two ends. A chat's system prompt is left out, being the same in all."""
         text, half = self.text, _EXCERPT_CHARS // 2
         if len(text) > _EXCERPT_CHARS:
-            start = text.find("\nuser: ") + 1 if text.startswith("system: ") else 0
-            text = text[start:].replace("\n\n", "\n")
-        return f"{text[:half]} [...] {text[-half:]}" if len(text) > _EXCERPT_CHARS else text
+            before, turn, after = text.partition("\nuser: ")
+            if turn and (system := re.search(r"\bsystem: ", before)):
+                text = before[: system.start()] + turn.lstrip() + after
+            text = text.replace("\n\n", "\n")
+        if len(text) <= _EXCERPT_CHARS:
+            return text
+        # Without the parts of words, unless the script has no spaces.
+        start = re.sub(r"\s\S{,20}\Z", "", text[:half])
+        end = re.sub(r"\A\S{,20}\s", "", text[-half:])
+        return f"{start} [...] {end}"
 
 
 @dataclass(frozen=True)
