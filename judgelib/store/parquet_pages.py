@@ -76,7 +76,7 @@ class PagedFile(pq.ParquetFile):  # type: ignore[misc]
                         page_checksum_verification=True,
                     )
                     batches = alone.iter_batches(page.rows, [group], [name], use_threads=False)
-                    if len(batch := next(batches, ())) != page.rows:
+                    if (batch := next(batches, None)) is None or len(batch) != page.rows:
                         raise pa.ArrowInvalid("a page lacks some of its rows")
                     values = pa.concat_arrays([batch.column(0).slice(row, 1) for row in own])
                     yield values.cast(kind, safe=False)  # which lets bad UTF-8 through

@@ -81,8 +81,10 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
             for own in found
         ]
         shown, withheld = to_show(request, here.criterion, here.day, found)
-        values = {"here": here, "criterion": config.criteria[here.criterion], "withheld": withheld}
-        return show(request, "day_themes", themes=shown, **values)
+        own = config.criteria[here.criterion]
+        return show(
+            request, "day_themes", here=here, criterion=own, themes=shown, withheld=withheld
+        )
 
     @router.get("/why")
     def why_as_json(

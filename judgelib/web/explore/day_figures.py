@@ -113,7 +113,7 @@ def _part(row: Row) -> Part:
     return row["dimension"], row["segment"]
 
 
-def _lowest_first(figure: Row) -> tuple[bool, float]:
+def _lowest_first(figure: Row) -> tuple[bool, float, float]:
     """By the upper limit, so that a segment of three rows does not lead."""
     value = figure["raw"] if figure["ci_high"] is None else figure["ci_high"]
-    return value is None, value or 0
+    return value is None, round(value or 0, 3), figure["estimate"] or 0
