@@ -71,7 +71,7 @@ def test_the_page_names_the_configs_judge_and_its_edits_adopt_another(bench, pag
         says(page, "#standing", "This is the config's judge")
 
         page.locator("#versions").get_by_role("link", name="Version 1").click()
-        page.get_by_text("Adopt this version").click()
+        page.locator("#adopt summary").click()
         says(page, "#standing", "What differs for correct: rubric, model")
         for edit in page.locator(".replacement").all():
             line = int(re.search(r"At line (\d+)", edit.inner_text())[1])
@@ -102,7 +102,7 @@ def test_an_edit_of_version_2_of_3_is_compared_with_version_2(bench, page):
         assert page.locator(".whole section").count() == 0
         item.get_by_text("Whole trace").click()
         expect(item.locator(".whole")).to_contain_text("Question 0?")
-        page.get_by_text("Adopt this version").click()
+        page.locator("#adopt summary").click()
         check_page(page, "alignment")
 
 
