@@ -2,7 +2,7 @@ import json
 import random
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import date, timedelta
 from statistics import fmean
 
 import polars as pl
@@ -14,7 +14,6 @@ from judgelib.demo import stand_in
 from judgelib.demo.flow import BROKEN_DAY, DAYS, PAID_ROWS, demo_project
 from judgelib.demo.traffic import generate, true_label
 from judgelib.testing import Simulator
-from tests.conftest import DAY
 
 
 def demo(folder, *options):
@@ -64,12 +63,13 @@ def test_an_edited_rubric_keeps_the_labels_and_is_compared_on_dev(tmp_path):
 def test_a_folder_with_chosen_labels_gains_drawn_ones(tmp_path):
     """As the demo of release 0.1.0 left it."""
     with demo_project(tmp_path, rows=150) as config:
-        traces = generate(DAY - timedelta(DAYS), 200, random.Random(1), is_broken=True)
+        last = date.fromisoformat(max(json.loads((tmp_path / "truth.json").read_text())))
+        traces = generate(last - timedelta(DAYS), 200, random.Random(1), is_broken=True)
         rows = [t._asdict() | {"label": true_label(t.policy, t.answer)} for t in traces]
         pl.DataFrame(rows).write_csv(tmp_path / "labels.csv")
         judgelib.import_labels(config, tmp_path / "labels.csv")
         (chosen,) = judgelib.calibrate(config).criteria
-        judgelib.run(config, DAY, catch_up=DAYS - 1)
+        judgelib.run(config, last, catch_up=DAYS - 1)
     improve_rubric(tmp_path / "judgelib.yaml")
     used = judgelib.run_demo(tmp_path).run.days[-1].labels
     assert (used.drawn, used.imported) == (300, chosen.labels.imported)

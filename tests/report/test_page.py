@@ -1,4 +1,3 @@
-import html
 import re
 import shlex
 import zlib
@@ -6,6 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
+from markupsafe import Markup
 
 import judgelib
 from judgelib.report.drops import DropTests
@@ -81,7 +81,7 @@ def test_the_period_has_the_rate_of_the_days_of_its_newest_judge(fortnight, page
 
 
 def test_a_drops_command_exports_that_days_and_that_segments_failures(fortnight, page_path):
-    commands = map(html.unescape, re.findall("<pre.*?>(.*?)</pre>", page_path.read_text()))
+    commands = (Markup(c).striptags() for c in re.findall("<pre>.*?</pre>", page_path.read_text()))
     words = next(own for own in map(shlex.split, commands) if MARKUP in own)
     assert words[:3] == ["judgelib", "failures", str(fortnight.config.file.path)]
     fortnight.cli("failures", *words[3:-1], out := fortnight.folder / words[-1])
