@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from judgelib.dates import Period
 from judgelib.errors import InputError
 from judgelib.questions.compare import Difference, compare
-from judgelib.questions.known_values import known_values
+from judgelib.questions.known_values import known_values, require_few_values
 from judgelib.store.metrics import published_days
 from judgelib.web.explore.addresses import refuse_sql
 from judgelib.web.explore.answers import Answers
@@ -43,13 +43,20 @@ class Form(NamedTuple):
 
 def compare_routes(answers: Answers) -> APIRouter:
     router, config = APIRouter(dependencies=[Depends(refuse_sql)]), answers.config
+    show = partial(page, advice=config.with_own_path)
 
     def differences(form: Form) -> list[Difference]:
         needed = {"from": form.first, "column": form.column, "a": form.a, "b": form.b}
         if lacking := [name for name, value in needed.items() if not value]:
             raise InputError(f"A comparison needs these too: {', '.join(lacking)}.")
         asked: dict[str, Any] = {name: value or None for name, value in form._asdict().items()}
-        return answers.figures(form, partial(compare, config, **asked), doing="Comparing")
+
+        def work() -> list[Difference]:
+            period = Period.of(form.first, form.last)
+            require_few_values(config, period, form.criterion, [form.column])
+            return compare(config, **asked)
+
+        return answers.figures(form, work, doing="Comparing")
 
     @router.get("/compare")
     def form_page(request: Request, format: Literal["html", "json"] = "html") -> Response:
@@ -60,7 +67,7 @@ def compare_routes(answers: Answers) -> APIRouter:
         given = dict(request.query_params)
         if presets and not (form.first or form.last):
             given |= {"from": str(presets[_USUAL].first), "to": str(presets[_USUAL].last)}
-        return page(
+        return show(
             request,
             "compare",
             form=Form.of(given),
@@ -76,7 +83,7 @@ def compare_routes(answers: Answers) -> APIRouter:
         except InputError as error:
             raise InputError(_OPTION.sub(lambda option: _OPTIONS[option[1]], str(error))) from None
         level = config.statistics.confidence
-        return page(request, "compare_answer", found=found, criteria=config.criteria, level=level)
+        return show(request, "compare_answer", found=found, criteria=config.criteria, level=level)
 
     @router.get("/compare/choices")
     def choices(request: Request) -> Response:

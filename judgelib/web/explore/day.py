@@ -12,21 +12,24 @@ from fastapi import Query as Parameter
 from judgelib.dates import Period, Unit, parse_day
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labels.records import Item
+from judgelib.questions.known_values import require_few_values
 from judgelib.questions.query import Query
-from judgelib.questions.rate import rate
+from judgelib.questions.rate import Rate, rate
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import Theme
 from judgelib.questions.unanswered import Unanswered
 from judgelib.questions.why import Why, why, without_themes
 from judgelib.report.day_rows import measure_of
+from judgelib.report.published import PublishedFiles, ReadCache
 from judgelib.web.explore.addresses import Repeated, day_in_url, refuse_sql
 from judgelib.web.explore.answers import Answers
-from judgelib.web.explore.day_figures import day_figures, days_beside
+from judgelib.web.explore.day_figures import day_alerts, day_figures, days_beside
 from judgelib.web.pages import json_response, page
 
 
 def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
     router, config = APIRouter(dependencies=[Depends(refuse_sql)]), answers.config
+    show, cache = partial(page, advice=config.with_own_path), ReadCache()
 
     def to_show(
         request: Request, name: str, day: Day, themes: Sequence[Theme]
@@ -46,7 +49,14 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         figures = day_figures(config, here.criterion, here.day)
         before, after = days_beside(answers.store, here.criterion, here.day)
         values = {"here": here, "criteria": config.criteria, "before": before, "after": after}
-        return page(request, "day", 200 if figures else 404, figures=figures, **values)
+        return show(request, "day", 200 if figures else 404, figures=figures, **values)
+
+    @router.get("/day/alerts")
+    def alerts(request: Request, criterion: str = "", date: str = "") -> Response:
+        here, published = day_in_url(config, criterion, date), PublishedFiles(answers.store, cache)
+        work = partial(day_alerts, config, published, here.criterion, here.day)
+        found = answers.of(("alerts", here, published.state), work, doing="Checking the alerts")
+        return show(request, "day_alerts", alerts=found)
 
     @router.get("/day/causes")
     def causes(request: Request, criterion: str = "", date: str = "") -> Response:
@@ -60,7 +70,7 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
 
         found = answers.figures(("causes", here), search, doing="Searching the logs")
         what = measure_of(config.criteria[here.criterion])
-        return page(request, "day_causes", here=here, why=found, what=what)
+        return show(request, "day_causes", here=here, why=found, what=what)
 
     @router.get("/day/themes")
     def themes(request: Request, criterion: str = "", date: str = "") -> Response:
@@ -71,7 +81,8 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
             for own in found
         ]
         shown, withheld = to_show(request, here.criterion, here.day, found)
-        return page(request, "day_themes", here=here, themes=shown, withheld=withheld)
+        values = {"here": here, "criterion": config.criteria[here.criterion], "withheld": withheld}
+        return show(request, "day_themes", themes=shown, **values)
 
     @router.get("/why")
     def why_as_json(
@@ -95,9 +106,11 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         format: Literal["json"] = "json",
     ) -> Response:
         days, columns = Period.of(first, to), [name for own in by for name in own.split(",")]
-        work = partial(
-            rate, config, days.first, days.last, per=per, by=columns, criterion=criterion
-        )
+
+        def work() -> list[Rate]:
+            require_few_values(config, days, criterion, columns)
+            return rate(config, days.first, days.last, per=per, by=columns, criterion=criterion)
+
         question = "rate", days, per, tuple(columns), criterion
         return json_response(answers.figures(question, work, doing="Counting"))
 
