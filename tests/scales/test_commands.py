@@ -7,11 +7,11 @@ from copy import copy, deepcopy
 import numpy as np
 import polars as pl
 import pytest
-from judgelib.report.leads import Leads
-from judgelib.report.slow_parts import rates_per
 
 import judgelib
 from judgelib.dates import Period
+from judgelib.report.deferred_sections import rates_per
+from judgelib.report.links import FailureLinks
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, Project, day
 from tests.report.reader import Reader
@@ -117,7 +117,7 @@ def test_the_report_has_a_rate_only_where_labels_pass_and_counts_no_na_as_a_fail
     assert f"<b>{overall(published, 'topic', 'share', 'bug')['estimate']:.1%}</b>" in parts["topic"]
     fails = published.verdicts(criterion="cited")["label"].eq("fail").sum()
     assert f"the {fails} rows that it failed" in parts["cited"]
-    weeks = rates_per(published.config, Leads("topic", None), Period.of(DAY), "week")
+    weeks = rates_per(FailureLinks(published.config, "topic"), Period.of(DAY), "week")
     assert f"<td>{overall(published, 'topic', 'share', 'bug')['estimate']:.1%}<br>" in weeks
 
 
