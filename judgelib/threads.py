@@ -1,12 +1,16 @@
 """Work in the background. Parquet decoding and object-store requests both release the GIL."""
 
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
+PATIENCE = 0.05  # seconds that a request waits for work that it can do without
+_MOST_UNCOLLECTED = 64
 _is_unwanted: ContextVar[Callable[[], bool]] = ContextVar("is_unwanted", default=lambda: False)
 
 
@@ -36,6 +40,54 @@ def in_thread[T](work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+class StillWorking(Exception):
+    """Ask again when the future is done or, with none, once others have had a turn.
+
+    The server answers it with 202, and a browser is shown a page that asks again.
+    """
+
+    def __init__(self, doing: str = "Working", future: Future[Any] | None = None) -> None:
+        super().__init__(doing)
+        self.future = future
+
+
+def wait_for[T](attempt: Callable[[], T], seconds: float = PATIENCE) -> T:
+    """Try until it is ready, or raise StillWorking. No lock is held between two attempts."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return attempt()
+        except StillWorking as pending:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise
+            if pending.future:
+                wait([pending.future], left)
+            else:
+                time.sleep(0.005)
+
+
+class OneAtATime[T]:
+    """One piece of work at a time. With no queue, what nobody still asks for never starts."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._work: dict[Hashable, Future[T]] = {}  # until it is collected; only the last may run
+
+    def result(self, key: Hashable, work: Callable[[], T]) -> T:
+        """The result or the error of the work with this key, once. Until then, StillWorking."""
+        with self._lock:
+            if key not in self._work and not self.running:
+                kept = list(self._work.items())[-_MOST_UNCOLLECTED:]
+                self._work = dict(kept) | {key: in_thread(work)}
+            if key in self._work and self._work[key].done():
+                return self._work.pop(key).result()
+            raise StillWorking(future=self.running)
+
+    @property
+    def running(self) -> Future[T] | None:
+        return next((future for future in list(self._work.values()) if not future.done()), None)
 
 
 def map_ahead[A, B](function: Callable[[A], B], items: Iterable[A], ahead: int) -> Iterator[B]:

@@ -25,7 +25,7 @@ from benchmarks.statistics.score import Row, Trial, score
 from judgelib.alignment.criteria import resolve_criterion
 from judgelib.alignment.judges import current_judge
 from judgelib.engine.executors.placement import Placement
-from judgelib.labelling.drawing.forecast import MORE_LABELS, Forecast, forecast
+from judgelib.labelling.drawing.forecast import MORE_LABELS, Forecast
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labels.records import Item, LabelChange, Vote
@@ -101,6 +101,9 @@ class Project:
             sightings.record(LABELLER, shown)
             if not (left := left - len(shown)):
                 return
+
+    def forecasts(self) -> list[Forecast]:
+        return self._stream.forecasts()
 
     def label(self, truths: Numbers, count: int) -> None:
         while count:
@@ -219,8 +222,8 @@ def run_forecast(runs: int = 20, sizes: Sequence[int] = (0, 50, 150)) -> Iterato
             }
             for stop, count in zip(stops, np.diff([0, *stops]).tolist(), strict=True):
                 project.label(truths, count)
-                for name in kinds:
-                    found[name, stop].append(forecast(project.config, name))
+                for own in project.forecasts():
+                    found[own.criterion, stop].append(own)
     for name, kind in kinds.items():
         for size in sizes:
             told = [own.width_after or 0 for own in found[name, size]]

@@ -15,7 +15,7 @@ from judgelib.judge.attachments import (
 
 may_be_json = re.compile(r'[ \t\r\n]*[\[{"]').match
 _STRUCTURE_OPENING = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|\[\s*"[^"]*(?:",|$))')
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _ESCAPE = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f][0-9a-f]{2})")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -130,7 +130,7 @@ def _decoded_text(text: str) -> str:
     if (cleaned := without_attachments(value)) != value:
         return _written(cleaned)
     # The JSON may be the answer being judged, so its order, numbers and spacing stay as written.
-    return _STRING.sub(_decoded_string, _whole_characters(text))
+    return JSON_STRING.sub(_decoded_string, _whole_characters(text))
 
 
 def _decoded_string(found: re.Match[str]) -> str:

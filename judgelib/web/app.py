@@ -18,10 +18,10 @@ from judgelib.errors import JudgelibError, Stopped
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labels.shared import SharedLabels
 from judgelib.store.formats import digest
+from judgelib.threads import StillWorking
 from judgelib.web.access import Body, Sessions, check_key, parse, require_access
 from judgelib.web.alignment.api import alignment_api_routes
 from judgelib.web.alignment.page import alignment_routes
-from judgelib.web.background import StillWorking
 from judgelib.web.explore.answers import Answers
 from judgelib.web.explore.compare import compare_routes
 from judgelib.web.explore.day import day_routes

@@ -7,13 +7,9 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from judgelib.threads import in_thread
+from judgelib.threads import StillWorking, in_thread
 
 MOST_RUNNING, MOST_KEPT = 8, 64
-
-
-class StillWorking(Exception):
-    """The answer is not ready. A browser is shown a page that asks again."""
 
 
 class Background:

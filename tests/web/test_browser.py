@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import judgelib
-from judgelib.labelling.page import holds as seats
+from judgelib.labelling.page import holds
 from judgelib.testing import verdict
 from tests.labelling.drawing import drawn, publish
 from tests.labels.bench import NAME, RUBRIC, STRICTER, lenient_judge, trace
@@ -160,7 +160,7 @@ def test_people_on_the_drawn_stream_get_different_rows_and_are_told_of_a_tie(
         expect(one.locator(".judge")).to_have_count(0)
 
         with monkeypatch.context() as patch:  # the first has been away for long
-            patch.setattr(seats, "HOLD_SECONDS", 0)
+            patch.setattr(holds, "HOLD_SECONDS", 0)
             press(two, "1", "Saved")
         assert shown(two) == first
         press(two, "1", first)

@@ -24,7 +24,6 @@ from judgelib.stats.class_evidence import ClassEvidence
 from judgelib.stats.counts import NO_LABELS
 from judgelib.stats.evidence import Evidence
 from judgelib.store.accuracy import Accuracy, LabelsUsed, Reading
-from judgelib.store.bucket import Bucket
 from judgelib.store.classes import ClassFigure
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.metrics import Basis, read_current
@@ -50,14 +49,12 @@ class Forecast:
     note: str = ""
 
 
-def forecast(config: Config, criterion: str, more: int = MORE_LABELS) -> Forecast:
+def forecast(config: Config, labels: LabelStore, criterion: str, more: int) -> Forecast:
     """It is slow, makes no calls and writes nothing.
 
     With no `passing` it is of a scale's mean, or else of the share that will be least sure.
     """
-    config.criterion(criterion)
-    labels = LabelStore(store := Bucket(config.store), config)
-    days = newest_published(store, criterion)
+    days = newest_published(labels.store, criterion)
     try:
         basis = _basis(config, labels, criterion, days)
     except InputError as error:

@@ -7,7 +7,7 @@ from judgelib.judge.parts import Line, joined_text
 from judgelib.judge.transcript import Turn
 
 type Kind = Literal["user", "assistant", "system", "call", "result", "other", "text", "raw"]
-type Seen = Literal["", "all", "part", "none", "unknown"]
+type JudgeSees = Literal["", "all", "part", "none", "unknown"]
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
@@ -35,7 +35,7 @@ class Block(NamedTuple):
     start: int = 0  # in its column's text
     tool: str = ""
     call_id: str = ""  # only where order alone does not tie a result to its call
-    seen: Seen = ""  # by the judge; "" if it sees the whole trace
+    seen: JudgeSees = ""  # by the judge; "" if it sees the whole trace
     seen_spans: tuple[tuple[int, int], ...] = ()  # of the text, where it sees only some
     logged: str = ""  # where that is not the text, as with escapes
 

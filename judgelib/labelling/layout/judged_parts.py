@@ -9,8 +9,8 @@ from judgelib.judge.json_text import verbatim
 from judgelib.judge.readable import readable
 from judgelib.judge.spans.trace import trace_text
 from judgelib.judge.template import Template
-from judgelib.labelling.layout.blocks import Block, Seen
-from judgelib.labelling.layout.letter_tracer import DYED, Dye, OutOfDye
+from judgelib.labelling.layout.blocks import Block, JudgeSees
+from judgelib.labelling.layout.letter_tracer import TRACED, LetterTracer, TooManyLetters
 
 _DISTINCT = 40  # a shorter text may be within another by chance
 _WORD = re.compile(r"\w+")
@@ -41,9 +41,10 @@ def marked(columns: list[Column], template: Template, uncut: str, judged: str) -
     """With `seen` on every block, unless the judge sees them all."""
     cut = _cut_from(uncut, judged)
     placed = {c.name: _by_place(c, template.code, uncut, cut) for c in columns}
-    dyed = _by_dye(columns, template, uncut, cut) if None in placed.values() else {}
+    traced = _by_letter(columns, template, uncut, cut) if None in placed.values() else {}
     found = [
-        c._replace(blocks=placed[c.name] or dyed.get(c.name) or _all(c, "unknown")) for c in columns
+        c._replace(blocks=placed[c.name] or traced.get(c.name) or _all(c, "unknown"))
+        for c in columns
     ]
     is_all_seen = all(block.seen == "all" for column in found for block in column.blocks)
     return columns if is_all_seen else found
@@ -58,7 +59,7 @@ def _cut_from(uncut: str, judged: str) -> range:
     return range(0)
 
 
-def _all(column: Column, seen: Seen) -> list[Block]:
+def _all(column: Column, seen: JudgeSees) -> list[Block]:
     return [block._replace(seen=seen) for block in column.blocks]
 
 
@@ -79,7 +80,7 @@ def _by_place(column: Column, code: str, uncut: str, cut: range) -> list[Block] 
 
 
 def _is_spliced(column: Column, code: str) -> bool:
-    """Whether the template seems to show the column. Dye can tell if a text's condition held."""
+    """Whether the template seems to show the column. Tracing can tell if a text's condition held."""
     if isinstance(column.value, str) and re.search(r"\bif\b", code):
         return False
     return bool(re.search(rf"\b{re.escape(column.name)}['\"\] ]*(\||-?\}}\}})", code))
@@ -96,32 +97,32 @@ def _less(block: Block, start: int, stop: int) -> Block:
     return block._replace(seen="part", seen_spans=tuple((a, b) for a, b in spans if a < b))
 
 
-def _by_dye(
+def _by_letter(
     columns: list[Column], template: Template, uncut: str, cut: range
 ) -> dict[str, list[Block]]:
     """Render the row again with each letter told apart, and see which of them come through."""
-    dye = Dye(template.code)
+    tracer = LetterTracer(template.code)
     try:
-        values = {column.name: dye.applied(column.value) for column in columns}
+        values = {column.name: tracer.applied(column.value) for column in columns}
         shown = rendered(template, values)
-    except OutOfDye, InputError, RecursionError:
+    except TooManyLetters, InputError, RecursionError:
         return {}
-    if not dye.reads_as(shown, uncut):
+    if not tracer.reads_as(shown, uncut):
         return {}  # the template acts on the letters themselves
     judged = _Judged(f"{shown[: cut.start]}\n{shown[cut.stop :]}")
     found = {}
     for column in columns:
         text = (trace_text if column.is_trace else readable)(values[column.name])
-        if dye.reads_as(text, column.text):
+        if tracer.reads_as(text, column.text):
             found[column.name] = judged.marked(column.blocks, text)
     return found
 
 
 class _Judged:
-    """The judge's text, dyed. Keys, numbers and roles take no dye, and are looked for as words."""
+    """The judge's text, traced. Keys, numbers and roles are not traced, and are looked for as words."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._letters = text, set("".join(DYED.findall(text)))
+        self._text, self._letters = text, set("".join(TRACED.findall(text)))
 
     def marked(self, blocks: list[Block], column: str) -> list[Block]:
         wholes = {block: self._is_whole(block, column) for block in blocks}
@@ -136,16 +137,16 @@ class _Judged:
         ]
 
     def _is_whole(self, block: Block, column: str) -> bool:
-        """A block without dye is known by the dye just before it, such as its tool's name."""
+        """A block with no traced letter is known by those just before it: its tool's name."""
         text = _with_tool(block, column)
-        if not DYED.search(text):
+        if not TRACED.search(text):
             text = column[max(block.start - _DISTINCT, 0) : block.end]
-        found = DYED.search(text)
+        found = TRACED.search(text)
         return bool(found and found[0][0] in self._letters and text in self._text)
 
     def _in_part(self, block: Block, column: str, loose: set[str]) -> Block:
         text = _with_tool(block, column)
-        letters, words = set("".join(DYED.findall(text))), set(_WORD.findall(text))
+        letters, words = set("".join(TRACED.findall(text))), set(_WORD.findall(text))
         if letters.isdisjoint(self._letters):
             words -= _TRANSCRIPT_WORDS if letters else set()
             is_absent = words.isdisjoint(loose) if letters or words else text not in self._text

@@ -3,25 +3,23 @@
 import time
 from collections import Counter
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from judgelib.alignment.scores import Score
 from judgelib.config import Config
-from judgelib.labelling.drawing.forecast import Forecast, forecast
+from judgelib.labelling.drawing.forecast import Forecast
 from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labelling.page.kappa import RunningKappa
-from judgelib.labelling.page.lanes import Lane, NotReady
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
-from judgelib.threads import in_thread
+from judgelib.threads import StillWorking, in_thread
 
 FRESH_SECONDS = 600.0  # after which a forecast is redone even with no new label
 _REST = 20  # a forecast is followed by so many times its own CPU time without one
 
 
 @dataclass
-class Progress:
+class PageFigures:
     """One person's count, with the forecasts of the drawn stream or else the plain labels."""
 
     own: int  # traces
@@ -31,33 +29,29 @@ class Progress:
     is_working: bool = False  # so ask again
 
 
-class Figures:
-    """Works them out, and keeps the drawn stream topped up while someone labels it."""
+class FigureKeeper:
+    """Works out the figures, and keeps the slow ones until newer ones are ready."""
 
     def __init__(self, config: Config, shared: SharedLabels, stream: DrawnStream) -> None:
         self._config, self._shared, self._stream = config, shared, stream
-        self._kappa, self._forecasts = RunningKappa(config, shared), _Forecasts(config)
-        self._topping_up = Lane[None]()
+        self._kappa, self._forecasts = RunningKappa(config, shared), _Forecasts(stream)
 
-    def drawn(self, annotator: str) -> Progress:
+    def drawn(self, annotator: str) -> PageFigures:
         with self._shared.open(refresh=False) as labels:
-            progress = Progress(self._stream.labelled_by(labels, annotator))
-            state = sum(1 for draw in labels.draws for _ in labels.blind_votes(draw).ids())
-            progress.forecasts, progress.is_working = self._forecasts.latest(state)
-        with suppress(NotReady):
-            self._topping_up.result(object(), lambda: self._stream.top_up(annotator))
-        return progress
+            figures = PageFigures(self._stream.labelled_by(labels, annotator))
+            figures.forecasts, figures.is_working = self._forecasts.latest(labels.revision)
+        return figures
 
-    def plain(self, annotator: str) -> Progress:
+    def plain(self, annotator: str) -> PageFigures:
         with self._shared.open(refresh=False) as labels:
             votes = [labels.votes(name) for name in self._config.criteria]
-            progress = Progress(sum(any(v.by(annotator, i) for v in votes) for i in labels.items))
-            progress.counts = {name: self._counts(labels, name) for name in self._config.criteria}
+            figures = PageFigures(sum(any(v.by(annotator, i) for v in votes) for i in labels.items))
+            figures.counts = {name: self._counts(labels, name) for name in self._config.criteria}
         try:
-            progress.scores = self._kappa.scores()
-        except NotReady:
-            progress.scores, progress.is_working = self._kappa.last, True
-        return progress
+            figures.scores = self._kappa.scores()
+        except StillWorking:
+            figures.scores, figures.is_working = self._kappa.last, True
+        return figures
 
     def _counts(self, labels: LabelStore, name: str) -> dict[str, int]:
         """Passes, fails, and each label that is neither."""
@@ -73,27 +67,27 @@ class Figures:
 class _Forecasts:
     """The last forecasts, which are redone in the background, and seldom if they are slow."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, stream: DrawnStream) -> None:
+        self._stream = stream
         self._last: list[Forecast] = []
         self._work: Future[None] | None = None
-        self._state, self._rest_until, self._fresh_until = -1, 0.0, 0.0
+        self._revision, self._rest_until, self._fresh_until = -1, 0.0, 0.0
 
-    def latest(self, state: int) -> tuple[list[Forecast], bool]:
-        """And whether newer ones are on their way. `state` changes with the labels."""
+    def latest(self, revision: int) -> tuple[list[Forecast], bool]:
+        """And whether newer ones are on their way."""
         if self._work and self._work.done():
             work, self._work = self._work, None
             work.result()
         now = time.monotonic()
-        is_stale = state != self._state or now > self._fresh_until
+        is_stale = revision != self._revision or now > self._fresh_until
         if is_stale and now >= self._rest_until and not self._work:
-            self._state, self._work = state, in_thread(self._work_out)
-        return self._last, bool(self._work)
+            self._revision, self._work = revision, in_thread(self._work_out)
+        return self._last, is_stale or bool(self._work)
 
     def _work_out(self) -> None:
         started = time.thread_time()
         try:
-            self._last = [forecast(self._config, name) for name in self._config.criteria]
+            self._last = self._stream.forecasts()
         finally:
             now = time.monotonic()
             self._rest_until = now + _REST * (time.thread_time() - started)

@@ -11,9 +11,9 @@ from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge
 from judgelib.judge.reply import Verdict
-from judgelib.labelling.page.lanes import Lane
 from judgelib.labels.records import Item
 from judgelib.store.bucket import Bucket
+from judgelib.threads import OneAtATime
 
 GRACE_SECONDS = 5.0  # for the calls in flight when the server stops
 _MISS_SECONDS = 60.0  # a trace that waits for its call is not looked up again so soon
@@ -43,12 +43,12 @@ class InlineVerdicts:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._looking = Lane[Verdict | None]()
-        self._calling = {name: Lane[Verdict | None]() for name in config.criteria}
+        self._looking = OneAtATime[Verdict | None]()
+        self._calling = {name: OneAtATime[Verdict | None]() for name in config.criteria}
         self._missed_at: dict[tuple[str, str], float] = {}
 
     def verdict(self, name: str, item: Item) -> Verdict | None:
-        """Raises NotReady until there is an answer."""
+        """Raises StillWorking until there is an answer."""
         if (judge := judge_now(self._config, name)) is None:
             return None
         key, ask = (judge.version, item.id), partial(self._ask, name, judge, item)
@@ -65,7 +65,7 @@ class InlineVerdicts:
 
     def close(self) -> None:
         """Give the calls in flight time to be stored."""
-        wait([call for lane in self._calling.values() if (call := lane.running)], GRACE_SECONDS)
+        wait([call for own in self._calling.values() if (call := own.running)], GRACE_SECONDS)
 
     def _may_call(self, name: str, judge: Judge) -> bool:
         """Only with the endpoint and the budget that the server was started with."""

@@ -12,13 +12,13 @@ from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.stored import Identity, StoredReplies
 from judgelib.labelling.page.inline import inline_criteria, judge_now
-from judgelib.labelling.page.lanes import PATIENCE, Lane, patiently
 from judgelib.labels.draws import dev_weights
 from judgelib.labels.records import Item
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.cache import GOLD
+from judgelib.threads import OneAtATime, wait_for
 
 
 class _DevLabels(NamedTuple):
@@ -33,11 +33,11 @@ class RunningKappa:
     def __init__(self, config: Config, shared: SharedLabels) -> None:
         self._config, self._shared, self._store = config, shared, Bucket(config.store)
         self._cached: dict[str, _CachedLabels] = {}
-        self._lane = Lane[dict[str, Score]]()
+        self._scoring = OneAtATime[dict[str, Score]]()
         self.last: dict[str, Score] = {}
 
     def scores(self) -> dict[str, Score]:
-        """By criterion. Raises NotReady until they are worked out."""
+        """By criterion. Raises StillWorking until they are worked out."""
         if not (names := inline_criteria(self._config)):
             return {}
         with self._shared.open() as labels:
@@ -47,7 +47,7 @@ class RunningKappa:
         def work() -> dict[str, Score]:
             return {name: self._score(name, own) for name, own in dev.items()}
 
-        self.last = patiently(partial(self._lane.result, key, work), PATIENCE)
+        self.last = wait_for(partial(self._scoring.result, key, work))
         return self.last
 
     def _dev_labels(self, labels: LabelStore, name: str) -> _DevLabels:

@@ -8,22 +8,21 @@ from functools import partial
 import polars as pl
 
 from judgelib.config import Config
-from judgelib.labelling.page.lanes import Lane, NotReady
 from judgelib.labels.records import Item
 from judgelib.labels.redacting import Redaction
 from judgelib.logs.lookup import LogLookup
 from judgelib.logs.traffic import open_logs
 from judgelib.store.day_counts import Source
-from judgelib.threads import in_thread
+from judgelib.threads import OneAtATime, StillWorking, in_thread
 
-RECENT_ROWS, POOL_ROWS = 1_000_000, 50_000
+RECENT_ROWS, _MOST_ROWS = 1_000_000, 50_000
 FRESH_SECONDS = 600.0  # between two looks for new logs
 RETRY_SECONDS = 5.0  # the same, while there is nothing to give
 _BATCH_ROWS, _ROWS_AHEAD, _MOST_KEPT = 250, 50, 2000
 
 
 class TracePool:
-    """Iterating gives ids in random order. Nothing here waits for the logs: it raises NotReady."""
+    """Iterating gives ids in random order. Nothing here waits for the logs: it raises StillWorking."""
 
     def __init__(self, config: Config) -> None:
         self._config, self._redaction = config, Redaction(config)
@@ -33,7 +32,7 @@ class TracePool:
         self._items: dict[str, Item] = {}  # replaced, never changed, so that reading needs no lock
         self._has_more, self._read_at = False, time.monotonic()
         self._kept: dict[str, Item | None] = {}  # what was shown outlasts a renewal, and is first
-        self._finding = Lane[Item | None]()
+        self._finding = OneAtATime[Item | None]()
         self._reading = in_thread(self._read)
 
     def __iter__(self) -> Iterator[str]:
@@ -47,7 +46,7 @@ class TracePool:
         if items is self._items:
             self._read_if(self._has_more or self._age() > RETRY_SECONDS)
         if not self._reading.done() or items is not self._items:
-            raise NotReady(self._reading)
+            raise StillWorking(future=self._reading)
         self._reading.result()
 
     def find(self, id_: str) -> Item | None:
@@ -81,7 +80,7 @@ class TracePool:
                 unread = self._logs.index.filter(~pl.col("id").is_in(list(items)))["id"].unique()
                 ids = unread.sample(min(len(unread), _BATCH_ROWS), shuffle=True).to_list()
                 self._items = items | self._fetch(ids)
-                self._has_more = len(unread) > len(ids) and len(self._items) < POOL_ROWS
+                self._has_more = len(unread) > len(ids) and len(self._items) < _MOST_ROWS
             finally:
                 self._read_at = time.monotonic()
 

@@ -1,16 +1,13 @@
 """The queues of the labelling page: which traces wait in each, and for which criteria."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
 
 from judgelib.config import Config
-from judgelib.labelling.drawing.stream import DrawnStream
-from judgelib.labelling.drawing.stream import DrawnTrace as Trace
+from judgelib.labelling.drawing.stream import DrawnStream, Trace
 from judgelib.labelling.drawing.waiting import rounds
 from judgelib.labelling.entries import Address
-from judgelib.labelling.page.lanes import Lane
 from judgelib.labelling.page.pool import TracePool
 from judgelib.labels.records import Item, Link, Vote
 from judgelib.labels.store import ItemState, LabelStore
@@ -18,6 +15,7 @@ from judgelib.labels.votes import Consensus, VoteRule
 
 DRAWN, NEW, DEV, SECOND, TIES = "drawn", "new", "dev", "second", "ties"
 _MOST_BEGUN = 200  # how many traces are searched for part-labelled ones
+_MOST_RESUMED = 10  # someone who has left more of them labels only some of the criteria
 
 
 class Queue(ABC):
@@ -33,10 +31,9 @@ class Queue(ABC):
         self._rules = {name: VoteRule(criterion) for name, criterion in config.criteria.items()}
 
     def waiting(self, annotator: str) -> Iterator[Trace]:
-        """Each with the criteria that need this person's label. What they began comes first."""
+        """Each with the criteria that need this person's label."""
         traces = self._waiting(annotator)
-        first = list(islice(traces, _MOST_BEGUN))
-        return chain(sorted(first, key=lambda t: not self._is_begun(annotator, t)), traces)
+        return self._in_order(annotator, islice(traces, _MOST_BEGUN), traces)
 
     def wanted(self, annotator: str, key: str) -> Trace | None:
         return next((trace for trace in self._waiting(annotator) if trace.key == key), None)
@@ -45,8 +42,8 @@ class Queue(ABC):
         """With every criterion that may be labelled from this queue."""
         return self._stream.find(self._labels, key) or self._plain(self._labels.items.get(key))
 
-    def exhausted(self, annotator: str) -> str | None:
-        """Why no more will come, if something is wrong. Raises NotReady while more may."""
+    def exhausted(self, annotator: str, skipped: Set[str]) -> str | None:
+        """Why no more will come, if something is wrong. Raises StillWorking while more may."""
         return None
 
     def results(self, name: str, audit: str = "") -> Mapping[str, Consensus | ItemState]:
@@ -59,6 +56,16 @@ class Queue(ABC):
 
     @abstractmethod
     def _waiting(self, annotator: str) -> Iterator[Trace]: ...
+
+    def _in_order(
+        self, annotator: str, first: Iterable[Trace], later: Iterable[Trace]
+    ) -> Iterator[Trace]:
+        """What they began comes first, or last if leaving some criteria is their habit."""
+        begun, fresh = list[Trace](), list[Trace]()
+        for trace in first:
+            (begun if self._is_begun(annotator, trace) else fresh).append(trace)
+        is_habit = len(begun) > _MOST_RESUMED
+        return chain(fresh, later, begun) if is_habit else chain(begun, fresh, later)
 
     def _is_begun(self, annotator: str, trace: Trace) -> bool:
         whole = self.find(trace.key) if len(trace.links) < len(self._rules) else None
@@ -85,16 +92,11 @@ class Drawn(Queue):
 
     title = "Drawn"
 
-    def __init__(self, config: Config, labels: LabelStore, stream: DrawnStream) -> None:
-        super().__init__(config, labels, stream)
-        self._drawing = Lane[None]()
-
     def find(self, key: str) -> Trace | None:
         return self._stream.find(self._labels, key)
 
-    def exhausted(self, annotator: str) -> str | None:
-        key = annotator, len(self._labels.draws)
-        self._drawing.result(key, partial(self._stream.top_up, annotator))
+    def exhausted(self, annotator: str, skipped: Set[str]) -> str | None:
+        self._stream.top_up_soon(self._labels, annotator, skipped)
         return self._stream.problem
 
     def _waiting(self, annotator: str) -> Iterator[Trace]:
@@ -111,7 +113,7 @@ class Random(Queue):
         self._pool = TracePool(config)
 
     def waiting(self, annotator: str) -> Iterator[Trace]:
-        return self._waiting(annotator)
+        return self._in_order(annotator, self._part_labelled(annotator), self._waiting(annotator))
 
     def wanted(self, annotator: str, key: str) -> Trace | None:
         trace = self.find(key)
@@ -133,14 +135,18 @@ class Random(Queue):
         return self._plain(item)
 
     def _waiting(self, annotator: str) -> Iterator[Trace]:
+        results = [self.results(name) for name in self._rules]
+        ids = (id_ for id_ in self._pool if not all(id_ in own for own in results))
+        return filter(None, (self.wanted(annotator, id_) for id_ in ids))
+
+    def _part_labelled(self, annotator: str) -> Iterator[Trace]:
         labelled = [set(self.results(name)) for name in self._rules]
         finished = set.intersection(*labelled)
         # A draw for dev goes by one criterion's verdicts, so it is no fair sample for another.
         begun = set.union(*labelled) - finished - self._drawn_for_dev().keys()
         newest = (id_ for id_ in reversed(self._labels.items) if id_ in begun)
-        for id_ in chain(list(islice(newest, min(len(begun), _MOST_BEGUN))), self._pool):
-            if id_ not in finished and (trace := self.wanted(annotator, id_)):
-                yield trace
+        ids = islice(newest, min(len(begun), _MOST_BEGUN))
+        return filter(None, (self.wanted(annotator, id_) for id_ in ids))
 
 
 class ForDev(Queue):
@@ -161,7 +167,7 @@ class ForDev(Queue):
 
 
 class SecondOpinions(Queue):
-    """What others have labelled and this person has not."""
+    """What others have labelled and this person has not, nor seen their votes on."""
 
     title = "Second opinions"
 
@@ -170,7 +176,7 @@ class SecondOpinions(Queue):
         voted = set[str]().union(*plain.values())
         for id_ in filter(voted.__contains__, labels.items):
             names = (name for name, ids in plain.items() if id_ in ids)
-            if links := {n: Link("", id_) for n in names if not labels.votes(n).by(annotator, id_)}:
+            if links := {n: Link("", id_) for n in names if self._asks(annotator, n, id_)}:
                 yield Trace(id_, labels.items[id_], links)
         for round_, draws in rounds(self._config, labels).items():
             drawn = [
@@ -184,6 +190,7 @@ class SecondOpinions(Queue):
                     draw.criterion: Link(draw.id, row.item.id)
                     for draw, ids in drawn
                     if (row := draw.rows[place]).item.id in ids
+                    and self._asks(annotator, draw.criterion, row.item.id, draw.id)
                     and not labels.seen.by(annotator, row.sighting)
                     and not labels.is_retired(draw.criterion, row.item)
                 }
@@ -193,9 +200,13 @@ class SecondOpinions(Queue):
     def _ids(self, name: str, audit: str = "") -> Mapping[str, object]:
         return self.results(name, audit)
 
+    def _asks(self, annotator: str, name: str, id_: str, audit: str = "") -> bool:
+        votes = self._labels.votes(name, audit)
+        return not (votes.by(annotator, id_) or votes.was_shown(annotator, id_))
+
 
 class Ties(SecondOpinions):
-    """The same, where the votes so far give no label."""
+    """Where the votes so far give no label. Having seen them is no bar to settling one."""
 
     title = "Ties"
 
@@ -215,3 +226,6 @@ class Ties(SecondOpinions):
         # Without a share of the votes, a row is unknown because none of them counts.
         results = self.results(name, audit).items()
         return {id_: own for id_, own in results if own.label is None and own.agreement}
+
+    def _asks(self, annotator: str, name: str, id_: str, audit: str = "") -> bool:
+        return not self.vote(annotator, name, Link(audit, id_))

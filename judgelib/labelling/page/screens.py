@@ -8,22 +8,20 @@ from typing import NamedTuple
 from judgelib.config import Config
 from judgelib.errors import InputError, LogsChanged, suggest
 from judgelib.labelling.drawing.candidates import newest_days
-from judgelib.labelling.drawing.stream import DrawnStream
-from judgelib.labelling.drawing.stream import DrawnTrace as Trace
+from judgelib.labelling.drawing.stream import DrawnStream, Trace
 from judgelib.labelling.layout.trace import lay_out
 from judgelib.labelling.page import queues
-from judgelib.labelling.page.holds import Seat, Seats
+from judgelib.labelling.page.holds import BrowserTab, TraceHolds
 from judgelib.labelling.page.inline import inline_criteria
-from judgelib.labelling.page.lanes import PATIENCE, NotReady, patiently
 from judgelib.labelling.page.queues import DEV, DRAWN, NEW, SECOND, TIES, Queue
 from judgelib.labelling.page.screen_data import Question, Screen, ShownTrace, Tab, View
-from judgelib.labelling.page.splits import Blinding
-from judgelib.labelling.page.template_failures import Rendering
+from judgelib.labelling.page.splits import PageSplits
+from judgelib.labelling.page.template_failures import TemplateFailures
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Link
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.votes import annotator_key
-from judgelib.store.forgotten import ForgottenIds, forgotten_ids
+from judgelib.threads import PATIENCE, StillWorking, wait_for
 
 _SAVE_PATIENCE = 5.0  # for a row that must first be read from the logs
 MOST_UNREADABLE = 500  # a template that fails on so many, and has fitted none, fits no row
@@ -37,8 +35,8 @@ class LabellingTask(NamedTuple):
     tab: str = ""
 
     @property
-    def seat(self) -> Seat:
-        return Seat(annotator_key(self.annotator), self.tab)
+    def browser_tab(self) -> BrowserTab:
+        return BrowserTab(annotator_key(self.annotator), self.tab)
 
 
 class Screens:
@@ -50,11 +48,11 @@ class Screens:
         shared: SharedLabels,
         stream: DrawnStream,
         views: dict[str, ItemView],
-        blinding: Blinding,
+        splits: PageSplits,
     ) -> None:
         with shared.open(refresh=False) as labels:
             self._config, self._shared, self._labels = config, shared, labels
-        self._stream, self._views, self._blinding, self._seats = stream, views, blinding, Seats()
+        self._stream, self._views, self._splits, self._holds = stream, views, splits, TraceHolds()
         sources = config, labels, stream
         self._dev, self._ties = queues.ForDev(*sources), queues.Ties(*sources)
         self._queues: dict[str, Queue] = {
@@ -64,7 +62,7 @@ class Screens:
             SECOND: queues.SecondOpinions(*sources),
             TIES: self._ties,
         }
-        self._rendering = {queue: Rendering(self._views) for queue in self._queues}
+        self._failures = {queue: TemplateFailures(self._views) for queue in self._queues}
         self._skips = defaultdict[tuple[str, str], set[str]](set)
 
     def why_none_drawn(self, annotator: str) -> str | None:
@@ -78,20 +76,19 @@ class Screens:
 
     def next(self, task: LabellingTask, key: str = "") -> Screen:
         """With the trace that has this key, if it still waits and is free, or else the next."""
-        forgotten = forgotten_ids(self._labels.store)
 
         def look() -> tuple[Screen, Trace | None]:
             with self._shared.open():
                 screen = Screen()
-                return screen, self._choose(task, key, screen, forgotten)
+                return screen, self._choose(task, key, screen)
 
         try:
-            screen, trace = patiently(look, PATIENCE)
-        except NotReady:
+            screen, trace = wait_for(look)
+        except StillWorking:
             screen, trace = Screen(is_loading=True), None
         with self._shared.open(refresh=False):
             screen.trace = trace and self._shown(task, trace)
-            self._describe(task, screen, forgotten)
+            self._describe(task, screen)
         if trace and screen.trace:
             for names, parts, _ in screen.trace.views:  # slow, so not while others wait
                 parts += lay_out(self._views[names[0]], trace.item)
@@ -99,18 +96,23 @@ class Screens:
 
     def hold(self, task: LabellingTask, key: str) -> str | None:
         """Keep a trace for this tab, or say why it cannot be kept."""
-        with self._shared.open(), suppress(NotReady):
+        with self._shared.open(), suppress(StillWorking):
             if not (trace := self.queue(task).wanted(task.annotator, key)):
                 return "has been labelled meanwhile"
-            if rival := self._seats.rival(task.seat, trace.item.id):
-                is_own = rival.annotator == task.seat.annotator
+            if holder := self._holds.holder(task.browser_tab, trace.item.id):
+                is_own = holder.annotator == task.browser_tab.annotator
                 return "is open in your other tab" if is_own else "is now with a colleague"
-            self._seats.hold(task.seat, trace.item.id)
+            self._holds.hold(task.browser_tab, trace.item.id)
         return None
 
     def leave(self, task: LabellingTask) -> None:
         with self._shared.open(refresh=False):
-            self._seats.leave(task.seat)
+            self._holds.leave(task.browser_tab)
+
+    def top_up(self, task: LabellingTask) -> None:
+        """Have the stream draw more, in the background, before this person runs out."""
+        with self._shared.open(refresh=False) as labels, suppress(StillWorking):
+            self._stream.top_up_soon(labels, task.annotator, self.skipped(task))
 
     def queue(self, task: LabellingTask) -> Queue:
         if task.queue not in self._queues:
@@ -119,10 +121,10 @@ class Screens:
         return self._queues[task.queue]
 
     def skipped(self, task: LabellingTask) -> set[str]:
-        return self._skips[task.seat.annotator, task.queue]
+        return self._skips[task.browser_tab.annotator, task.queue]
 
     def is_blind(self, trace: Trace) -> bool:
-        return _is_drawn(trace) or self._blinding.is_blind(trace.item)
+        return _is_drawn(trace) or self._splits.is_blind(trace.item)
 
     def find(self, task: LabellingTask, key: str) -> Trace:
         def find() -> Trace | None:
@@ -130,58 +132,54 @@ class Screens:
                 return self.queue(task).find(key)
 
         try:
-            trace = patiently(find, _SAVE_PATIENCE)
-        except NotReady:
+            trace = wait_for(find, _SAVE_PATIENCE)
+        except StillWorking:
             raise InputError("The logs are still being read. Try again shortly.") from None
         if trace is None:
             raise InputError(f"There is no item {key[:80]!r} to label. Reload the page.")
         return trace
 
-    def _choose(
-        self, task: LabellingTask, key: str, screen: Screen, forgotten: ForgottenIds
-    ) -> Trace | None:
+    def _choose(self, task: LabellingTask, key: str, screen: Screen) -> Trace | None:
         """The trace that this tab now holds. If there is none, the screen is told why."""
-        queue, seat, skipped = self.queue(task), task.seat, self.skipped(task)
-        rendering, deadline = self._rendering[task.queue], time.monotonic() + PATIENCE
-        self._seats.leave(seat)
+        queue, tab, skipped = self.queue(task), task.browser_tab, self.skipped(task)
+        failures, deadline = self._failures[task.queue], time.monotonic() + PATIENCE
+        self._holds.leave(tab)
 
         def take(trace: Trace) -> bool:
-            if is_fit := trace.item.id not in forgotten and bool(rendering.texts(trace)):
-                self._seats.hold(seat, trace.item.id)
+            if is_fit := bool(failures.texts(trace)):
+                self._holds.hold(tab, trace.item.id)
             return is_fit
 
         try:
             trace = queue.wanted(task.annotator, key) if key and key not in skipped else None
-            if trace and not self._seats.rival(seat, trace.item.id) and take(trace):
+            if trace and not self._holds.holder(tab, trace.item.id) and take(trace):
                 return trace
-            taken, unreadable = set(self._seats.others(seat).values()), 0
+            taken, unreadable = set(self._holds.others(tab).values()), 0
             for trace in queue.waiting(task.annotator):
                 if trace.key in skipped:
                     continue
-                is_known = all(rendering.reason(name, trace) for name in trace.links)
+                is_known = all(failures.reason(name, trace) for name in trace.links)
                 if trace.item.id in taken:
                     screen.elsewhere += 1
                 elif take(trace):
                     return trace
-                elif (unreadable := unreadable + 1) >= MOST_UNREADABLE and not rendering.has_fitted:
+                elif (unreadable := unreadable + 1) >= MOST_UNREADABLE and not failures.has_fitted:
                     break
-                elif (
-                    not is_known and trace.item.id not in forgotten and time.monotonic() > deadline
-                ):
-                    raise NotReady
-            screen.fits_no_row = not rendering.has_fitted and bool(rendering.passed_over())
-            screen.problem = queue.exhausted(task.annotator)
+                elif not is_known and time.monotonic() > deadline:
+                    raise StillWorking
+            screen.fits_no_row = not failures.has_fitted and bool(failures.passed_over())
+            screen.problem = queue.exhausted(task.annotator, skipped)
         except (InputError, LogsChanged) as error:
             screen.problem = str(error)
         return None
 
     def _shown(self, task: LabellingTask, wanted: Trace) -> ShownTrace:
         """It asks for what is wanted, and lets the person change their own labels."""
-        queue, rendering = self.queue(task), self._rendering[task.queue]
+        queue, failures = self.queue(task), self._failures[task.queue]
         every = (queue.find(wanted.key) or wanted).links
         votes = {name: queue.vote(task.annotator, name, link) for name, link in every.items()}
         links = {name: link for name, link in every.items() if name in wanted.links or votes[name]}
-        texts = rendering.texts(wanted._replace(links=links))
+        texts = failures.texts(wanted._replace(links=links))
         views = [
             View([name for name in texts if texts[name] == text], [], text)
             for text in dict.fromkeys(texts.values())
@@ -195,14 +193,14 @@ class Screens:
             if name in view.criteria
         ]
         not_asked = {
-            name: rendering.reason(name, wanted) or "" for name in self._views if name not in texts
+            name: failures.reason(name, wanted) or "" for name in self._views if name not in texts
         }
         return ShownTrace(
             wanted.key, wanted.item.id, _is_drawn(wanted), questions, views, not_asked
         )
 
-    def _describe(self, task: LabellingTask, screen: Screen, forgotten: ForgottenIds) -> None:
-        ties = [tie for tie in self._ties.every() if tie.id not in forgotten]
+    def _describe(self, task: LabellingTask, screen: Screen) -> None:
+        ties = self._ties.every()
         counts = {DEV: self._dev.count(), TIES: len(ties)}
         screen.tabs = [
             Tab(name, queue.title, counts.get(name))
@@ -215,7 +213,7 @@ class Screens:
             if self._ties.vote(task.annotator, tie.criterion, Link(tie.audit, tie.id))
         ]
         screen.skipped = len(self.skipped(task))
-        screen.passed_over = self._rendering[task.queue].passed_over()
+        screen.passed_over = self._failures[task.queue].passed_over()
 
 
 def _is_drawn(trace: Trace) -> bool:

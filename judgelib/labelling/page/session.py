@@ -1,7 +1,11 @@
 """What a person does on the labelling page: save, skip, undo, and ask for a verdict."""
 
-from collections import defaultdict, deque
+from collections import deque
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from judgelib.choices import Choices
 from judgelib.config import Config
@@ -11,17 +15,17 @@ from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labelling.entries import Address, record_viewings
 from judgelib.labelling.page.inline import InlineVerdicts, inline_criteria
-from judgelib.labelling.page.lanes import PATIENCE, patiently
 from judgelib.labelling.page.queues import SECOND, Queue
 from judgelib.labelling.page.screens import LabellingTask, Screens
-from judgelib.labelling.page.splits import Blinding
+from judgelib.labelling.page.splits import PageSplits
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import LabelChange, Link, Vote
 from judgelib.labels.shared import SharedLabels
+from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import vote_by
-from judgelib.store.forgotten import forgotten_ids
+from judgelib.threads import wait_for
 
-_MOST_STEPS = 200
+_MOST_STEPS, _MOST_TABS = 200, 500  # to undo
 
 
 class Saved(NamedTuple):
@@ -41,13 +45,14 @@ class Undone(NamedTuple):
     key: str
     id: str
     vote: Vote | None  # None for a skip
+    is_late: bool  # the label still counts, since this person has seen the verdict
 
 
 class _Step(NamedTuple):
     key: str
     id: str
     vote: Vote | None = None  # None for a skip
-    earlier: str | None = None  # the label that it replaced
+    before: Sequence[Vote] = ()  # everyone's that stood
 
 
 class LabellingSession:
@@ -57,11 +62,11 @@ class LabellingSession:
         self._config, self._shared = config, shared
         views = {name: ItemView(config, name) for name in config.criteria}
         with shared.open() as labels:
-            self._blinding = Blinding(config, labels, views)
+            self._splits = PageSplits(config, labels, views)
         self.stream, self.inline = DrawnStream(config, shared), InlineVerdicts(config)
         self._sightings = Sightings(config, shared)
-        self.screens = Screens(config, shared, self.stream, views, self._blinding)
-        self._steps = defaultdict[LabellingTask, deque[_Step]](lambda: deque(maxlen=_MOST_STEPS))
+        self.screens = Screens(config, shared, self.stream, views, self._splits)
+        self._steps = lru_cache(_MOST_TABS)(lambda _task: deque[_Step](maxlen=_MOST_STEPS))
 
     def save(self, task: LabellingTask, key: str, name: str, label: str, note: str = "") -> Saved:
         known, queue = self._config.criterion(name).labels, self.screens.queue(task)
@@ -73,12 +78,13 @@ class LabellingSession:
         audit, id_ = link = trace.links[name]
         with self._shared.open() as labels:
             earlier, before = queue.vote(task.annotator, name, link), _state(queue, name, link)
-            others = [vote.annotator for vote in labels.votes(name, audit).on(id_)]
+            stood = labels.votes(name, audit).on(id_)
             vote = Vote(name, id_, task.annotator, chosen, note.strip(), audit)
-            if not earlier or (earlier.label, earlier.note) != (chosen, vote.note):
-                labels.record(self._blinding.change_for(vote, trace.item))
             if not earlier or earlier.label != chosen:
-                self._steps[task].append(_Step(key, id_, vote, earlier.label if earlier else None))
+                labels.record(self._splits.change_for(vote, trace.item))
+                self._steps(task).append(_Step(key, id_, vote, stood))
+            elif earlier.note != vote.note:  # a ruling stays one
+                labels.record(LabelChange(votes=[replace(earlier, note=vote.note)]))
             self.screens.skipped(task).discard(key)
             address, after = Address(name, id_, audit), _state(queue, name, link)
             if after == "tie":  # to be told of it is to learn the other vote
@@ -89,10 +95,8 @@ class LabellingSession:
                 chosen,
                 is_tie=after == "tie",
                 was_tie=before == "tie",
-                labelled_meanwhile=others if is_overtaken else [],
-                is_late=bool(
-                    audit and vote_by(task.annotator, labels.blind_votes(audit).late(id_))
-                ),
+                labelled_meanwhile=[own.annotator for own in stood] if is_overtaken else [],
+                is_late=_is_late(labels, vote),
             )
 
     def skip(self, task: LabellingTask, key: str) -> str:
@@ -100,7 +104,7 @@ class LabellingSession:
         id_ = self.screens.find(task, key).item.id
         with self._shared.open(refresh=False):
             self.screens.skipped(task).add(key)
-            self._steps[task].append(_Step(key, id_))
+            self._steps(task).append(_Step(key, id_))
         return id_
 
     def revisit_skipped(self, task: LabellingTask) -> None:
@@ -111,39 +115,51 @@ class LabellingSession:
         """Take back this tab's last save or skip. The item keeps its split."""
         queue = self.screens.queue(task)
         with self._shared.open() as labels:
-            if not (steps := self._steps[task]):
+            if not (steps := self._steps(task)):
                 return None
-            key, id_, saved, earlier = steps[-1]
+            key, id_, saved, before = steps[-1]
             vote = saved and queue.vote(task.annotator, saved.criterion, Link(saved.audit, id_))
             if saved and not (vote and vote.label == saved.label):
                 steps.pop()
                 raise InputError(f"Your label of {id_} has been changed since, so it stays.")
-            if vote:
-                note = vote.note if earlier else ""
-                back = Vote(vote.criterion, id_, task.annotator, earlier, note, vote.audit)
+            if back := vote and _restored(vote, before, labels):
                 labels.record(LabelChange(votes=[back]))
             steps.pop()
             self.screens.skipped(task).discard(key)
-            return Undone(key, id_, vote)
+            return Undone(key, id_, vote, bool(back and _is_late(labels, back)))
 
     def reveal(self, task: LabellingTask, key: str, name: str) -> Verdict | None:
-        """The judge's verdict, where it may be shown. Raises NotReady until there is an answer."""
+        """The judge's verdict, where it may be shown. Raises StillWorking until there is an answer."""
         trace = self.screens.find(task, key)
         item = trace.item
         with self._shared.open():
             if name not in inline_criteria(self._config) or self.screens.is_blind(trace):
                 return None
-        verdict = patiently(lambda: self.inline.verdict(name, item), PATIENCE)
+        verdict = wait_for(lambda: self.inline.verdict(name, item))
         if verdict is None or any(self._sightings.withheld([item], name)):
             return None
         self._sightings.record(task.annotator, [item], name)
         with self._shared.open() as labels:
             # While the judge was thinking, someone may have put the item in test.
-            if self.screens.is_blind(trace) or item.id in forgotten_ids(labels.store):
+            if self.screens.is_blind(trace):
                 return None
             if item.id not in labels.verdict_shown_at:
                 labels.record(LabelChange(sightings=[item.id]))
         return verdict
+
+
+def _restored(vote: Vote, before: Sequence[Vote], labels: LabelStore) -> Vote:
+    """What a vote replaced. A ruling does not come back over a vote that has differed since."""
+    if not (earlier := vote_by(vote.annotator, before)):
+        return Vote(vote.criterion, vote.id, vote.annotator, None, "", vote.audit)
+    now = labels.votes(vote.criterion, vote.audit).on(vote.id)
+    since = {own.label for own in now if own != vote and own not in before}
+    return replace(earlier, is_ruling=earlier.is_ruling and since <= {earlier.label})
+
+
+def _is_late(labels: LabelStore, vote: Vote) -> bool:
+    counted = vote_by(vote.annotator, labels.counted_votes(vote.criterion, vote.id, vote.audit))
+    return (counted.label if counted else None) != vote.label
 
 
 def _state(queue: Queue, name: str, link: Link) -> str:

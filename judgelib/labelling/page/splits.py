@@ -8,7 +8,7 @@ from judgelib.labels.splits import OPEN_SPLITS, NewItem, falls_to_test
 from judgelib.labels.store import LabelStore
 
 
-class Blinding:
+class PageSplits:
     """Use it only while the label store is open."""
 
     def __init__(self, config: Config, labels: LabelStore, views: dict[str, ItemView]) -> None:

@@ -1,7 +1,9 @@
 """Passing over the traces of a queue on which a template fails."""
 
+from typing import NamedTuple
+
 from judgelib.errors import InputError
-from judgelib.labelling.drawing.stream import DrawnTrace as Trace
+from judgelib.labelling.drawing.stream import Trace
 from judgelib.labelling.page.screen_data import PassedOver
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Item
@@ -9,12 +11,18 @@ from judgelib.labels.records import Item
 _NO_TEXT = "The input template gives no text for it."
 
 
-class Rendering:
+class _Failure(NamedTuple):
+    id: str
+    fingerprint: int
+    reason: str
+
+
+class TemplateFailures:
     """Renders one queue's traces, and remembers the failures, so that each costs only once."""
 
     def __init__(self, views: dict[str, ItemView]) -> None:
         self._views = views
-        self._failed: dict[str, dict[str, tuple[Item, str]]] = {name: {} for name in views}
+        self._failed: dict[str, dict[str, _Failure]] = {name: {} for name in views}
         self.has_fitted = False
 
     def texts(self, trace: Trace) -> dict[str, str]:
@@ -24,15 +32,15 @@ class Rendering:
         return texts
 
     def reason(self, name: str, trace: Trace) -> str | None:
-        item, reason = self._failed[name].get(trace.key, (None, None))
-        return reason if item == trace.item else None
+        failed = self._failed[name].get(trace.key)
+        return failed.reason if failed and failed.fingerprint == _fingerprint(trace.item) else None
 
     def passed_over(self) -> list[PassedOver]:
         return [
-            PassedOver(name, len(failed), item.id, reason)
+            PassedOver(name, len(failed), last.id, last.reason)
             for name, failed in self._failed.items()
             if failed
-            for item, reason in [next(reversed(failed.values()))]
+            for last in [next(reversed(failed.values()))]
         ]
 
     def _text(self, name: str, trace: Trace) -> str | None:
@@ -44,5 +52,13 @@ class Rendering:
             text, reason = None, str(error)
         self._failed[name].pop(trace.key, None)
         if not text:
-            self._failed[name][trace.key] = trace.item, reason
+            self._failed[name][trace.key] = _Failure(
+                trace.item.id, _fingerprint(trace.item), reason
+            )
         return text
+
+
+def _fingerprint(item: Item) -> int:
+    """To tell that a row was logged anew. Every screen needs many, and a text keeps its hash."""
+    texts = (value for value in item.fields.values() if isinstance(value, str))
+    return hash((item.day, *item.fields, *texts))

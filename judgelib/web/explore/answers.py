@@ -15,7 +15,8 @@ from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import calibration_paths
 from judgelib.store.forgotten import forgotten_version
 from judgelib.store.metrics import metrics_files
-from judgelib.web.background import Background, StillWorking
+from judgelib.threads import StillWorking
+from judgelib.web.background import Background
 
 PATIENCE = 1.5  # seconds; a request may wait for three answers in turn
 _KEPT_SECONDS = 600  # since logs expire, and judges move, with nothing published

@@ -22,8 +22,7 @@ from judgelib.questions.failures.writing import Failures, write_failures
 from judgelib.questions.row_file import RowFile
 from judgelib.store.bucket import Bucket
 from judgelib.store.forgotten import forgotten_version
-from judgelib.threads import in_thread
-from judgelib.web.background import StillWorking
+from judgelib.threads import StillWorking, in_thread
 from judgelib.web.explore.addresses import Address
 from judgelib.web.explore.answers import PATIENCE
 

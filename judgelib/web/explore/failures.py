@@ -22,7 +22,7 @@ from judgelib.questions.logged_rows import under_todays_rules
 from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import no_such_theme
-from judgelib.web.background import StillWorking
+from judgelib.threads import StillWorking
 from judgelib.web.explore.addresses import Address, refuse_sql, selection_in_url
 from judgelib.web.explore.answers import Answers
 from judgelib.web.explore.exports import Exports

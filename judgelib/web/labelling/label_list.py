@@ -20,8 +20,9 @@ from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.records import SPLITS
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.votes import annotator_key
+from judgelib.threads import StillWorking
 from judgelib.web.access import Body, parse
-from judgelib.web.background import Background, StillWorking
+from judgelib.web.background import Background
 from judgelib.web.pages import json_response, page
 
 # A browser takes // and /\ for the start of another site, and drops tabs and line breaks.

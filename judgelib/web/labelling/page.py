@@ -9,8 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from judgelib.config import Config
-from judgelib.labelling.page.figures import Figures
-from judgelib.labelling.page.lanes import NotReady
+from judgelib.labelling.page.figures import FigureKeeper
 from judgelib.labelling.page.queues import DRAWN, NEW
 from judgelib.labelling.page.screens import LabellingTask
 from judgelib.labelling.page.session import LabellingSession
@@ -35,7 +34,7 @@ class Action(msgspec.Struct, forbid_unknown_fields=True):
 
 def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     session = LabellingSession(config, labels)
-    screens, figures = session.screens, Figures(config, labels, session.stream)
+    screens, keeper = session.screens, FigureKeeper(config, labels, session.stream)
     keys = {name: keys_of(criterion) for name, criterion in config.criteria.items()}
     common: dict[str, Any] = {"criteria": config.criteria, "keys": keys}
 
@@ -94,7 +93,7 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
         if not (undone := session.undo(task)):
             return json_response(parts(request, task, None, undone=None))
         answer = parts(request, task, undone.key, undone=undone)
-        if vote := undone.vote:
+        if (vote := undone.vote) and not undone.is_late:
             answer["undone"] = {"id": undone.key, "criterion": vote.criterion, "note": vote.note}
         return json_response(answer)
 
@@ -112,18 +111,17 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     @router.post("/verdict")
     def verdict(request: Request, body: Body) -> Response:
         task, action = read(request, body)
-        try:
-            found = session.reveal(task, action.id, action.criterion)
-        except NotReady:
-            return json_response({"working": True}, 202)
+        found = session.reveal(task, action.id, action.criterion)
         return json_response({"verdict": found._asdict() if found else None})
 
     @router.post("/figures")
     def show_figures(request: Request, body: Body) -> Response:
         task, _ = read(request, body)
-        progress = (figures.drawn if task.queue == DRAWN else figures.plain)(task.annotator)
-        html = _html(request, "label_figures", task=task, progress=progress, **common)
-        return json_response({"html": html, "working": progress.is_working})
+        if task.queue == DRAWN:
+            screens.top_up(task)
+        figures = (keeper.drawn if task.queue == DRAWN else keeper.plain)(task.annotator)
+        html = _html(request, "label_figures", task=task, figures=figures, **common)
+        return json_response({"html": html, "working": figures.is_working})
 
     return router
 
