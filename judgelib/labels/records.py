@@ -28,6 +28,7 @@ class Vote(msgspec.Struct, frozen=True, omit_defaults=True):
     audit: str = ""  # the held-out draw that asked for this label; blank for a plain vote
     is_ruling: bool = False  # it decides the item's label, until a later vote differs
     saw_others: bool = False  # so it is no independent opinion
+    cast_at: int = 0  # if it was given for another row, which `forget` took; else its change's `at`
 
 
 class Viewing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -70,8 +71,17 @@ class Sighting(NamedTuple):
     """A row whose verdict was shown, with the keys by which its twins are known."""
 
     id: str
-    day: date | None  # None stands for any day
+    day: date | None
     texts: tuple[str, ...] = ()
+
+
+class Download(msgspec.Struct, frozen=True):
+    """A file of too many verdicts to list. It stands for a sighting of all the rest of its day."""
+
+    viewer: str
+    day: date
+    left_out: frozenset[str]  # digests of ids, and keys of texts
+    lacks_reserve: bool
 
 
 class DrawnRow(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -157,6 +167,8 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     placements: list[SplitAssignment] = []
     sightings: list[str] = []  # items whose verdict was shown to a labeller
     seen: dict[str, list[Sighting]] = {}  # by viewer; a blank name stands for everyone
+    withheld: list[Sighting] = []  # rows that a page came to, and kept back
+    downloads: list[Download] = []
     draws: list[Draw] = []
     audit_samples: list[AuditSample] = []
     retirements: list[Retirement] = []

@@ -8,11 +8,11 @@ from benchmarks.statistics import stream as simulation
 from judgelib.labelling.drawing import stream as stream_module
 from judgelib.labelling.drawing import verdict_pool
 from judgelib.labelling.drawing.forecast import forecast
-from judgelib.labelling.drawing.reserve import is_reserved
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
 from judgelib.labels.draws import draw_numbers, drawn_labels
 from judgelib.labels.records import Item, LabelChange, Vote
+from judgelib.labels.seen import is_reserved
 from judgelib.labels.shared import SharedLabels
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, day, marked_verdict
@@ -228,8 +228,8 @@ def test_sightings_are_redacted_and_forgotten(project):
     shown = Site(project).read(rows)
     stored = b"".join(path.read_bytes() for path in project.store.glob("labels/journal/*"))
     assert shown and b"example.com" not in stored
-    assert label_store(project).seen.rows_on[DAY] == len(shown)
-    judgelib.forget(project.config, sorted(shown)[1:], dry_run=False)
+    assert len(shown) < label_store(project).seen.rows_on[DAY] == 10
+    judgelib.forget(project.config, rows["id"][1:].to_list(), dry_run=False)
     stored = b"".join(path.read_bytes() for path in project.store.glob("labels/journal/*"))
     assert stored.count(b"[email:") == 1
 
