@@ -1,6 +1,7 @@
 """`judgelib serve`: the labelling page, the alignment page and the admin API."""
 
 import gc
+import sys
 
 import click
 
@@ -29,6 +30,8 @@ def serve(config: judgelib.Config, port: int, host: str) -> None:
 
     def announce(url: str) -> None:
         gc.freeze()  # else a request now and then waits while every loaded label is walked
+        # A request lets go of the GIL at each system call, and waits this long for busy threads.
+        sys.setswitchinterval(0.0005)
         click.echo(f"Open {url}")
         if is_generated:
             click.echo(f"Admin key: {key}\nSet {KEY_VARIABLE} to keep one key across restarts.")

@@ -1,3 +1,4 @@
+from concurrent.futures import wait
 from itertools import islice
 
 import polars as pl
@@ -7,16 +8,25 @@ import judgelib
 from benchmarks.statistics import stream as simulation
 from judgelib.labelling.drawing import stream as stream_module
 from judgelib.labelling.drawing import verdict_pool
-from judgelib.labelling.drawing.forecast import forecast
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
+from judgelib.labelling.page import figures
 from judgelib.labels.draws import draw_numbers, drawn_labels
 from judgelib.labels.records import Item, LabelChange, Vote
 from judgelib.labels.seen import is_reserved
 from judgelib.labels.shared import SharedLabels
 from judgelib.testing import Simulator, verdict
 from tests.conftest import DAY, day, marked_verdict
-from tests.labelling.drawing import draw, hand_in, label_store, pass_rate, publish, status, truth
+from tests.labelling.drawing import (
+    draw,
+    hand_in,
+    label_store,
+    load,
+    pass_rate,
+    publish,
+    status,
+    truth,
+)
 
 ONE, TWO = "annotator 1", "annotator 2"
 GOOD = {"rubric": "Pass a good answer.", "input": "{{ text }}"}
@@ -123,6 +133,50 @@ def test_skips_are_unknown_and_ties_go_to_a_third_person(project):
     assert site.waiting("annotator 3")[0] == traces[0]
 
 
+def test_one_criterion_goes_on_without_the_other_whose_backlog_is_bounded(project, monkeypatch):
+    monkeypatch.setattr(stream_module, "MOST_AHEAD", 24)
+    project.set(criteria={"good": GOOD, "other": GOOD | {"rubric": "Pass a kind answer."}})
+    publish(project, 150)
+    site = Site(project)
+    for _ in range(3):
+        own = [t for t in site.waiting() if "good" in t.links]
+        site.label(t._replace(links={"good": t.links["good"]}) for t in own)
+    assert sum(not row.is_repeat for row in site.counted() if row.label) == 72
+    backlog = [trace for trace in site.waiting(TWO) if "other" in trace.links]
+    assert len(backlog) == 24
+    site.label(backlog, TWO)
+    assert {tuple(trace.links) for trace in site.waiting(TWO)} == {("good", "other")}
+
+
+def test_skipped_traces_are_not_counted_as_left_and_a_fault_in_drawing_is_told(project, caplog):
+    publish(project, 100)
+    site = Site(project)
+    skipped = {trace.key for trace in site.waiting()}
+    site.stream.top_up(ONE, skipped)
+    skipped = {trace.key for trace in site.waiting()}
+    assert len(skipped) == 48
+    site.stream._draw = lambda *_: 1 / 0
+    site.stream.top_up(ONE, skipped)
+    assert site.stream.problem == "division by zero" and "ZeroDivisionError" in caplog.text
+
+
+def test_the_pages_interval_follows_a_correction(project, monkeypatch):
+    monkeypatch.setattr(figures, "_REST", 0)
+    publish(project, 100)
+    site = Site(project)
+    keeper = figures.FigureKeeper(site.config, site.shared, site.stream)
+
+    def estimate():
+        while (found := keeper.drawn(ONE)).is_working:
+            wait([keeper._forecasts._work])
+        return found.forecasts[0].estimate
+
+    site.label(traces := site.waiting())
+    before = estimate()
+    site.label([t for t in traces if "BAD" not in t.item.fields["text"]][:5], ONE, lambda _: "fail")
+    assert estimate() < before
+
+
 def test_a_sheet_comes_first_as_far_as_its_labels_would_count(project):
     publish(project, 100)
     site = Site(project)
@@ -135,7 +189,7 @@ def test_two_servers_that_draw_at_once_store_one_round(project, monkeypatch):
     publish(project, 100)
     slow, quick = Site(project), Site(project)
     slow_draw = slow.stream._draw
-    monkeypatch.setattr(slow.stream, "_draw", lambda who: (quick.waiting(), slow_draw(who))[1])
+    monkeypatch.setattr(slow.stream, "_draw", lambda *args: (quick.waiting(), slow_draw(*args))[1])
     assert slow.waiting() == quick.waiting() and len(label_store(project).draws) == 1
 
 
@@ -235,21 +289,27 @@ def test_sightings_are_redacted_and_forgotten(project):
 
 
 def test_the_forecast_has_the_labels_since_the_last_run(project):
-    assert "Run `judgelib run`" in forecast(project.config, "good").note
+    assert "Run `judgelib run`" in Site(project).stream.forecasts()[0].note
     publish(project, 400)
     site = Site(project)
-    guess = forecast(project.config, "good")
+    guess = Site(project).stream.forecasts()[0]
     assert guess.estimate is None and 0.1 < guess.width_after < 0.4 and "usual" in guess.note
     site.label(site.waiting())
-    files, told = project.stored_files(), forecast(project.config, "good", more=24)
+    files, told = project.stored_files(), site.stream.forecasts(24)[0]
     assert project.stored_files() == files
     site.label(islice(site.waiting(), 24))
-    got = forecast(project.config, "good")
+    got = Site(project).stream.forecasts()[0]
     assert got.high - got.low == pytest.approx(told.width_after, rel=0.25)
     assert told.width_after < 0.8 * (told.high - told.low)
     project.run()
     published = project.overall()
     assert (got.low, got.high) == (published["ci_low"], published["ci_high"])
+
+
+def test_the_forecast_tells_of_labels_that_wait_for_calibrate(project):
+    rows = publish(project, 20)
+    load(project, [{"id": id_, "label": "pass", "split": "test"} for id_ in rows["id"][:3]])
+    assert Site(project).stream.forecasts()[0].note.startswith("3 more labels count once you run")
 
 
 def test_the_forecast_of_scales_and_classes_is_near_what_labels_give(monkeypatch):

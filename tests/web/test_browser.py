@@ -34,7 +34,7 @@ def shown(page):
     return page.inner_text("#item")
 
 
-def press(page, key, told=None, after=400):
+def press(page, key, told=None, after=900):
     page.clock.fast_forward(after)
     page.keyboard.press(key)
     if told:
@@ -93,7 +93,8 @@ def test_all_criteria_share_a_screen_and_a_part_labelled_trace_comes_first(bench
         press(page, "1")
         press(page, "1", "A double press counts once", after=250)
         expect(page.locator(".rubric:visible")).to_contain_text("Is it kind?")
-        press(page, "2", after=60)
+        press(page, "2", "nor did those right after it", after=350)  # meant for the third
+        press(page, "2")
         press(page, "1", "Too soon", after=60)  # for another view of the trace
         expect(page.locator(".view:visible")).not_to_contain_text("Question")
         press(page, "s", "Skipped")
@@ -116,7 +117,7 @@ def test_numbers_are_typed_as_written_on_any_layout(bench, page):
     session = page.context.new_cdp_session(page)
 
     def type_(*keys):
-        page.clock.fast_forward(400)
+        page.clock.fast_forward(900)
         for key, code in keys:
             session.send("Input.dispatchKeyEvent", {"type": "keyDown", "key": key, "code": code})
 
@@ -138,10 +139,13 @@ def test_numbers_are_typed_as_written_on_any_layout(bench, page):
         type_(("1", "Digit1"))
         page.clock.run_for(1000)
         expect(page.locator("#said")).to_contain_text("Saved 1 for ten")
+        type_(("1", "Digit1"), ("1", "Digit1"), ("0", "Digit0"))  # not 0 for the last criterion
+        expect(page.locator("#hint")).to_contain_text("nor did those right after it")
         type_(("ы", "KeyS"))  # Russian
         expect(page.locator("#said")).to_contain_text("Skipped")
         type_(("u", "KeyF"))  # Dvorak
         expect(page.locator("#said")).to_contain_text("Took back the skip")
+        assert len(votes(bench, "halves")) == 2
 
 
 def test_people_on_the_drawn_stream_get_different_rows_and_are_told_of_a_tie(
@@ -213,7 +217,8 @@ def test_a_hung_judge_stops_nothing_and_kappa_follows_align(bench, page, server)
             kappa = judgelib.align(config).per_schema[NAME].kappa
             page.evaluate("dispatchEvent(new Event('focus'))")
             expect(page.locator(".kappa")).to_contain_text(f"{kappa:.2f}")
-            expect(page.locator(".kappa")).to_contain_text("on 30 of dev")
+            expect(page.locator(".kappa")).to_contain_text("on 30 dev labels")
+        expect(page.locator("#changed")).to_be_visible()
     assert server.calls == 60
 
 
@@ -225,7 +230,8 @@ def test_markup_shows_as_text(bench, page, server):
     bench.load("id,correct,grade,split\nt0001,pass,7,dev\n")
     with serving(bench.config) as url:
         start(page, f"{url}/label?queue=second")
-        page.get_by_text("Reasoning", exact=True).first.click()
+        page.get_by_text("Why", exact=True).first.click()
+        expect(page.locator(".rubric:visible")).to_be_in_viewport()
         for part in ".verdict details p", ".rubric", "#trace":
             expect(page.locator(part).first).to_contain_text(MARKUP)
         press(page, "1", "Saved")

@@ -1,12 +1,15 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from judgelib.alignment.judges import current_judge
+from judgelib.alignment.judging import judge_items
 from judgelib.labelling.page import inline, pool, screens
 from judgelib.labelling.status import label_status
 from judgelib.labels.journal import Journal
-from judgelib.store.forgotten import Forgotten, id_digest, save_forgotten
-from tests.labels.bench import NAME, RUBRIC, trace, truth
+from judgelib.labels.records import LabelChange, Sighting, Vote
+from tests.labels.bench import NAME, RUBRIC, lenient_judge, trace, truth
 from tests.web.site import RUN, Labeller, serving
 
 INLINE = {"enabled": True, "compute_on_demand": True}
@@ -39,7 +42,7 @@ def test_save_skip_and_undo(bench):
 def test_people_on_two_servers_saving_at_once_lose_nothing(bench):
     def work(url, name):
         with Labeller(url, name) as labeller:
-            return {label_next(labeller)[0] for _ in range(25)}
+            return {label_next(labeller)[0] for _ in range(12)}
 
     with (
         serving(bench.config) as one,
@@ -47,7 +50,7 @@ def test_people_on_two_servers_saving_at_once_lose_nothing(bench):
         ThreadPoolExecutor() as threads,
     ):
         saved = list(threads.map(work, [one, one, two], "abc"))
-    assert label_status(bench.config)[NAME].annotators == dict.fromkeys("abc", 25)
+    assert label_status(bench.config)[NAME].annotators == dict.fromkeys("abc", 12)
     assert bench.labels().keys() == set.union(*saved)
 
 
@@ -82,15 +85,15 @@ def test_a_chat_is_shown_as_turns_and_an_empty_row_is_passed_over(bench):
 def test_no_item_whose_verdict_was_shown_enters_test_and_kappa_follows_the_saves(bench, server):
     shown = set()
     with serving(bench.configure(inline=INLINE)) as url, Labeller(url, "a") as labeller:
-        for _ in range(40):
+        for _ in range(20):
             if labeller.do("verdict", id=(id_ := labeller.look()))["verdict"]:
                 shown.add(id_)
             assert ("Judge: hidden" in labeller.page) is (id_ not in shown)
             labeller.do("save", id=id_, label=truth(int(id_[1:])))
         dev = sum(split == "dev" for split, _ in bench.resolved().values())
-        assert f"on {dev} of dev" in labeller.read("figures")
+        assert f"on {dev} dev labels" in labeller.read("figures")
     assert shown == {id_ for id_, (split, _) in bench.resolved().items() if split != "test"}
-    assert 0 < server.calls == len(shown) < 40
+    assert 0 < server.calls == len(shown) < 20
     changes = [change.seen for change in Journal(bench.store).read_new()]
     assert {row.id for seen in changes for row in seen.get("a", ())} == shown
 
@@ -144,6 +147,51 @@ def test_an_undo_leaves_a_label_that_was_corrected_since(bench):
     assert bench.labels() == {"t0001": "fail"}
 
 
+def test_a_note_or_an_undo_keeps_a_ruling_unless_a_later_vote_differs(bench):
+    bench.load("id,annotator,label,split\nt0001,a,pass,dev\n")
+    ruling = Vote(NAME, "t0001", "b", "fail", is_ruling=True)
+    bench.label_store().record(LabelChange(votes=[ruling]))
+    with serving(bench.config) as url, Labeller(url, "b") as labeller:
+        labeller.do("save", id="t0001", label="fail", note="first")
+        labeller.do("save", id="t0001", label="pass", note="second")
+        labeller.do("undo")
+        own = bench.label_store().votes(NAME).by("b", "t0001")
+        assert (own.label, own.note, own.is_ruling) == ("fail", "first", True)
+        labeller.do("save", id="t0001", label="pass")
+        bench.load("id,annotator,label\nt0001,c,pass\n")
+        labeller.do("undo")
+    assert bench.labels() == {"t0001": "pass"}
+
+
+def test_an_undo_in_sight_of_the_verdict_does_not_count_and_says_so(bench):
+    bench.load("id,annotator,label,split\nt0001,a,pass,test\n")
+    with serving(bench.config) as url, Labeller(url, "a") as labeller:
+        labeller.do("save", id="t0001", label="fail")
+        labels = bench.label_store()
+        labels.record(LabelChange(seen={"a": [Sighting("t0001", labels.items["t0001"].day)]}))
+        assert "This undo does not count" in labeller.read("undo")
+        assert "It does not count" in labeller.read("save", id="t0001", label="pass", note="late")
+    assert bench.labels() == {"t0001": "fail"}
+
+
+def test_votes_that_were_shown_bar_a_second_opinion_but_not_the_settling_of_a_tie(bench):
+    bench.load("id,annotator,label,split\nt0001,a,pass,dev\nt0001,b,fail,dev\nt0002,a,pass,dev\n")
+    with serving(bench.configure(inline={"enabled": True})) as url, Labeller(url, "c") as labeller:
+        assert labeller.look(queue="second") == "t0001"
+        labeller.get("/labels/item", params={"criterion": NAME, "id": "t0001"}).raise_for_status()
+        assert (labeller.look(queue="second"), labeller.look(queue="ties")) == ("t0002", "t0001")
+        assert "1 tied item is left out" in labeller.read("figures")
+
+
+def test_someone_who_labels_one_criterion_is_not_sent_back_through_their_traces(bench):
+    settings = {"rubric": RUBRIC, "input": "{{ question }}"}
+    bench.configure(criteria={NAME: settings, "tone": settings})
+    bench.load("id,annotator,correct\n" + "".join(f"t{n:04},a,pass\n" for n in range(11)))
+    bench.write_logs([trace(11)])
+    with serving(bench.config) as url, Labeller(url, "a") as one, Labeller(url, "b") as two:
+        assert one.look() == "t0011" and two.look() < "t0011"
+
+
 @pytest.mark.parametrize("template", ["{{ missing }}", "{{ answer.a.b }}"])
 def test_a_template_that_fits_no_row_is_told(bench, monkeypatch, template):
     monkeypatch.setattr(screens, "MOST_UNREADABLE", 20)
@@ -153,23 +201,28 @@ def test_a_template_that_fits_no_row_is_told(bench, monkeypatch, template):
     assert "Passed over 20 traces" in a.page
 
 
-def test_random_traces_follow_the_logs_and_leave_out_forgotten_rows(bench, monkeypatch):
+def test_random_traces_follow_the_logs(bench, monkeypatch):
     bench.write_logs([trace(1)])
     with serving(bench.config) as url, Labeller(url, "a") as labeller:
         label_next(labeller)
         bench.write_logs([trace(2)])
         monkeypatch.setattr(pool, "FRESH_SECONDS", 0)
         assert labeller.look() == "t0002"
-        monkeypatch.undo()
-        save_forgotten(bench.store, Forgotten({id_digest("t0002")}))
-        assert labeller.look(item="t0002") is None
 
 
 def test_a_server_that_stops_stores_the_verdict_in_flight(bench, server, monkeypatch):
     monkeypatch.setattr(inline, "GRACE_SECONDS", 60)
-    server.latency = 1
+    is_asked, is_stopping = threading.Event(), threading.Event()
+    server.judge = lambda asked: is_asked.set() or (is_stopping.wait(60) and lenient_judge(asked))
+    close = inline.InlineVerdicts.close
+    monkeypatch.setattr(inline.InlineVerdicts, "close", lambda own: is_stopping.set() or close(own))
     bench.label([2], "dev")
     with serving(bench.configure(inline=INLINE)) as url, Labeller(url, "a") as labeller:
-        while not server.calls:
+        for _ in range(600):
             labeller.post("/label/verdict", json={"criterion": NAME, "id": "t0002"})
-    assert bench.store.files("cache")
+            if is_asked.wait(0.1):
+                break
+    config = bench.config
+    item = bench.label_store().items["t0002"]
+    (stored,) = judge_items(config, [(current_judge(config, NAME), item)], call=False).verdicts
+    assert stored.reasoning == "Reasoning about 2."

@@ -56,7 +56,7 @@ def forecast(config: Config, labels: LabelStore, criterion: str, more: int) -> F
     """
     days = newest_published(labels.store, criterion)
     try:
-        basis = _basis(config, labels, criterion, days)
+        basis, waiting = _basis(config, labels, criterion, days)
     except InputError as error:
         day = max(days, default=None)
         return Forecast(criterion, day, _PASS_RATE, True, None, None, None, more, None, str(error))
@@ -66,11 +66,16 @@ def forecast(config: Config, labels: LabelStore, criterion: str, more: int) -> F
     figure, width = now[measure], _width(later[measure])
     found = figure.estimate, figure.ci_low, figure.ci_high
     note = _note(basis, figure.status)
+    if waiting:
+        note = f"{waiting:,} more labels count once you run `judgelib calibrate`. {note}".strip()
     return Forecast(criterion, days[0], measure, measure != "mean", *found, more, width, note)
 
 
-def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> Basis:
-    """As a run would publish the newest day now, under the judge that it was published with."""
+def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> tuple[Basis, int]:
+    """As a run would publish the newest day now, under the judge that it was published with.
+
+    And how many held-out labels lack that judge's verdict.
+    """
     current = read_current(labels.store, days[0], name) if days else None
     if not current or not (counted := current.publication.basis.counted).counts[0].n_judged:
         raise InputError(f"There is no judged day of {name!r} to estimate. Run `judgelib run`.")
@@ -83,7 +88,9 @@ def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> B
     calibration = resolved.calibration
     calibrator = calibrator_for(config, labels, judge, calibration) if calibration else None
     basis = basis_of(config, resolved, calibrator, counted)
-    return replace(basis, counted=replace(counted, counts=counted.counts[:1]))
+    tests = labels.labelled_items(name, resolved.config, "test")
+    waiting = calibration.waiting if calibration else len(tests)
+    return replace(basis, counted=replace(counted, counts=counted.counts[:1])), waiting
 
 
 def _worth(labels: LabelStore, name: str) -> float:

@@ -6,7 +6,6 @@ Pages do not show its verdicts, and among rows like those that were read, draws 
 """
 
 from collections.abc import Mapping, Sequence
-from datetime import date
 
 import polars as pl
 

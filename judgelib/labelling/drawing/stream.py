@@ -16,9 +16,10 @@ from judgelib.labelling.drawing.candidates import find_candidates, newest_days
 from judgelib.labelling.drawing.choosing import RowChooser
 from judgelib.labelling.drawing.forecast import MORE_LABELS, Forecast, forecast
 from judgelib.labelling.drawing.published import Published, read_newest
-from judgelib.labelling.drawing.waiting import Round, is_outdated, open_rows, replaces, rounds
+from judgelib.labelling.drawing.waiting import open_rows, rounds
 from judgelib.labels.items import KEY_DIGITS
 from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link, span
+from judgelib.labels.rounds import Round, is_outdated, replaces
 from judgelib.labels.seen import EVERYONE
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore

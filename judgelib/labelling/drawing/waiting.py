@@ -5,14 +5,11 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from judgelib.config import Config
-from judgelib.labels.draws import LONGEST_GAP
-from judgelib.labels.newest_days import DEFAULT_DAYS
+from judgelib.labels.draws import LONGEST_GAP, rows_reached
 from judgelib.labels.records import Draw, DrawnRow
+from judgelib.labels.rounds import Round, replaces
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule
-
-type Round = list[Draw]
-"""Draws that have the same rows in the same places: the stream's, or one that a command made."""
 
 
 class OpenRow(NamedTuple):
@@ -20,7 +17,7 @@ class OpenRow(NamedTuple):
 
     draw: Draw
     row: DrawnRow
-    is_ahead: bool  # of the last row that has a vote, so it is not yet unknown
+    is_ahead: bool  # of the rows that count, so it is not yet unknown
     is_past_gap: bool  # a label on it would not count yet
 
 
@@ -31,21 +28,6 @@ def rounds(config: Config, labels: LabelStore) -> dict[str, Round]:
         if draw.audit and draw.criterion in config.criteria:
             found.setdefault(draw.stream or draw.id, []).append(draw)
     return found
-
-
-def is_outdated(old: Round, newest: date, criteria: set[str], *, has_common_text: bool) -> bool:
-    """Whether the rest of one of the stream's rounds is worth less than a draw up to a newer day.
-
-    That is so after a week, for a new common text, and for a new criterion.
-    """
-    days, has_more = (newest - old[0].last).days, criteria > {draw.criterion for draw in old}
-    return days >= DEFAULT_DAYS or (days > 0 and has_common_text) or has_more
-
-
-def replaces(new: Round, old: Round) -> bool:
-    has_common = any(not (d.rows[0].weight or d.rows[0].same_as) for d in new)  # they come first
-    criteria = {draw.criterion for draw in new}
-    return is_outdated(old, new[0].last, criteria, has_common_text=has_common)
 
 
 def open_rows(config: Config, labels: LabelStore) -> Iterator[tuple[str, int, list[OpenRow]]]:
@@ -74,12 +56,12 @@ def _open(labels: LabelStore, draw: Draw, rule: VoteRule) -> Iterator[tuple[int,
     if votes.is_done(rule):
         return
     results = votes.results(rule)
-    asked = [(place, row) for place, row in enumerate(draw.rows) if not row.same_as]
-    last = next((place for place, row in reversed(asked) if row.item.id in results), -1)
-    gap, is_past_gap = 0, False
-    for place, row in asked:
+    reached, beyond = rows_reached(labels, draw, results), 0
+    for place, row in enumerate(draw.rows):
+        if row.same_as:
+            continue
+        beyond += place >= reached
         result = results.get(row.item.id)
         if not (result and result.label) and not labels.is_retired(draw.criterion, row.item):
-            yield place, OpenRow(draw, row, place > last and not draw.is_declared, is_past_gap)
-        gap = 0 if result else gap + 1
-        is_past_gap |= gap == LONGEST_GAP and not (draw.stream or draw.is_declared)
+            is_past_gap = beyond > LONGEST_GAP and not draw.stream
+            yield place, OpenRow(draw, row, place >= reached, is_past_gap)

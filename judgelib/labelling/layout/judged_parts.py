@@ -80,7 +80,7 @@ def _by_place(column: Column, code: str, uncut: str, cut: range) -> list[Block] 
 
 
 def _is_spliced(column: Column, code: str) -> bool:
-    """Whether the template seems to show the column. Tracing can tell if a text's condition held."""
+    """Whether the template seems to show the column. Tracing tells if a text's condition held."""
     if isinstance(column.value, str) and re.search(r"\bif\b", code):
         return False
     return bool(re.search(rf"\b{re.escape(column.name)}['\"\] ]*(\||-?\}}\}})", code))
@@ -119,7 +119,7 @@ def _by_letter(
 
 
 class _Judged:
-    """The judge's text, traced. Keys, numbers and roles are not traced, and are looked for as words."""
+    """The judge's text, traced. Keys, numbers and roles are not, and are looked for as words."""
 
     def __init__(self, text: str) -> None:
         self._text, self._letters = text, set("".join(TRACED.findall(text)))

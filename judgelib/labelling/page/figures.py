@@ -5,17 +5,16 @@ from collections import Counter
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from judgelib.alignment.scores import Score
 from judgelib.config import Config
 from judgelib.labelling.drawing.forecast import Forecast
 from judgelib.labelling.drawing.stream import DrawnStream
-from judgelib.labelling.page.kappa import RunningKappa
+from judgelib.labelling.page.kappa import Agreement, RunningKappa
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
 from judgelib.threads import StillWorking, in_thread
 
 FRESH_SECONDS = 600.0  # after which a forecast is redone even with no new label
-_REST = 20  # a forecast is followed by so many times its own CPU time without one
+_REST = 4  # a forecast is followed by so many times its own CPU time without one
 
 
 @dataclass
@@ -25,7 +24,7 @@ class PageFigures:
     own: int  # traces
     forecasts: list[Forecast] = field(default_factory=list)
     counts: dict[str, dict[str, int]] = field(default_factory=dict)  # by criterion, then kind
-    scores: dict[str, Score] = field(default_factory=dict)
+    scores: dict[str, Agreement] = field(default_factory=dict)
     is_working: bool = False  # so ask again
 
 

@@ -25,6 +25,14 @@ class _DevLabels(NamedTuple):
     items: list[Item]
     labels: dict[str, str]
     weights: dict[str, float]
+    tied: int
+
+
+class Agreement(NamedTuple):
+    """The judge's score on dev, and how many items are left out of it because their votes tie."""
+
+    score: Score
+    tied: int
 
 
 class RunningKappa:
@@ -33,19 +41,19 @@ class RunningKappa:
     def __init__(self, config: Config, shared: SharedLabels) -> None:
         self._config, self._shared, self._store = config, shared, Bucket(config.store)
         self._cached: dict[str, _CachedLabels] = {}
-        self._scoring = OneAtATime[dict[str, Score]]()
-        self.last: dict[str, Score] = {}
+        self._scoring = OneAtATime[dict[str, Agreement]]()
+        self.last: dict[str, Agreement] = {}
 
-    def scores(self) -> dict[str, Score]:
+    def scores(self) -> dict[str, Agreement]:
         """By criterion. Raises StillWorking until they are worked out."""
         if not (names := inline_criteria(self._config)):
             return {}
         with self._shared.open() as labels:
             dev = {name: self._dev_labels(labels, name) for name in names}
-        key = hash(tuple(frozenset(own.labels.items()) for own in dev.values()))
+        key = hash(tuple((frozenset(own.labels.items()), own.tied) for own in dev.values()))
 
-        def work() -> dict[str, Score]:
-            return {name: self._score(name, own) for name, own in dev.items()}
+        def work() -> dict[str, Agreement]:
+            return {name: Agreement(self._score(name, own), own.tied) for name, own in dev.items()}
 
         self.last = wait_for(partial(self._scoring.result, key, work))
         return self.last
@@ -55,7 +63,8 @@ class RunningKappa:
         states = labels.item_states(name, criterion).items()
         given = {id_: state.label for id_, state in states if state.label and state.split == "dev"}
         items = [labels.items[id_] for id_ in given]
-        return _DevLabels(items, given, dev_weights(labels, name, criterion))
+        tied = sum(state.split == "dev" and not state.label for _, state in states)
+        return _DevLabels(items, given, dev_weights(labels, name, criterion), tied)
 
     def _score(self, name: str, dev: _DevLabels) -> Score:
         judge = judge_now(self._config, name)

@@ -22,7 +22,7 @@ _BATCH_ROWS, _ROWS_AHEAD, _MOST_KEPT = 250, 50, 2000
 
 
 class TracePool:
-    """Iterating gives ids in random order. Nothing here waits for the logs: it raises StillWorking."""
+    """Iterating gives ids in random order. It never waits for the logs, but raises StillWorking."""
 
     def __init__(self, config: Config) -> None:
         self._config, self._redaction = config, Redaction(config)

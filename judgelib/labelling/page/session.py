@@ -80,11 +80,12 @@ class LabellingSession:
             earlier, before = queue.vote(task.annotator, name, link), _state(queue, name, link)
             stood = labels.votes(name, audit).on(id_)
             vote = Vote(name, id_, task.annotator, chosen, note.strip(), audit)
+            is_late = labels.is_late(vote)
             if not earlier or earlier.label != chosen:
                 labels.record(self._splits.change_for(vote, trace.item))
                 self._steps(task).append(_Step(key, id_, vote, stood))
             elif earlier.note != vote.note:  # a ruling stays one
-                labels.record(LabelChange(votes=[replace(earlier, note=vote.note)]))
+                labels.record(LabelChange(votes=[replace(vote, is_ruling=earlier.is_ruling)]))
             self.screens.skipped(task).discard(key)
             address, after = Address(name, id_, audit), _state(queue, name, link)
             if after == "tie":  # to be told of it is to learn the other vote
@@ -96,7 +97,7 @@ class LabellingSession:
                 is_tie=after == "tie",
                 was_tie=before == "tie",
                 labelled_meanwhile=[own.annotator for own in stood] if is_overtaken else [],
-                is_late=_is_late(labels, vote),
+                is_late=is_late,
             )
 
     def skip(self, task: LabellingTask, key: str) -> str:
@@ -122,14 +123,15 @@ class LabellingSession:
             if saved and not (vote and vote.label == saved.label):
                 steps.pop()
                 raise InputError(f"Your label of {id_} has been changed since, so it stays.")
-            if back := vote and _restored(vote, before, labels):
-                labels.record(LabelChange(votes=[back]))
+            is_late = bool(vote and labels.is_late(vote))
+            if vote:
+                labels.record(LabelChange(votes=[_restored(vote, before, labels)]))
             steps.pop()
             self.screens.skipped(task).discard(key)
-            return Undone(key, id_, vote, bool(back and _is_late(labels, back)))
+            return Undone(key, id_, vote, is_late)
 
     def reveal(self, task: LabellingTask, key: str, name: str) -> Verdict | None:
-        """The judge's verdict, where it may be shown. Raises StillWorking until there is an answer."""
+        """The judge's verdict, where it may be shown. Raises StillWorking until it is known."""
         trace = self.screens.find(task, key)
         item = trace.item
         with self._shared.open():
@@ -150,16 +152,13 @@ class LabellingSession:
 
 def _restored(vote: Vote, before: Sequence[Vote], labels: LabelStore) -> Vote:
     """What a vote replaced. A ruling does not come back over a vote that has differed since."""
+    blank = Vote(vote.criterion, vote.id, vote.annotator, None, "", vote.audit)
     if not (earlier := vote_by(vote.annotator, before)):
-        return Vote(vote.criterion, vote.id, vote.annotator, None, "", vote.audit)
+        return blank
     now = labels.votes(vote.criterion, vote.audit).on(vote.id)
     since = {own.label for own in now if own != vote and own not in before}
-    return replace(earlier, is_ruling=earlier.is_ruling and since <= {earlier.label})
-
-
-def _is_late(labels: LabelStore, vote: Vote) -> bool:
-    counted = vote_by(vote.annotator, labels.counted_votes(vote.criterion, vote.id, vote.audit))
-    return (counted.label if counted else None) != vote.label
+    is_ruling = earlier.is_ruling and since <= {earlier.label}
+    return replace(blank, label=earlier.label, note=earlier.note, is_ruling=is_ruling)
 
 
 def _state(queue: Queue, name: str, link: Link) -> str:

@@ -59,6 +59,6 @@ class TemplateFailures:
 
 
 def _fingerprint(item: Item) -> int:
-    """To tell that a row was logged anew. Every screen needs many, and a text keeps its hash."""
+    """To tell that a row was logged anew. It is cheap, since a text keeps its hash."""
     texts = (value for value in item.fields.values() if isinstance(value, str))
     return hash((item.day, *item.fields, *texts))

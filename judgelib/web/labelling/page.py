@@ -8,6 +8,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from judgelib.alignment.configured import Configured
 from judgelib.config import Config
 from judgelib.labelling.page.figures import FigureKeeper
 from judgelib.labelling.page.queues import DRAWN, NEW
@@ -36,7 +37,8 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     session = LabellingSession(config, labels)
     screens, keeper = session.screens, FigureKeeper(config, labels, session.stream)
     keys = {name: keys_of(criterion) for name, criterion in config.criteria.items()}
-    common: dict[str, Any] = {"criteria": config.criteria, "keys": keys}
+    file = config.file.path.name if config.file else "CONFIG"
+    common: dict[str, Any] = {"criteria": config.criteria, "keys": keys, "file": file}
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -121,7 +123,8 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
             screens.top_up(task)
         figures = (keeper.drawn if task.queue == DRAWN else keeper.plain)(task.annotator)
         html = _html(request, "label_figures", task=task, figures=figures, **common)
-        return json_response({"html": html, "working": figures.is_working})
+        changed = Configured(config, reread=True).has_changed
+        return json_response({"html": html, "working": figures.is_working, "changed": changed})
 
     return router
 

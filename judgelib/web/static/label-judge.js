@@ -20,7 +20,7 @@ export function showVerdict(box, question) {
       return;
     }
     part("strong").textContent = part(".accept").dataset.label = verdict.label;
-    part(".detail").textContent = verdict.confidence === null ? "" : `confidence ${verdict.confidence.toFixed(2)}`;
+    part(".detail").textContent = verdict.confidence === null ? "" : `${Math.round(100 * verdict.confidence)}% sure`;
     part("details p").textContent = verdict.reasoning;
     part("details").hidden = !verdict.reasoning;
     part(".accept").hidden = false;
@@ -34,7 +34,10 @@ let newest;
 
 export function showFigures(task) {
   const own = (newest = {});
-  const show = ({ html }) => ($("#figures").innerHTML = html);
+  const show = ({ html, changed }) => {
+    $("#figures").innerHTML = html;
+    $("#changed").hidden = !changed;
+  };
   untilReady("/label/figures", task, () => own === newest, show).catch((error) => {
     $("#figures").textContent = error.message;
   });

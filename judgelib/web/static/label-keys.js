@@ -1,4 +1,4 @@
-const PAUSE_MS = 800; // after 1, in which 0 may still make it 10
+export const PAUSE_MS = 800; // after 1, in which 0 may still make it 10
 
 /** The character that a key stands for, on any layout. AZERTY has minus where the 6 is. */
 export function characterOf({ key, code }, hasNegatives) {

@@ -1,6 +1,6 @@
 import { $, complain, post } from "./common.js";
 import { showFigures, showVerdict } from "./label-judge.js";
-import { Typing, characterOf } from "./label-keys.js";
+import { PAUSE_MS, Typing, characterOf } from "./label-keys.js";
 
 const GLANCE_MS = 300; // sooner than this, a press is a bounce, or is meant for what was there before
 const HOLD_EVERY_MS = 30_000;
@@ -16,6 +16,7 @@ sessionStorage.removeItem("tab");
 let shownAt = 0;
 let heldAt = 0;
 let lastPress = {};
+let refusedAt = -Infinity; // of the last key for a label that did not count
 let sending = Promise.resolve();
 const unsent = []; // actions, in order
 
@@ -132,6 +133,17 @@ function admit(what, at, { needsALook = true, isDouble = false } = {}) {
   return false;
 }
 
+/** After a key that did not count, the next were meant as the rest of its number, or for a later criterion. */
+function admitLabel(character, at) {
+  const isInRun = at - refusedAt < PAUSE_MS;
+  if (admit(character, at)) {
+    if (!isInRun) return true;
+    tell("A press did not count, so nor did those right after it. Pause, and go on from the marked criterion.");
+  }
+  refusedAt = at;
+  return false;
+}
+
 function clear() {
   tell("");
   $("#problem").hidden = true;
@@ -170,7 +182,7 @@ function press(event) {
   } else if (button && !button.matches(".choice")) {
     if (admit(character, event.timeStamp, { needsALook: needsALook(button) })) act(button);
   } else if (active() && (button || /^[\d.-]$/.test(character))) {
-    if (admit(character, event.timeStamp) && !typing.begin(character, keysOf(active()))) {
+    if (admitLabel(character, event.timeStamp) && !typing.begin(character, keysOf(active()))) {
       tell(`${character} is no key of ${active().dataset.criterion}.`);
     }
   } else {
