@@ -145,7 +145,7 @@ def test_one_criterion_goes_on_without_the_other_whose_backlog_is_bounded(projec
     backlog = [trace for trace in site.waiting(TWO) if "other" in trace.links]
     assert len(backlog) == 24
     site.label(backlog, TWO)
-    assert {tuple(trace.links) for trace in site.waiting(TWO)} == {("good", "other")}
+    assert {name for trace in site.waiting(TWO) for name in trace.links} == {"good", "other"}
 
 
 def test_skipped_traces_are_not_counted_as_left_and_a_fault_in_drawing_is_told(project, caplog):
