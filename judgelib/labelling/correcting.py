@@ -4,15 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from judgelib.choices import Choices
 from judgelib.config import Config
-from judgelib.errors import InputError, suggest
+from judgelib.errors import InputError
 from judgelib.labelling.entries import (
     DRAWN_SPLIT,
     LEFT_OUT,
     Address,
     Entries,
     LabelEntry,
+    known_label,
     record_viewings,
     ruling_in,
 )
@@ -104,10 +104,8 @@ class Corrections:
         state: str,
     ) -> str:
         """Store a vote, and say what came of it. `state` shows that its effect was told first."""
-        known = self._config.criterion(address.criterion).labels
-        chosen = None if label is None else Choices(known).match(label)
-        if label is not None and chosen is None:
-            raise InputError(f"{label[:40]!r} is no label. {suggest(label, known)}")
+        criterion = self._config.criterion(address.criterion)
+        chosen = None if label is None else known_label(criterion, label)
         with self._shared.open() as labels:
             current = _ItemVotes(self._config, labels, annotator, address)
             change = labels.redacted(LabelChange(votes=[current.vote(chosen, note, is_ruling)]))

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from judgelib.choices import Choices
 from judgelib.config.criterion import Criterion
-from judgelib.errors import InputError
+from judgelib.errors import InputError, suggest
 from judgelib.labels.records import Item, LabelChange, Vote, VotesShown
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule, annotator_key
 
 DRAWN_SPLIT, LEFT_OUT = "drawn", "left out"  # in place of a split
+LONGEST_NOTE = 5000
 
 
 class Address(NamedTuple):
@@ -63,6 +65,13 @@ class Entries:
             ruling=ruling_in(counted),
             at=self.votes.history(id_)[-1].at,
         )
+
+
+def known_label(criterion: Criterion, label: str) -> str:
+    """As the config spells it."""
+    if (chosen := Choices(criterion.labels).match(label)) is None:
+        raise InputError(f"{label[:40]!r} is no label. {suggest(label, criterion.labels)}")
+    return chosen
 
 
 def ruling_in(votes: Iterable[Vote]) -> Vote | None:

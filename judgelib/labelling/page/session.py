@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from judgelib.choices import Choices
 from judgelib.config import Config
-from judgelib.errors import InputError, suggest
+from judgelib.errors import InputError
 from judgelib.judge.reply import Verdict
 from judgelib.labelling.drawing.sightings import Sightings
 from judgelib.labelling.drawing.stream import DrawnStream
-from judgelib.labelling.entries import Address, record_viewings
+from judgelib.labelling.entries import Address, known_label, record_viewings
 from judgelib.labelling.page.inline import InlineVerdicts, inline_criteria
 from judgelib.labelling.page.queues import SECOND, Queue
 from judgelib.labelling.page.screens import LabellingTask, Screens
@@ -69,9 +68,7 @@ class LabellingSession:
         self._steps = lru_cache(_MOST_TABS)(lambda _task: deque[_Step](maxlen=_MOST_STEPS))
 
     def save(self, task: LabellingTask, key: str, name: str, label: str, note: str = "") -> Saved:
-        known, queue = self._config.criterion(name).labels, self.screens.queue(task)
-        if (chosen := Choices(known).match(label)) is None:
-            raise InputError(f"{label[:40]!r} is no label. {suggest(label, known)}")
+        chosen, queue = known_label(self._config.criterion(name), label), self.screens.queue(task)
         trace = self.screens.find(task, key)
         if name not in trace.links:
             raise InputError(f"{trace.item.id} was not drawn for {name}.")

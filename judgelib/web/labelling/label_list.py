@@ -14,7 +14,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.correcting import Corrections, OutOfDate
-from judgelib.labelling.entries import DRAWN_SPLIT, LEFT_OUT, Address
+from judgelib.labelling.entries import DRAWN_SPLIT, LEFT_OUT, LONGEST_NOTE, Address
 from judgelib.labelling.listing import Filters, LabelList, Row, are_read, read_traces
 from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.records import SPLITS
@@ -37,7 +37,7 @@ class Correction(msgspec.Struct, forbid_unknown_fields=True):
     label: str | None
     state: str
     audit: str = ""
-    note: Annotated[str, msgspec.Meta(max_length=5000)] = ""
+    note: Annotated[str, msgspec.Meta(max_length=LONGEST_NOTE)] = ""
     is_ruling: bool = False
 
 
@@ -99,7 +99,15 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
             raise InputError("`back` must be a path on this server, such as /labels.")
         review = corrections.review(_annotator(request), Address(criterion, id, audit))
         settings = config.criteria[criterion]
-        return page(request, "label_item", review=review, criterion=settings, back=back, when=when)
+        return page(
+            request,
+            "label_item",
+            longest_note=LONGEST_NOTE,
+            review=review,
+            criterion=settings,
+            back=back,
+            when=when,
+        )
 
     @router.post("/item")
     def correct(request: Request, body: Body) -> Response:

@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from judgelib.alignment.configured import Configured
 from judgelib.config import Config
+from judgelib.labelling.entries import LONGEST_NOTE
 from judgelib.labelling.page.figures import FigureKeeper
 from judgelib.labelling.page.queues import DRAWN, NEW
 from judgelib.labelling.page.screens import LabellingTask
@@ -29,7 +30,7 @@ class Action(msgspec.Struct, forbid_unknown_fields=True):
     id: str = ""  # the trace's key
     criterion: str = ""
     label: str = ""
-    note: Annotated[str, msgspec.Meta(max_length=5000)] = ""
+    note: Annotated[str, msgspec.Meta(max_length=LONGEST_NOTE)] = ""
     stay: bool = False  # on this trace, which has more criteria to label
 
 
@@ -38,7 +39,12 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     screens, keeper = session.screens, FigureKeeper(config, labels, session.stream)
     keys = {name: keys_of(criterion) for name, criterion in config.criteria.items()}
     file = config.file.path.name if config.file else "CONFIG"
-    common: dict[str, Any] = {"criteria": config.criteria, "keys": keys, "file": file}
+    common: dict[str, Any] = {
+        "criteria": config.criteria,
+        "keys": keys,
+        "file": file,
+        "longest_note": LONGEST_NOTE,
+    }
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
