@@ -128,7 +128,7 @@ class Project:
 
 
 def run(
-    streams: int = 30, days: Sequence[int] = (1, 7), reads: Sequence[int] = (0, READ)
+    streams: int = 10, days: Sequence[int] = (1, 7), reads: Sequence[int] = (0, READ)
 ) -> Iterator[Row]:
     """The newest day's rates after 150 traces. Each stream is scored under 30 sets of truths."""
     for count in days:

@@ -56,7 +56,7 @@ def find_labelled(config: Config, files: Files, ids: ForgottenIds) -> Labelled:
     for _, file in files.records(layout.LABEL_JOURNAL, JournalFile):
         for change in file.changes:
             found.items += [item for item in items_in(change) if item.id in ids]
-            found.sighted.update(id_ for id_ in change.sightings if id_ in ids)
+            found.sighted.update(id_ for id_ in change.shown_inline if id_ in ids)
     for _, pin in files.records(layout.PINS, Pin):
         found.pinned += [item for item, _ in pin.examples if item.id in ids]
         found.other_pinned += [item for item, _ in pin.without(ids).examples]

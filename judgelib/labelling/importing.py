@@ -173,7 +173,7 @@ def _plain_entries(
     items = {entry.item.id: entry.item for entry in entries if not entry.audit}
     seen = {item.id for row, item in found if row.exported and row.exported.verdict_seen}
     change.items = [item for item in items.values() if label_store.items.get(item.id) != item]
-    change.sightings = sorted(seen - label_store.verdict_shown_at.keys())
+    change.shown_inline = sorted(seen - label_store.verdict_shown_at.keys())
     return entries
 
 

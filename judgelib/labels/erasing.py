@@ -22,7 +22,7 @@ def without(change: LabelChange, ids: Container[str]) -> LabelChange:
         viewings=[viewing for viewing in change.viewings if viewing.id not in ids],
         votes=[vote for vote in change.votes if vote.id not in ids],
         placements=[placed for placed in change.placements if placed.id not in ids],
-        sightings=[id_ for id_ in change.sightings if id_ not in ids],
+        shown_inline=[id_ for id_ in change.shown_inline if id_ not in ids],
         seen={who: [s for s in rows if s.id not in ids] for who, rows in change.seen.items()},
         withheld=[row for row in change.withheld if row.id not in ids],
         draws=[replace(draw, rows=list(map(erased, draw.rows))) for draw in change.draws],
@@ -34,7 +34,7 @@ def ids_in(change: LabelChange) -> set[str]:
     links = [row.same_as for draw in change.draws for row in draw.rows if row.same_as]
     seen = [row for rows in (*change.seen.values(), change.withheld) for row in rows]
     named = items_in(change), change.votes, change.placements, links, seen
-    return {*change.sightings, *(own.id for some in (*named, change.viewings) for own in some)}
+    return {*change.shown_inline, *(own.id for some in (*named, change.viewings) for own in some)}
 
 
 def items_in(change: LabelChange) -> list[Item]:

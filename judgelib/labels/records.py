@@ -165,7 +165,7 @@ class LabelChange(msgspec.Struct, omit_defaults=True):
     items: list[Item] = []
     votes: list[Vote] = []
     placements: list[SplitAssignment] = []
-    sightings: list[str] = []  # items whose verdict was shown to a labeller
+    shown_inline: list[str] = msgspec.field(name="sightings", default_factory=list)  # items' ids
     seen: dict[str, list[Sighting]] = {}  # by viewer; a blank name stands for everyone
     withheld: list[Sighting] = []  # rows that a page came to, and kept back
     downloads: list[Download] = []

@@ -68,7 +68,7 @@ class Redaction:
             placements=[
                 replace(placed, id=self.item_id(placed.id)) for placed in change.placements
             ],
-            sightings=list(map(self.item_id, change.sightings)),
+            shown_inline=list(map(self.item_id, change.shown_inline)),
             seen={viewer: self._sightings(rows) for viewer, rows in change.seen.items()},
             withheld=self._sightings(change.withheld),
             draws=list(map(self._draw, change.draws)),

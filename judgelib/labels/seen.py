@@ -39,7 +39,7 @@ class SightingIndex:
             self._seek(row)
         for download in change.downloads:
             self._downloads.setdefault(download.day, []).append((download, change.at))
-        for item in filter(None, map(items.get, change.sightings)):
+        for item in filter(None, map(items.get, change.shown_inline)):
             if (item.id, item.day) not in self._first:  # or else we know who it was
                 self._first_by_id.setdefault((item.id, item.day), change.at)
 

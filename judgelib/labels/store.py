@@ -215,7 +215,7 @@ class LabelStore:
         for vote in change.votes:
             if vote.criterion == name and not vote.audit:
                 votes.setdefault(vote.id, []).append(vote)
-        rule, just_shown = VoteRule(criterion), set(change.sightings)
+        rule, just_shown = VoteRule(criterion), set(change.shown_inline)
         for_dev, labelled = self._drawn_for_dev(name), []
         for new in new_items:
             result = rule.resolve(standing(votes.get(new.id, [])))
@@ -266,7 +266,7 @@ class LabelStore:
             self.draws[draw.id] = draw
             self._blind_votes[draw.id].ask(draw)
         self._retired_before.update((cut.criterion, cut.before) for cut in change.retirements)
-        for id_ in change.sightings:
+        for id_ in change.shown_inline:
             self.verdict_shown_at.setdefault(id_, change.at)
         self.seen.add(change, self.items)
         for vote in change.votes:

@@ -145,7 +145,7 @@ def test_a_drawn_row_s_ruling_outlives_forgetting_its_twin(site):
 
 def test_a_held_out_label_stays_once_its_verdict_was_seen(site, tmp_path):
     site.draw()
-    seen = LabelChange(sightings=["t0002"], seen={"a": [Sighting("t0200", DAY)]})
+    seen = LabelChange(shown_inline=["t0002"], seen={"a": [Sighting("t0200", DAY)]})
     site.label_store().record(seen)
     in_test = Address(NAME, "t0002")
     for address, label in (DRAWN, None), (DRAWN, "fail"), (in_test, None), (in_test, "fail"):

@@ -335,7 +335,7 @@ def test_a_sought_row_weighs_1_on_average_however_few_share_its_verdicts(project
 def test_an_id_that_was_shown_inline_bars_only_that_row():
     items, seen = {id_: Item(id_, {}, DAY) for id_ in "12"}, SightingIndex()
     seen.add(LabelChange(seen={ONE: [Sighting("1", DAY)]}, at=1), items)
-    seen.add(LabelChange(sightings=["1", "2", "3"], at=2), items)
+    seen.add(LabelChange(shown_inline=["1", "2", "3"], at=2), items)
     rows = [Sighting(id_, on, ("text",)) for id_ in "123" for on in (DAY, day(20))]
     assert [row[:2] for row in rows if seen.by(TWO, row)] == [("2", DAY)]
     assert not seen.by(TWO, Sighting("2", DAY))  # as a draw of release 0.1.0 has it

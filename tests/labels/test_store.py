@@ -64,7 +64,7 @@ def test_a_correction_wins_even_from_a_machine_whose_clock_is_behind(store, monk
 def test_a_label_given_after_the_verdict_was_shown_does_not_count_in_test(store):
     label_store = LabelStore.as_stored(store)
     save(label_store, "before", "pass", split="test")
-    label_store.record(LabelChange(sightings=["before", "after"]))
+    label_store.record(LabelChange(shown_inline=["before", "after"]))
     for annotator in "bc":
         save(label_store, "before", "fail", annotator, split="test")
     save(label_store, "after", split="test")

@@ -143,7 +143,7 @@ class LabellingSession:
             if self.screens.is_blind(trace):
                 return None
             if item.id not in labels.verdict_shown_at:
-                labels.record(LabelChange(sightings=[item.id]))
+                labels.record(LabelChange(shown_inline=[item.id]))
         return verdict
 
 
