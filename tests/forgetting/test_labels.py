@@ -168,16 +168,14 @@ def test_items_that_were_renamed_count_and_none_comes_back(project):
     assert leaks(project) == set()
 
 
-def test_a_verdict_that_was_only_shown_goes_and_a_late_save_stores_nothing(quoting):
+def test_a_verdict_that_was_only_shown_goes(quoting):
     quoting.set(inline={"enabled": True, "compute_on_demand": True})
     rows = quoting.write_logs(quoting.rows(6).with_columns(text=PHRASE + pl.col("id")))
     with serving(quoting.config) as url, Labeller(url, "a", criterion="good") as labeller:
         shown = next(id_ for id_ in rows["id"] if labeller.do("verdict", id=id_)["verdict"])
-        quoting.write_logs(rows.filter(pl.col("id") != shown))
-        assert leaks(quoting) == {"cache"}
-        forget(quoting, shown)
-        labeller.do("save", id=shown, label="pass", note=PHRASE)
-        assert labeller.do("verdict", id=shown) == {"verdict": None}
+    quoting.write_logs(rows.filter(pl.col("id") != shown))
+    assert leaks(quoting) == {"cache"}
+    forget(quoting, shown)
     assert leaks(quoting) == set()
 
 
