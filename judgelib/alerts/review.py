@@ -77,6 +77,8 @@ class AlertReview:
         return False
 
     def _of_newest_judge(self, rules: Alerts, alert: Alert) -> str | None:
+        if not self.rows:
+            return None
         row = self.rows[max(self.rows)]
         if (version := row["judge_version"]) != self.rows.get(alert.date, row)["judge_version"]:
             return None

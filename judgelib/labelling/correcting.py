@@ -4,15 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from judgelib.choices import Choices
 from judgelib.config import Config
-from judgelib.errors import InputError, suggest
+from judgelib.errors import InputError
 from judgelib.labelling.entries import (
     DRAWN_SPLIT,
     LEFT_OUT,
-    Address,
     Entries,
     LabelEntry,
+    VoteKey,
+    known_label,
     record_viewings,
     ruling_in,
 )
@@ -68,7 +68,7 @@ class Corrections:
         self._config, self._shared = config, shared
         self._views = {name: ItemView(config, name) for name in config.criteria}
 
-    def review(self, annotator: str, address: Address) -> Review:
+    def review(self, annotator: str, address: VoteKey) -> Review:
         with self._shared.open() as labels:
             current = _ItemVotes(self._config, labels, annotator, address)
             record_viewings(labels, annotator, [current.entry.address])
@@ -96,7 +96,7 @@ class Corrections:
     def correct(
         self,
         annotator: str,
-        address: Address,
+        address: VoteKey,
         label: str | None,
         *,
         note: str,
@@ -104,10 +104,8 @@ class Corrections:
         state: str,
     ) -> str:
         """Store a vote, and say what came of it. `state` shows that its effect was told first."""
-        known = self._config.criterion(address.criterion).labels
-        chosen = None if label is None else Choices(known).match(label)
-        if label is not None and chosen is None:
-            raise InputError(f"{label[:40]!r} is no label. {suggest(label, known)}")
+        criterion = self._config.criterion(address.criterion)
+        chosen = None if label is None else known_label(criterion, label)
         with self._shared.open() as labels:
             current = _ItemVotes(self._config, labels, annotator, address)
             change = labels.redacted(LabelChange(votes=[current.vote(chosen, note, is_ruling)]))
@@ -132,7 +130,7 @@ class _ItemVotes:
     """One item's votes at one moment, and what one annotator's next vote would make of them."""
 
     def __init__(
-        self, config: Config, labels: LabelStore, annotator: str, address: Address
+        self, config: Config, labels: LabelStore, annotator: str, address: VoteKey
     ) -> None:
         criterion = config.criterion(address.criterion)
         name, id_, audit = _followed(labels, address)
@@ -191,7 +189,7 @@ class _ItemVotes:
         return standing(earlier if self.is_late else [*earlier, vote])
 
 
-def _followed(labels: LabelStore, address: Address) -> Address:
+def _followed(labels: LabelStore, address: VoteKey) -> VoteKey:
     """A row of a draw for dev has plain votes, and a repeated text has another row's."""
     name, id_, audit = address
     if not audit:
@@ -201,7 +199,7 @@ def _followed(labels: LabelStore, address: Address) -> Address:
         raise InputError(f"{name} has no draw {audit[:40]!r}.")
     link = next((row.same_as for row in draw.rows if row.item.id == id_), None)
     return (
-        Address(name, link.id, link.audit) if link and link.id else Address(name, id_, draw.audit)
+        VoteKey(name, link.id, link.audit) if link and link.id else VoteKey(name, id_, draw.audit)
     )
 
 

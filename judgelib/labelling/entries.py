@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from judgelib.choices import Choices
 from judgelib.config.criterion import Criterion
-from judgelib.errors import InputError
+from judgelib.errors import InputError, suggest
 from judgelib.labels.records import Item, LabelChange, Vote, VotesShown
 from judgelib.labels.store import LabelStore
 from judgelib.labels.votes import VoteRule, annotator_key
 
 DRAWN_SPLIT, LEFT_OUT = "drawn", "left out"  # in place of a split
+LONGEST_NOTE = 5000
 
 
-class Address(NamedTuple):
+class VoteKey(NamedTuple):
     """Where an item's votes are kept."""
 
     criterion: str
@@ -23,7 +25,7 @@ class Address(NamedTuple):
 class LabelEntry(NamedTuple):
     """An item's votes, and what they come to."""
 
-    address: Address
+    address: VoteKey
     item: Item
     split: str  # or DRAWN_SPLIT, or LEFT_OUT
     votes: list[Vote]
@@ -54,7 +56,7 @@ class Entries:
         counted = self._labels.counted_votes(self._name, id_, self._audit)
         result = self.rule.resolve(counted)
         return LabelEntry(
-            Address(self._name, id_, self._audit),
+            VoteKey(self._name, id_, self._audit),
             self.items[id_],
             self.split(id_),
             votes,
@@ -65,11 +67,18 @@ class Entries:
         )
 
 
+def known_label(criterion: Criterion, label: str) -> str:
+    """As the config spells it."""
+    if (chosen := Choices(criterion.labels).match(label)) is None:
+        raise InputError(f"{label[:40]!r} is no label. {suggest(label, criterion.labels)}")
+    return chosen
+
+
 def ruling_in(votes: Iterable[Vote]) -> Vote | None:
     return next((vote for vote in votes if vote.is_ruling), None)
 
 
-def record_viewings(labels: LabelStore, annotator: str, shown: Iterable[Address]) -> None:
+def record_viewings(labels: LabelStore, annotator: str, shown: Iterable[VoteKey]) -> None:
     """Call this before showing someone these items' labels."""
     key, viewings = annotator_key(annotator), []
     for name, id_, audit in shown:

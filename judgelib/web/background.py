@@ -10,14 +10,10 @@ from weakref import WeakKeyDictionary
 
 from fastapi import HTTPException
 
-from judgelib.threads import in_thread
+from judgelib.threads import StillWorking, in_thread
 
 MOST_RUNNING, MOST_KEPT = 8, 64
 ASKING_SECONDS = 10  # after so long, nobody is waiting for an answer any more
-
-
-class StillWorking(Exception):
-    """The answer is not ready. A browser is shown a page that asks again."""
 
 
 class Background:

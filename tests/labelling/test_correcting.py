@@ -5,14 +5,14 @@ import pytest
 import judgelib
 from judgelib.errors import InputError
 from judgelib.labelling.correcting import Corrections, OutOfDate
-from judgelib.labelling.entries import Address
+from judgelib.labelling.entries import VoteKey
 from judgelib.labelling.listing import Filters, LabelList
 from judgelib.labels.draws import drawn_labels
 from judgelib.labels.records import Draw, DrawnRow, Item, LabelChange, Link, Sighting, Vote
 from judgelib.labels.shared import SharedLabels
 from tests.labels.bench import DAY, NAME, Bench, read_csv, trace, write_csv
 
-ITEM, DRAWN = Address(NAME, "t0001"), Address(NAME, "t0200", "d")
+ITEM, DRAWN = VoteKey(NAME, "t0001"), VoteKey(NAME, "t0200", "d")
 
 
 class Site(Bench):
@@ -145,9 +145,9 @@ def test_a_drawn_row_s_ruling_outlives_forgetting_its_twin(site):
 
 def test_a_held_out_label_stays_once_its_verdict_was_seen(site, tmp_path):
     site.draw()
-    seen = LabelChange(sightings=["t0002"], seen={"a": [Sighting("t0200", DAY)]})
+    seen = LabelChange(shown_inline=["t0002"], seen={"a": [Sighting("t0200", DAY)]})
     site.label_store().record(seen)
-    in_test = Address(NAME, "t0002")
+    in_test = VoteKey(NAME, "t0002")
     for address, label in (DRAWN, None), (DRAWN, "fail"), (in_test, None), (in_test, "fail"):
         assert "does not count" in site.vote("a", label, address)
         assert (site.resolved()["t0002"], site.drawn()[0]) == (("test", "pass"), "pass")
@@ -178,7 +178,7 @@ def test_reading_a_test_item_s_verdict_bars_only_that_reader_s_corrections(site)
         ("test", "pass"),
         ("test", "fail"),
     ]
-    assert "The votes tie" in site.vote("b", "fail", Address(NAME, "t0002"))
+    assert "The votes tie" in site.vote("b", "fail", VoteKey(NAME, "t0002"))
 
 
 def test_a_chat_s_preview_begins_after_its_system_prompt(site):
@@ -198,7 +198,7 @@ def test_a_stale_page_saves_nothing_and_a_second_press_saves_once(site):
 def test_redaction_and_a_template_that_no_longer_fits_hold_on_both_pages(site):
     site.write_logs([trace(3) | {"question": "From x@example.com"}])
     site.label([3], "dev")
-    site.vote("b", "fail", Address(NAME, "t0003"), note="y@example.com")
+    site.vote("b", "fail", VoteKey(NAME, "t0003"), note="y@example.com")
     site.configure(redact=["email"], criterion={"input": "{{ absent }}"})
     assert (site.ids(q="example.com"), site.ids(q="from")) == ([], ["t0003"])
-    assert "example.com" not in repr(site.review("b", Address(NAME, "t0003")))
+    assert "example.com" not in repr(site.review("b", VoteKey(NAME, "t0003")))

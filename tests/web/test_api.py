@@ -219,9 +219,9 @@ def test_markup_and_template_syntax_stay_text(bench, server):
     server.judge = lambda _: verdict("fail", MARKUP)
     bench.load(f"id,label,split,note\n{MARKUP},pass,dev,{MARKUP}\n")
     with serving(bench.config) as url, Labeller(url, MARKUP[:60], "second") as browser:
+        assert browser.look() == MARKUP
         browser.post(RUN, json={"rubrics": {NAME: MARKUP}}).raise_for_status()
         answer = browser.get(REPORT, params={"format": "html"})
-        assert browser.look() == MARKUP
     assert MARKUP in server.requests[0].json["messages"][0]["content"]
     assert "default-src 'none'" in answer.headers["content-security-policy"]
     for page in answer.text, browser.page:

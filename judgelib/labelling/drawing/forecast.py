@@ -24,7 +24,6 @@ from judgelib.stats.class_evidence import ClassEvidence
 from judgelib.stats.counts import NO_LABELS
 from judgelib.stats.evidence import Evidence
 from judgelib.store.accuracy import Accuracy, LabelsUsed, Reading
-from judgelib.store.bucket import Bucket
 from judgelib.store.classes import ClassFigure
 from judgelib.store.day_counts import WHOLE_DAY
 from judgelib.store.metrics import Basis, read_current
@@ -50,16 +49,14 @@ class Forecast:
     note: str = ""
 
 
-def forecast(config: Config, criterion: str, more: int = MORE_LABELS) -> Forecast:
+def forecast(config: Config, labels: LabelStore, criterion: str, more: int) -> Forecast:
     """It is slow, makes no calls and writes nothing.
 
     With no `passing` it is of a scale's mean, or else of the share that will be least sure.
     """
-    config.criterion(criterion)
-    labels = LabelStore(store := Bucket(config.store), config)
-    days = newest_published(store, criterion)
+    days = newest_published(labels.store, criterion)
     try:
-        basis = _basis(config, labels, criterion, days)
+        basis, waiting = _basis(config, labels, criterion, days)
     except InputError as error:
         day = max(days, default=None)
         return Forecast(criterion, day, _PASS_RATE, True, None, None, None, more, None, str(error))
@@ -69,11 +66,16 @@ def forecast(config: Config, criterion: str, more: int = MORE_LABELS) -> Forecas
     figure, width = now[measure], _width(later[measure])
     found = figure.estimate, figure.ci_low, figure.ci_high
     note = _note(basis, figure.status)
+    if waiting:
+        note = f"{waiting:,} more labels count once you run `judgelib calibrate`. {note}".strip()
     return Forecast(criterion, days[0], measure, measure != "mean", *found, more, width, note)
 
 
-def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> Basis:
-    """As a run would publish the newest day now, under the judge that it was published with."""
+def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> tuple[Basis, int]:
+    """As a run would publish the newest day now, under the judge that it was published with.
+
+    And how many held-out labels lack that judge's verdict.
+    """
     current = read_current(labels.store, days[0], name) if days else None
     if not current or not (counted := current.publication.basis.counted).counts[0].n_judged:
         raise InputError(f"There is no judged day of {name!r} to estimate. Run `judgelib run`.")
@@ -86,7 +88,9 @@ def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> B
     calibration = resolved.calibration
     calibrator = calibrator_for(config, labels, judge, calibration) if calibration else None
     basis = basis_of(config, resolved, calibrator, counted)
-    return replace(basis, counted=replace(counted, counts=counted.counts[:1]))
+    tests = labels.labelled_items(name, resolved.config, "test")
+    waiting = calibration.waiting if calibration else len(tests)
+    return replace(basis, counted=replace(counted, counts=counted.counts[:1])), waiting
 
 
 def _worth(labels: LabelStore, name: str) -> float:

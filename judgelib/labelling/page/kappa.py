@@ -12,19 +12,27 @@ from judgelib.errors import InputError
 from judgelib.judge.prompt import Judge, content_key
 from judgelib.judge.stored import Identity, StoredReplies
 from judgelib.labelling.page.inline import inline_criteria, judge_now
-from judgelib.labelling.page.lanes import PATIENCE, Lane, patiently
 from judgelib.labels.draws import dev_weights
 from judgelib.labels.records import Item
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.store import LabelStore
 from judgelib.store.bucket import Bucket, Entry
 from judgelib.store.cache import GOLD
+from judgelib.threads import OneAtATime, wait_for
 
 
 class _DevLabels(NamedTuple):
     items: list[Item]
     labels: dict[str, str]
     weights: dict[str, float]
+    tied: int
+
+
+class Agreement(NamedTuple):
+    """The judge's score on dev, and how many items are left out of it because their votes tie."""
+
+    score: Score
+    tied: int
 
 
 class RunningKappa:
@@ -33,21 +41,21 @@ class RunningKappa:
     def __init__(self, config: Config, shared: SharedLabels) -> None:
         self._config, self._shared, self._store = config, shared, Bucket(config.store)
         self._cached: dict[str, _CachedLabels] = {}
-        self._lane = Lane[dict[str, Score]]()
-        self.last: dict[str, Score] = {}
+        self._scoring = OneAtATime[dict[str, Agreement]]()
+        self.last: dict[str, Agreement] = {}
 
-    def scores(self) -> dict[str, Score]:
-        """By criterion. Raises NotReady until they are worked out."""
+    def scores(self) -> dict[str, Agreement]:
+        """By criterion. Raises StillWorking until they are worked out."""
         if not (names := inline_criteria(self._config)):
             return {}
         with self._shared.open() as labels:
             dev = {name: self._dev_labels(labels, name) for name in names}
-        key = hash(tuple(frozenset(own.labels.items()) for own in dev.values()))
+        key = hash(tuple((frozenset(own.labels.items()), own.tied) for own in dev.values()))
 
-        def work() -> dict[str, Score]:
-            return {name: self._score(name, own) for name, own in dev.items()}
+        def work() -> dict[str, Agreement]:
+            return {name: Agreement(self._score(name, own), own.tied) for name, own in dev.items()}
 
-        self.last = patiently(partial(self._lane.result, key, work), PATIENCE)
+        self.last = wait_for(partial(self._scoring.result, key, work))
         return self.last
 
     def _dev_labels(self, labels: LabelStore, name: str) -> _DevLabels:
@@ -55,7 +63,8 @@ class RunningKappa:
         states = labels.item_states(name, criterion).items()
         given = {id_: state.label for id_, state in states if state.label and state.split == "dev"}
         items = [labels.items[id_] for id_ in given]
-        return _DevLabels(items, given, dev_weights(labels, name, criterion))
+        tied = sum(state.split == "dev" and not state.label for _, state in states)
+        return _DevLabels(items, given, dev_weights(labels, name, criterion), tied)
 
     def _score(self, name: str, dev: _DevLabels) -> Score:
         judge = judge_now(self._config, name)

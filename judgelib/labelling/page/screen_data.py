@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from judgelib.labelling.entries import Address
+from judgelib.labelling.entries import VoteKey
 from judgelib.labelling.layout.trace import Part
 from judgelib.labels.records import Vote
 
@@ -65,4 +65,4 @@ class Screen:
     skipped: int = 0
     passed_over: list[PassedOver] = field(default_factory=list)
     tabs: list[Tab] = field(default_factory=list)
-    own_ties: list[Address] = field(default_factory=list)
+    own_ties: list[VoteKey] = field(default_factory=list)

@@ -15,7 +15,7 @@ from judgelib.alignment.report_types import KINDS, AlignmentReport, VersionSumma
 from judgelib.config import Config
 from judgelib.errors import InputError, JudgelibError
 from judgelib.labelling.drawing.sightings import Sightings
-from judgelib.labelling.entries import Address, record_viewings
+from judgelib.labelling.entries import VoteKey, record_viewings
 from judgelib.labelling.layout.trace import lay_out
 from judgelib.labels.items import ItemView, text_key
 from judgelib.labels.records import Item, Sighting
@@ -62,7 +62,7 @@ def alignment_routes(config: Config, labels: SharedLabels) -> APIRouter:
         shown = [(name, each) for name, items in found.lists() for each in items]
         new: dict[str, list[Item]] = {}
         with labels.open(refresh=False) as store:
-            record_viewings(store, viewer, {Address(name, e.instance_id) for name, e in shown})
+            record_viewings(store, viewer, {VoteKey(name, e.instance_id) for name, e in shown})
             for name, each in shown:
                 item = store.items[each.instance_id]
                 if store.seen.is_new(viewer, Sighting(item.id, item.day, (text_key(each.text),))):

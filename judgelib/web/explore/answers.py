@@ -14,7 +14,8 @@ from judgelib.stats.drop import WEEK
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import calibration_paths
 from judgelib.store.metrics import metrics_files
-from judgelib.web.background import ASKING_SECONDS, Background, StillWorking
+from judgelib.threads import StillWorking
+from judgelib.web.background import ASKING_SECONDS, Background
 
 PATIENCE = 1.5  # seconds; a request may wait for three answers in turn
 _KEPT_SECONDS = 600  # since logs expire, and judges move, with nothing published

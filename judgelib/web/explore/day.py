@@ -21,6 +21,7 @@ from judgelib.questions.unanswered import Unanswered
 from judgelib.questions.why import Why, why, without_themes
 from judgelib.report.day_rows import measure_of
 from judgelib.report.published import PublishedFiles, ReadCache
+from judgelib.web.access import annotator_of
 from judgelib.web.explore.addresses import Repeated, day_in_url, refuse_sql
 from judgelib.web.explore.answers import Answers
 from judgelib.web.explore.day_figures import day_alerts, day_figures, days_beside
@@ -38,7 +39,7 @@ def day_routes(answers: Answers, sightings: Sightings) -> APIRouter:
         rows = [Item(example.id, {}, day) for theme in themes for example in theme.examples]
         is_withheld = zip(rows, sightings.withheld(rows, name), strict=True)
         hidden = {row.id for row, is_hidden in is_withheld if is_hidden}
-        viewer = request.session.get("annotator", "")
+        viewer = annotator_of(request)
         sightings.record(viewer, (row for row in rows if row.id not in hidden), name)
         left = [replace(t, examples=[e for e in t.examples if e.id not in hidden]) for t in themes]
         return left, len(hidden)

@@ -20,8 +20,7 @@ from judgelib.labelling.drawing.sightings import Sightings, VerdictFile
 from judgelib.questions.failures.writing import Failures, write_failures
 from judgelib.questions.row_file import RowFile
 from judgelib.report.links import DayAddress
-from judgelib.threads import in_thread
-from judgelib.web.background import StillWorking
+from judgelib.threads import StillWorking, in_thread
 from judgelib.web.explore.answers import PATIENCE
 
 MOST_RUNNING, MOST_KEPT = 2, 4

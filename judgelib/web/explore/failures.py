@@ -24,8 +24,8 @@ from judgelib.questions.query import Query
 from judgelib.questions.slices import Slicing
 from judgelib.questions.themes import no_such_theme
 from judgelib.report.links import DayAddress
-from judgelib.threads import in_thread
-from judgelib.web.background import StillWorking
+from judgelib.threads import StillWorking, in_thread
+from judgelib.web.access import annotator_of
 from judgelib.web.explore.addresses import day_in_url, refuse_sql, selection_in_url
 from judgelib.web.explore.answers import Answers
 from judgelib.web.explore.exports import Exports
@@ -107,7 +107,7 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
             return show(400, problem=config.with_own_path(str(error)), theme=None)
         items = [row.failure.item or Item(row.failure.id, {}, here.day) for row in rows]
         shown = [n for n, is_hidden in enumerate(sightings.withheld(items, name)) if not is_hidden]
-        sightings.record(request.session.get("annotator", ""), (items[n] for n in shown), name)
+        sightings.record(annotator_of(request), (items[n] for n in shown), name)
         size = listed.size
         has_next = listed.has_more(number * PAGE_ROWS)
         response = show(
@@ -141,7 +141,7 @@ def failure_routes(answers: Answers, sightings: Sightings, exports: Exports) -> 
 
     @router.get("/failures/export/{name}/file")
     def download(request: Request, name: str) -> Response:
-        return exports.download(name, request.session.get("annotator", ""))
+        return exports.download(name, annotator_of(request))
 
     return router
 

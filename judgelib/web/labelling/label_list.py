@@ -14,14 +14,14 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.labelling.correcting import Corrections, OutOfDate
-from judgelib.labelling.entries import DRAWN_SPLIT, LEFT_OUT, Address
+from judgelib.labelling.entries import DRAWN_SPLIT, LEFT_OUT, LONGEST_NOTE, VoteKey
 from judgelib.labelling.listing import Filters, LabelList, Row, are_read, read_traces
-from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.records import SPLITS
 from judgelib.labels.shared import SharedLabels
 from judgelib.labels.votes import annotator_key
-from judgelib.web.access import Body, parse
-from judgelib.web.background import Background, StillWorking
+from judgelib.threads import StillWorking
+from judgelib.web.access import Body, annotator_of, parse
+from judgelib.web.background import Background
 from judgelib.web.pages import json_response, page
 
 # A browser takes // and /\ for the start of another site, and drops tabs and line breaks.
@@ -36,7 +36,7 @@ class Correction(msgspec.Struct, forbid_unknown_fields=True):
     label: str | None
     state: str
     audit: str = ""
-    note: Annotated[str, msgspec.Meta(max_length=5000)] = ""
+    note: Annotated[str, msgspec.Meta(max_length=LONGEST_NOTE)] = ""
     is_ruling: bool = False
 
 
@@ -62,7 +62,7 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
         filters: Annotated[Filters, Depends()],
         number: Annotated[int, Query(alias="page", ge=1)] = 1,
     ) -> Response:
-        rows, reader = listing.rows(), _annotator(request)
+        rows, reader = listing.rows(), annotator_of(request)
         if filters.q:
             read_ahead(rows, patience=2)
         found = listing.page(rows, filters, number, reader)
@@ -96,17 +96,25 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
     ) -> Response:
         if not _LOCAL_PATH.fullmatch(back):
             raise InputError("`back` must be a path on this server, such as /labels.")
-        review = corrections.review(_annotator(request), Address(criterion, id, audit))
+        review = corrections.review(annotator_of(request), VoteKey(criterion, id, audit))
         settings = config.criteria[criterion]
-        return page(request, "label_item", review=review, criterion=settings, back=back, when=when)
+        return page(
+            request,
+            "label_item",
+            longest_note=LONGEST_NOTE,
+            review=review,
+            criterion=settings,
+            back=back,
+            when=when,
+        )
 
     @router.post("/item")
     def correct(request: Request, body: Body) -> Response:
         given = parse(body, Correction)
         try:
             saved = corrections.correct(
-                _annotator(request),
-                Address(given.criterion, given.id, given.audit),
+                annotator_of(request),
+                VoteKey(given.criterion, given.id, given.audit),
                 given.label,
                 note=given.note,
                 is_ruling=given.is_ruling,
@@ -117,7 +125,3 @@ def label_list_routes(config: Config, labels: SharedLabels) -> APIRouter:
         return json_response({"saved": saved})
 
     return router
-
-
-def _annotator(request: Request) -> str:
-    return str(request.session.get("annotator", UNNAMED))

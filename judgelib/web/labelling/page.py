@@ -8,15 +8,15 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from judgelib.alignment.configured import ConfigJudges
 from judgelib.config import Config
-from judgelib.labelling.page.figures import Figures
-from judgelib.labelling.page.lanes import NotReady
+from judgelib.labelling.entries import LONGEST_NOTE
+from judgelib.labelling.page.figures import FigureKeeper
 from judgelib.labelling.page.queues import DRAWN, NEW
 from judgelib.labelling.page.screens import LabellingTask
 from judgelib.labelling.page.session import LabellingSession
-from judgelib.labels.files.label_file import UNNAMED
 from judgelib.labels.shared import SharedLabels
-from judgelib.web.access import Body, parse
+from judgelib.web.access import Body, annotator_of, parse
 from judgelib.web.labelling.keys import keys_of
 from judgelib.web.pages import json_response, page
 
@@ -29,15 +29,21 @@ class Action(msgspec.Struct, forbid_unknown_fields=True):
     id: str = ""  # the trace's key
     criterion: str = ""
     label: str = ""
-    note: Annotated[str, msgspec.Meta(max_length=5000)] = ""
+    note: Annotated[str, msgspec.Meta(max_length=LONGEST_NOTE)] = ""
     stay: bool = False  # on this trace, which has more criteria to label
 
 
 def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     session = LabellingSession(config, labels)
-    screens, figures = session.screens, Figures(config, labels, session.stream)
+    screens, keeper = session.screens, FigureKeeper(config, labels, session.stream)
     keys = {name: keys_of(criterion) for name, criterion in config.criteria.items()}
-    common: dict[str, Any] = {"criteria": config.criteria, "keys": keys}
+    file = config.file.path.name if config.file else "CONFIG"
+    common: dict[str, Any] = {
+        "criteria": config.criteria,
+        "keys": keys,
+        "file": file,
+        "longest_note": LONGEST_NOTE,
+    }
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -48,7 +54,7 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
 
     def read(request: Request, body: bytes) -> tuple[LabellingTask, Action]:
         action = parse(body, Action)
-        return LabellingTask(_annotator(request), action.queue, action.tab), action
+        return LabellingTask(annotator_of(request), action.queue, action.tab), action
 
     def parts(
         request: Request, task: LabellingTask, key: str | None, **news: Any
@@ -60,7 +66,7 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
 
     @router.get("")
     def show(request: Request, queue: str = "", item: str = "") -> Response:
-        annotator = _annotator(request)
+        annotator = annotator_of(request)
         why = None if queue else screens.why_none_drawn(annotator)
         task = LabellingTask(annotator, queue or (NEW if why else DRAWN))
         screen = screens.next(task, item)
@@ -94,7 +100,7 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
         if not (undone := session.undo(task)):
             return json_response(parts(request, task, None, undone=None))
         answer = parts(request, task, undone.key, undone=undone)
-        if vote := undone.vote:
+        if (vote := undone.vote) and not undone.is_late:
             answer["undone"] = {"id": undone.key, "criterion": vote.criterion, "note": vote.note}
         return json_response(answer)
 
@@ -112,24 +118,20 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
     @router.post("/verdict")
     def verdict(request: Request, body: Body) -> Response:
         task, action = read(request, body)
-        try:
-            found = session.reveal(task, action.id, action.criterion)
-        except NotReady:
-            return json_response({"working": True}, 202)
+        found = session.reveal(task, action.id, action.criterion)
         return json_response({"verdict": found._asdict() if found else None})
 
     @router.post("/figures")
     def show_figures(request: Request, body: Body) -> Response:
         task, _ = read(request, body)
-        progress = (figures.drawn if task.queue == DRAWN else figures.plain)(task.annotator)
-        html = _html(request, "label_figures", task=task, progress=progress, **common)
-        return json_response({"html": html, "working": progress.is_working})
+        if task.queue == DRAWN:
+            screens.top_up(task)
+        figures = (keeper.drawn if task.queue == DRAWN else keeper.plain)(task.annotator)
+        html = _html(request, "label_figures", task=task, figures=figures, **common)
+        changed = ConfigJudges(config, reread=True).has_changed
+        return json_response({"html": html, "working": figures.is_working, "changed": changed})
 
     return router
-
-
-def _annotator(request: Request) -> str:
-    return str(request.session.get("annotator", UNNAMED))
 
 
 def _html(request: Request, name: str, **values: Any) -> str:
