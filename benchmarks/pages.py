@@ -19,7 +19,7 @@ from benchmarks.labelling import near_the_judge
 
 KEY = "a key for this benchmark"
 ALIGNMENT, RUN = "/admin/judge-alignment?format=html", "/admin/api/judge-alignment/run"
-SAVES, VISITS = 200, 20
+SAVES, VISITS = 80, 20
 _SETTLING_SECONDS = 15  # the server renders its labelled traces when it starts
 _READING_SECONDS = 0.3  # between two requests; a person is slower
 

@@ -136,10 +136,6 @@ class Sightings:
         kept.update(id_digest(row.id) for row in waiting if row.day == day)
         return VerdictFile(self._shared, self._redaction, day, day in days, kept, common, placed)
 
-    def waiting(self) -> set[Hashable]:
-        with self._shared.open() as labels:
-            return {mark for row in self._waiting(labels) for mark in (row[:2], *row.texts)}
-
     def _sightings(self, rows: Iterable[Item], criterion: str | None) -> list[Sighting]:
         views = [self._views[criterion]] if criterion else self._views.values()
         found = []
