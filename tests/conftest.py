@@ -1,5 +1,7 @@
+import gc
 import json
 import math
+import shutil
 import subprocess
 import sys
 import zlib
@@ -139,6 +141,10 @@ class Project:
         return {path: path.read_bytes() for path in self.store.rglob("*") if path.is_file()}
 
 
+def pytest_collection_finish():
+    gc.freeze()  # else each full collection walks every imported module
+
+
 @pytest.fixture(autouse=True)
 def no_outside_ray(monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
@@ -161,12 +167,21 @@ def project(tmp_path, server):
     return Project(tmp_path, server.url)
 
 
+@pytest.fixture(scope="session")
+def calibrated_folder(tmp_path_factory):
+    with Simulator(marked_verdict) as simulator:
+        project = Project(tmp_path_factory.mktemp("calibrated"), simulator.url)
+        project.calibrate()
+    project.path.unlink()
+    return project.folder
+
+
 @pytest.fixture
-def calibrated(project, server):
-    """A project whose judge scored 46/50 and 44/50, with the server's counters back at zero."""
-    project.calibrate()
-    server.requests.clear()
-    server.counts.clear()
+def calibrated(project, calibrated_folder):
+    """A project whose judge scored 46/50 and 44/50. It is a copy, since hundreds are needed."""
+    shutil.copytree(
+        calibrated_folder, project.folder, copy_function=shutil.copy, dirs_exist_ok=True
+    )
     return project
 
 

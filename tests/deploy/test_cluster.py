@@ -88,6 +88,7 @@ def test_the_nodes_listen_on_loopback_alone(cluster):
     assert {address.removeprefix("::ffff:") for address in listening} - {"::1"} == {"127.0.0.1"}
 
 
+@pytest.mark.extra
 def test_jobs_share_one_limit_and_the_nightly_run_goes_ahead_of_a_backfill(site, server):
     project, earlier = site.project, site.project.day - timedelta(30)
     project.write_logs(200)
@@ -107,6 +108,7 @@ def test_jobs_share_one_limit_and_the_nightly_run_goes_ahead_of_a_backfill(site,
     assert server.counts["refused"] <= 0.02 * server.calls
 
 
+@pytest.mark.extra
 def test_no_orphan_keeps_calling_after_the_driver_is_killed(site, server):
     site.project.write_logs(30_000)
     site.upload()

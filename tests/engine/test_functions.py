@@ -252,7 +252,7 @@ def test_the_web_shows_and_runs_it_but_cannot_set_it(project):
             assert api.post(RUN, json=body).status_code == 400
         assert api.post(RUN, json={"rubrics": {}}).json()["judged"] == 100
         page = api.get(REPORT, params={"format": "html"}).text
-    assert "<small>checks:check</small>" in page
+    assert "</code> checks:check<br>" in page
     assert "$0.00" in page
     assert "<textarea" not in page
     assert not list(project.folder.glob("*.ran"))

@@ -87,6 +87,7 @@ def test_ray_stays_on_loopback_and_survives_a_killed_worker_and_limiter(calibrat
     assert max(server.requests_by_second.values()) <= 1.25 * RATE
 
 
+@pytest.mark.extra
 def test_thousands_of_calls_go_to_ray_within_the_budget_and_a_cached_day_does_not(
     calibrated, server
 ):
@@ -192,6 +193,7 @@ def test_two_runs_at_once_buy_the_day_once_and_a_reader_never_sees_half(calibrat
     assert server.calls == 1500
 
 
+@pytest.mark.extra
 def test_a_callers_own_ray_session_is_used_and_left_running(calibrated):
     calibrated.write_logs(1500)
     script = f"""

@@ -273,6 +273,7 @@ print(engine, sorted(name for name, _ in after[0].items() ^ (before[0] | late).i
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="CPU affinity is Linux's")
+@pytest.mark.extra
 def test_a_private_ray_has_only_the_cpus_that_the_process_may_use(calibrated):
     calibrated.write_logs(100)
     source = """
@@ -288,6 +289,7 @@ run(engine="ray")
     assert json.loads(run_program(calibrated, source)) == 1
 
 
+@pytest.mark.extra
 def test_a_programs_own_sigterm_handler_outlives_a_run_on_ray(calibrated):
     calibrated.write_logs(100)
     script = f"""

@@ -20,23 +20,8 @@ from judgelib.stats.drift import drift_test
 from judgelib.store.bucket import Bucket
 from judgelib.store.drifts import DriftCheck, save_drift
 from judgelib.store.leases import lease
-from judgelib.testing import Simulator, error, verdict
-from tests.conftest import Project, marked_verdict
-
-
-@pytest.fixture(scope="module")
-def calibrated_store(tmp_path_factory):
-    with Simulator(marked_verdict) as server:
-        project = Project(tmp_path_factory.mktemp("calibrated"), server.url)
-        project.calibrate()
-    return project.store
-
-
-@pytest.fixture
-def calibrated(project, calibrated_store):
-    """As that of conftest.py, for the price of a copy."""
-    shutil.copytree(calibrated_store, project.store)
-    return project
+from judgelib.testing import error, verdict
+from tests.conftest import marked_verdict
 
 
 def cases(count, bad=(), release="new"):

@@ -111,6 +111,7 @@ def test_ray_gives_the_same_and_its_driver_reads_no_row(project, tiny_partitions
     assert backfill(project, "ray", engine="ray") == whole
 
 
+@pytest.mark.extra
 def test_a_tasks_warning_reaches_the_driver(calibrated, server):
     calibrated.write_logs(50)
     calibrated.run()

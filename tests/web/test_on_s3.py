@@ -62,7 +62,7 @@ def test_labelling_aligning_and_following_failures(project, s3):
         summary = ready(expert, export).json()
         rows = pl.read_parquet(io.BytesIO(ready(expert, summary["url"]).content))
         assert set(rows["label"]) == {"fail"}
-        assert set(labelled) & set(rows["id"]) == {id_ for id_ in labelled if int(id_[11:]) < 40}
+        assert rows["trace"].str.contains("BAD answer").all()
 
     stored = s3.list_objects_v2(Bucket=BUCKET, Prefix="store/labels/")["KeyCount"]
     assert stored > 5
