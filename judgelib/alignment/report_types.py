@@ -9,6 +9,7 @@ from typing import Any
 from judgelib.alignment.adopting import Adoption
 from judgelib.alignment.configured import ConfigStatus, LastPublished
 from judgelib.alignment.scores import Score, VersionChanges
+from judgelib.judge.transcript import without_system_prompt
 
 KINDS = {
     "false_pass": "False passes",
@@ -42,13 +43,10 @@ class DevItem:
 
     @property
     def excerpt(self) -> str:
-        """Its two ends. A chat's system prompt is left out, being the same in all."""
+        """Its two ends."""
         text, half = self.text, _EXCERPT_CHARS // 2
         if len(text) > _EXCERPT_CHARS:
-            before, turn, after = text.partition("\nuser: ")
-            if turn and (system := re.search(r"\bsystem: ", before)):
-                text = before[: system.start()] + turn.lstrip() + after
-            text = text.replace("\n\n", "\n")
+            text = without_system_prompt(text).replace("\n\n", "\n")
         if len(text) <= _EXCERPT_CHARS:
             return text
         # Without the parts of words, unless the script has no spaces.

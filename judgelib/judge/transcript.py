@@ -63,6 +63,13 @@ def as_text(turns: list[Turn]) -> str:
     return "\n\n".join([f"{speaker}: {text}" if speaker else text for speaker, text in said])
 
 
+def without_system_prompt(text: str) -> str:
+    """For an excerpt of a transcript: that prompt tells no trace from another."""
+    before, user, after = text.partition("user: ")
+    start, system, _ = before.partition("system: ")
+    return start + user + after if system and user else text
+
+
 def _is_plain(message: Any) -> bool:
     """Whether this is a message with a role, a text and nothing else."""
     return (

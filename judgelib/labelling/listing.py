@@ -8,6 +8,7 @@ from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from judgelib.config import Config
+from judgelib.judge.transcript import without_system_prompt
 from judgelib.labelling.entries import Entries, LabelEntry, record_viewings
 from judgelib.labels.items import ItemView
 from judgelib.labels.records import Item
@@ -65,8 +66,8 @@ class _Trace:
     def excerpt(self, phrase: str, skip: int) -> Excerpt:
         text, place = self.text, self.folded.find(phrase) if phrase else -1
         if place < 0:
-            if text.startswith("system: "):  # a chat's prompt tells it from no other
-                skip = max(skip, text.find(" user: ") + 1)
+            if (rest := without_system_prompt(text)) != text:
+                return Excerpt("", "", _cut(rest))
             return Excerpt("…" * bool(skip), "", _cut(text[skip:]))
         # Folding can lengthen a text: ß becomes ss.
         start, end = (

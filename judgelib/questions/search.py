@@ -185,7 +185,9 @@ class Search:
                 f"and so are in no slice: {lost:,}."
             )
         if day is self.counted and day.day in self.query.rewritten:
-            self.notes.append("The logs have changed since the day was judged. Slices go by them.")
+            self.notes.append(
+                "The logs have changed since the day was judged. Slices use them as they are."
+            )
 
     def _choose_days(self) -> list[list[Fragment]]:
         """Gives the fragments of the day, and then of each of `days`."""

@@ -182,8 +182,8 @@ def test_reading_a_test_item_s_verdict_bars_only_that_reader_s_corrections(site)
 
 
 def test_a_chat_s_preview_begins_after_its_system_prompt(site):
-    site.configure(criterion={"input": "system: Be kind.\nuser: {{ question }}"})
-    assert site.find().rows[0][1].after.startswith("user: Question")
+    site.configure(criterion={"input": "Chat:\nsystem: Be kind.\nuser: {{ question }}"})
+    assert site.find().rows[0][1].after.startswith("Chat: user: Question")
 
 
 def test_a_stale_page_saves_nothing_and_a_second_press_saves_once(site):
