@@ -68,6 +68,13 @@ class ConfigJudges:
         return ConfigStatus(name, version, self.has_changed, self.problem)
 
 
+def has_file_changed(config: Config) -> bool:
+    """False while the file is no valid config."""
+    with suppress(InputError):
+        return bool(config.file) and _reread(config) != config
+    return False
+
+
 def last_published(store: Bucket, names: Iterable[str]) -> dict[str, LastPublished]:
     """For those of these criteria that the newest published day has."""
     found = {}

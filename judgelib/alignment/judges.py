@@ -1,5 +1,7 @@
 """The judge that a config and its pinned examples define, and the record of every such judge."""
 
+from dataclasses import replace
+
 from judgelib.config import Config
 from judgelib.errors import InputError
 from judgelib.judge.code import read_code
@@ -7,7 +9,7 @@ from judgelib.judge.prompt import Judge
 from judgelib.judge.stored import Identity
 from judgelib.judge.template import compile_template
 from judgelib.labels.examples import pinned_examples
-from judgelib.redaction.redactor import sealed
+from judgelib.redaction.redactor import rule_names, sealed, unsealed
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import latest_calibration
 from judgelib.store.drifts import read_moves
@@ -42,3 +44,10 @@ def save_judge(store: Bucket, judge: Judge) -> None:
 
 def load_judge(store: Bucket, version: str) -> Judge | None:
     return read_record(store, judge_path(version), Judge)
+
+
+def load_judge_for(config: Config, name: str, version: str) -> Judge | None:
+    """As a criterion's, with those of its `redact` patterns that the config still spells out."""
+    if not (judge := load_judge(Bucket(config.store), version)):
+        return None
+    return replace(judge, criterion=name, redact=unsealed(judge.redact, rule_names(config.redact)))

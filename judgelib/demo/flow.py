@@ -114,8 +114,7 @@ def run_demo(
         calibration = calibrate(config)  # the run needs this only after an edit to the judge
         record = run(config, week.last, catch_up=DAYS - 1)
         align(config)
-    path = str(folder / "judgelib.yaml")
-    paths = path, str(write_report(config, folder / "report.html"))
+    paths = str(folder / "judgelib.yaml"), str(write_report(config, folder / "report.html"))
     is_stand_in = config.endpoint is not None and config.endpoint.model == MODEL
     answers = []
     with suppress(Unanswered):  # as when a real judge has failed on the days before

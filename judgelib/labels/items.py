@@ -27,8 +27,7 @@ class ItemView:
         """By default with the config's judge."""
         self.judge = judge or Judge.from_config(config, name)
         self._cluster = config.logs.cluster
-        # In the template's order, so that a page shows a question before its answer.
-        self.columns = sorted(self.judge.template.names, key=self.judge.template.code.find)
+        self.columns = self.judge.template.names
 
     def text(self, item: Item) -> str | None:
         return self.judge.render_item(item.fields)

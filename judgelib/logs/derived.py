@@ -18,9 +18,8 @@ from judgelib.errors import InputError
 from judgelib.logs.fields import find_column, outer_names
 from judgelib.logs.index import KEPT, series, trace_filters
 from judgelib.logs.mixed_sql import evaluate_by_type
-from judgelib.logs.source import Fragment, SourceFile
+from judgelib.logs.source import Fragment, WrappingFile
 from judgelib.logs.sql import compile_sql
-from judgelib.store.day_counts import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,23 +96,10 @@ class Derivation:
 
 
 @dataclass(frozen=True)
-class DerivingFile:
+class DerivingFile(WrappingFile):
     """A SourceFile that has the derived columns too."""
 
-    file: SourceFile
     derivation: Derivation
-
-    @property
-    def location(self) -> str:
-        return self.file.location
-
-    @property
-    def version(self) -> Source:
-        return self.file.version
-
-    @property
-    def reads_at_once(self) -> int:
-        return self.file.reads_at_once
 
     def read(
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None

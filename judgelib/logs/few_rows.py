@@ -12,9 +12,8 @@ from judgelib.logs.arrow_types import simplify
 from judgelib.logs.derived import DerivingFile
 from judgelib.logs.files import LogFile, read_batches
 from judgelib.logs.reading import Positions
-from judgelib.logs.source import Fragment, SourceFile
+from judgelib.logs.source import Fragment, SourceFile, WrappingFile
 from judgelib.logs.tables.files import TableFile
-from judgelib.store.day_counts import Source
 from judgelib.store.parquet_pages import PagedFile, RowNumbers, among
 
 _SPARSE = 500  # where one row in so many is wanted, most pages of a file hold none
@@ -40,23 +39,11 @@ def _by_page(file: SourceFile, group: Fragment) -> SourceFile | None:
 
 
 @dataclass(frozen=True, eq=False)
-class _RowGroup:
+class _RowGroup(WrappingFile):
     """A SourceFile whose fragments are single rows of one row group."""
 
     file: LogFile | TableFile
     group: Fragment
-
-    @property
-    def location(self) -> str:
-        return self.file.location
-
-    @property
-    def version(self) -> Source:
-        return self.file.version
-
-    @property
-    def reads_at_once(self) -> int:
-        return self.file.reads_at_once
 
     def read(
         self, fragments: Sequence[Fragment], columns: Sequence[str] | None

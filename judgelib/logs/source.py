@@ -40,6 +40,25 @@ class SourceFile(Protocol):
         """
 
 
+@dataclass(frozen=True, eq=False)
+class WrappingFile:
+    """The base of a SourceFile that differs from another only in how it reads."""
+
+    file: SourceFile
+
+    @property
+    def location(self) -> str:
+        return self.file.location
+
+    @property
+    def version(self) -> Source:
+        return self.file.version
+
+    @property
+    def reads_at_once(self) -> int:
+        return self.file.reads_at_once
+
+
 @dataclass(slots=True)
 class Fragment:
     """Rows that can be read by themselves, such as a row group, and their possible days."""

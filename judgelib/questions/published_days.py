@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from itertools import groupby, pairwise
 
 from judgelib.alignment.criteria import ResolvedCriterion, resolve_criterion
-from judgelib.alignment.judges import current_judge, identity_of, load_judge
+from judgelib.alignment.judges import current_judge, identity_of, load_judge_for
 from judgelib.config import Config
 from judgelib.config.logs import Logs
 from judgelib.dates import Period
@@ -18,7 +17,6 @@ from judgelib.labels.records import span
 from judgelib.labels.store import LabelStore
 from judgelib.logs.index import KEPT
 from judgelib.questions.unanswered import NoRows, OtherConfig, SeveralJudges
-from judgelib.redaction.redactor import rule_names, unsealed
 from judgelib.store import metrics
 from judgelib.store.bucket import Bucket
 from judgelib.store.calibrations import load_calibration
@@ -85,10 +83,9 @@ class PublishedDays:
         return self._criteria[version]
 
     def judge(self, version: str) -> Judge:
-        if not (judge := load_judge(self._store, version)):
+        if not (judge := load_judge_for(self.config, self.name, version)):
             raise DamagedFile(f"{self._store.locate(judge_path(version))} is missing. Restore it.")
-        rules = unsealed(judge.redact, rule_names(self.config.redact))
-        return replace(judge, criterion=self.name, redact=rules)
+        return judge
 
     @cached_property
     def _labels(self) -> LabelStore:

@@ -89,14 +89,9 @@ def unfinished_warnings(store: Bucket) -> list[str]:
     return [warning] if read_forgotten(store).unfinished.ids else []
 
 
-def forgotten_version(store: Bucket) -> Entry | None:
-    """It changes when a `forget` begins to erase, and again when it has finished."""
-    return store.stat(_PATH)
-
-
 def forgotten_ids(store: Bucket) -> ForgottenIds:
     """The rows that must not be sent, drawn or stored again."""
-    file = forgotten_version(store)
+    file = store.stat(_PATH)
     return _ids_in(store.root, file) if file else ForgottenIds()
 
 

@@ -7,7 +7,7 @@ from math import fsum
 
 from judgelib import gate
 from judgelib.alignment.criteria import resolve_criterion
-from judgelib.alignment.judges import load_judge
+from judgelib.alignment.judges import load_judge_for
 from judgelib.alignment.trials import calibrator_for
 from judgelib.config import Config
 from judgelib.days.passing import under_passing
@@ -17,7 +17,6 @@ from judgelib.labels.store import LabelStore
 from judgelib.metrics.classes import class_figures
 from judgelib.metrics.estimate import compute_rows
 from judgelib.metrics.publish import basis_of
-from judgelib.redaction.redactor import rule_names, unsealed
 from judgelib.stats.advice import Outlook, after_drawing
 from judgelib.stats.class_advice import after_drawing_classes
 from judgelib.stats.class_evidence import ClassEvidence
@@ -79,10 +78,9 @@ def _basis(config: Config, labels: LabelStore, name: str, days: list[date]) -> t
     current = read_current(labels.store, days[0], name) if days else None
     if not current or not (counted := current.publication.basis.counted).counts[0].n_judged:
         raise InputError(f"There is no judged day of {name!r} to estimate. Run `judgelib run`.")
-    judge = load_judge(labels.store, counted.version)
+    judge = load_judge_for(config, name, counted.version)
     if not judge or set(judge.labels) != set(config.criteria[name].labels):
         raise InputError(f"{counted.day} was judged with other `labels`. Run it again.")
-    judge = replace(judge, criterion=name, redact=unsealed(judge.redact, rule_names(config.redact)))
     resolved = resolve_criterion(config, labels, name, judge)
     counted = under_passing(labels.store, counted, resolved.config.passing, resolved.classes)
     calibration = resolved.calibration

@@ -145,7 +145,7 @@ class DrawnStream:
             ]
             ahead.update(names)
             # Someone who has left a trace will not go back for its other criteria.
-            if names and _key(name, place) not in skipped:
+            if names and trace_key(name, place) not in skipped:
                 votes = ((labels.votes(d.criterion, d.id), d.rows[place]) for d in every[name])
                 left += not any(own.by(annotator, row.item.id) for own, row in votes)
         criteria = [name for name in self._config.criteria if ahead[name] < MOST_AHEAD]
@@ -203,8 +203,8 @@ def _last_round(config: Config, labels: LabelStore) -> Round:
 
 def _trace(name: str, place: int, rows: Sequence[tuple[Draw, DrawnRow]]) -> Trace:
     links = {draw.criterion: Link(draw.id, row.item.id) for draw, row in rows}
-    return Trace(_key(name, place), rows[0][1].item, links)
+    return Trace(trace_key(name, place), rows[0][1].item, links)
 
 
-def _key(name: str, place: int) -> str:
+def trace_key(name: str, place: int) -> str:
     return f"{name}/{place + 1}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
 
 from judgelib.config import Config
-from judgelib.labelling.drawing.stream import DrawnStream, Trace
+from judgelib.labelling.drawing.stream import DrawnStream, Trace, trace_key
 from judgelib.labelling.drawing.waiting import rounds
 from judgelib.labelling.entries import VoteKey
 from judgelib.labelling.page.pool import TracePool
@@ -194,7 +194,7 @@ class SecondOpinions(Queue):
                     and not labels.seen.by(annotator, row.sighting)
                     and not labels.is_retired(draw.criterion, row.item)
                 }
-                if links and (trace := self.find(f"{round_}/{place + 1}")):
+                if links and (trace := self.find(trace_key(round_, place))):
                     yield trace._replace(links=links)
 
     def _ids(self, name: str, audit: str = "") -> Mapping[str, object]:

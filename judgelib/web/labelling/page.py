@@ -8,7 +8,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from judgelib.alignment.configured import ConfigJudges
+from judgelib.alignment.configured import has_file_changed
 from judgelib.config import Config
 from judgelib.labelling.entries import LONGEST_NOTE
 from judgelib.labelling.page.figures import FigureKeeper
@@ -128,7 +128,7 @@ def labelling_routes(config: Config, labels: SharedLabels) -> APIRouter:
             screens.top_up(task)
         figures = (keeper.drawn if task.queue == DRAWN else keeper.plain)(task.annotator)
         html = _html(request, "label_figures", task=task, figures=figures, **common)
-        changed = ConfigJudges(config, reread=True).has_changed
+        changed = has_file_changed(config)
         return json_response({"html": html, "working": figures.is_working, "changed": changed})
 
     return router
